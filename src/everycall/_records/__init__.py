@@ -1,0 +1,1 @@
+"""Records, events and redaction. Pure: no I/O, clock or randomness."""

@@ -1,0 +1,141 @@
+"""The record of one physical request.
+
+An agent resends its history with every call, so an attempt holds its JSON parts as shared, immutable
+bytes and decodes them when asked. Each reader gets a copy of its own, which keeps the record frozen
+all the way down.
+"""
+
+from typing import Any
+
+from msgspec import Struct, structs
+
+from everycall._records.jsontext import loads
+
+SPEND_SOURCES = ("live", "manual")
+
+
+class Usage(Struct, frozen=True, gc=False):
+    """Token counts. `None` means that the provider did not report the count."""
+
+    input_tokens: int | None = None
+    """Cache reads and writes included."""
+    output_tokens: int | None = None
+    """Reasoning included."""
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return structs.asdict(self)
+
+
+class ToolCall(Struct, frozen=True, gc=False):
+    """A model's request that the client run a tool."""
+
+    id: str | None
+    name: str
+    arguments: str | None
+    """JSON text, which a broken stream may have cut short. `None` with `content=False`."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return structs.asdict(self)
+
+
+class Encoded(Struct, frozen=True, gc=False):
+    """An attempt's JSON parts, already redacted. Internal: read the attempt's properties instead."""
+
+    messages: tuple[bytes, ...] | None = None
+    tools: tuple[bytes, ...] = ()
+    params: bytes = b"{}"
+    attributes: bytes = b"{}"
+    rate_limit: bytes = b"{}"
+
+
+class Attempt(Struct, frozen=True, kw_only=True, gc=False):
+    """One physical request to a provider. docs/records.md describes each field."""
+
+    id: str
+    run_id: str
+    call_id: str
+    retry_count: int = 0
+    leg: str | None = None
+    source: str = "live"
+
+    step_id: str | None = None
+    session_id: str | None = None
+    turn_id: str | None = None
+    task_id: str | None = None
+    platform: str | None = None
+    aux_task: str | None = None
+    trace_id: str | None = None
+    parent_span_id: str | None = None
+
+    api: str = "other"
+    provider: str | None = None
+    base_url: str | None = None
+    model: str | None = None
+    streaming: bool = False
+    system_prompt: str | None = None
+    max_tokens: int | None = None
+    message_count: int | None = None
+    request_bytes: int | None = None
+
+    started_at: float
+    ended_at: float | None = None
+    duration_s: float | None = None
+    first_chunk_s: float | None = None
+    lost_s: float = 0.0
+    """Seconds since the call's previous attempt started: that failure plus the back-off."""
+
+    outcome: str = "running"
+    status: int | None = None
+    error_type: str | None = None
+    error: str | None = None
+    provider_request_id: str | None = None
+    incomplete: str | None = None
+
+    response_model: str | None = None
+    finish_reason: str | None = None
+    provider_finish_reason: str | None = None
+    text: str | None = None
+    tool_calls: tuple[ToolCall, ...] = ()
+    usage: Usage | None = None
+    cost_usd: float | None = None
+
+    encoded: Encoded = Encoded()
+
+    @property
+    def messages(self) -> list[Any] | None:
+        """The history in the provider's own JSON, or `None` where content was not kept."""
+        parts = self.encoded.messages
+        return None if parts is None else [loads(part) for part in parts]
+
+    @property
+    def tools(self) -> list[Any]:
+        """The tool schemas offered, in the provider's own JSON."""
+        return [loads(part) for part in self.encoded.tools]
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The request's remaining top-level fields."""
+        return dict(loads(self.encoded.params))
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """The attributes of the enclosing steps, inner over outer."""
+        return dict(loads(self.encoded.attributes))
+
+    @property
+    def rate_limit(self) -> dict[str, str]:
+        """The reply's rate-limit and retry headers, by lower-case name."""
+        return dict(loads(self.encoded.rate_limit))
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = structs.asdict(self)
+        del fields["encoded"]
+        fields.update(
+            {name: getattr(self, name) for name in Encoded.__struct_fields__},
+            tool_calls=[call.to_dict() for call in self.tool_calls],
+            usage=self.usage and self.usage.to_dict(),
+        )
+        return fields

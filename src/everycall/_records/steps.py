@@ -1,0 +1,45 @@
+"""The record of a named stretch of work."""
+
+from typing import Any
+
+from msgspec import Struct, structs
+
+from everycall._records.jsontext import loads
+
+
+class Step(Struct, frozen=True, kw_only=True, gc=False):
+    """One node of a run's tree. Its parent may lie outside the run."""
+
+    id: str
+    run_id: str
+    parent_id: str | None = None
+    name: str
+    kind: str = "step"
+
+    session_id: str | None = None
+    turn_id: str | None = None
+    task_id: str | None = None
+    platform: str | None = None
+    aux_task: str | None = None
+    trace_id: str | None = None
+    parent_span_id: str | None = None
+
+    started_at: float
+    ended_at: float | None = None
+    outcome: str = "running"
+    error_type: str | None = None
+    error: str | None = None
+
+    encoded_attributes: bytes = b"{}"
+    """Internal: read `attributes` instead."""
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """This step's own attributes."""
+        return dict(loads(self.encoded_attributes))
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = structs.asdict(self)
+        del fields["encoded_attributes"]
+        fields["attributes"] = self.attributes
+        return fields

@@ -1,0 +1,1 @@
+"""Framing, and one parser a provider API. Pure: bytes in, records out."""

@@ -1,0 +1,41 @@
+"""What the parsers take and give. Nothing here is redacted yet."""
+
+from msgspec import Raw, Struct
+
+from everycall._records.attempts import ToolCall, Usage
+
+MAX_BODY = 64 * 2**20
+"""The most bytes of one body that are kept, before or after decompression."""
+
+
+class Request(Struct, frozen=True, kw_only=True, gc=False):
+    api: str
+    provider: str | None = None
+    base_url: str | None = None
+    """The URL up to the API's own suffix, with no user part, query or fragment."""
+    model: str | None = None
+    streaming: bool = False
+    system_prompt: str | None = None
+    messages: list[Raw] | None = None
+    """One JSON value a message, as sent. `None` where the body could not be read."""
+    tools: list[Raw] | None = None
+    max_tokens: int | None = None
+    params: bytes = b"{}"
+    """A JSON object: the top-level fields other than model, history, system prompt, tools and stream."""
+    incomplete: str | None = None
+
+
+class Reply(Struct, frozen=True, kw_only=True, gc=False):
+    outcome: str
+    """`ok`, `error`, or `abandoned` where the reader stopped before the reply's end."""
+    error_type: str | None = None
+    error: str | None = None
+    provider_request_id: str | None = None
+    rate_limit: dict[str, str] | None = None
+    incomplete: str | None = None
+    response_model: str | None = None
+    finish_reason: str | None = None
+    provider_finish_reason: str | None = None
+    text: str | None = None
+    tool_calls: tuple[ToolCall, ...] = ()
+    usage: Usage | None = None
