@@ -1,0 +1,184 @@
+"""The one place where credentials are removed. Every record, log line and export passes through it.
+
+A credential is found in three ways: it was seen in a request's headers, URL or body fields (`learn`); it
+has a well-known shape; or it is the value of a field with a telling name. JSON that shows none of the
+cheap hints of these is passed on as it is, undecoded.
+"""
+
+import base64
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from everycall._records import media
+from everycall._records.jsontext import dumps, loads
+
+REDACTED = "[redacted]"
+MAX_DEPTH = 64
+_MAX_SECRETS = 64
+# A shorter key is usually a placeholder such as "test" or "ollama", which prose may well contain.
+_MIN_SECRET_IN_CONTENT = 8
+
+_NAME = (
+    r"(?:(?:api|access|secret|private|subscription|account|functions|encoded_api)[-_ ]?key"
+    r"|(?:access|refresh|auth|authorization|session|security|bearer|api|id)[-_]?token"
+    r"|secret|password|passwd|authorization|credentials?|connection[-_]?string|cookie)"
+)
+_SECRET_FIELD = re.compile(rf"(?i){_NAME}\Z")
+_SECRET_HEADER = re.compile(r"(?i)(?:key|token|secret|password|authorization|auth|credentials?|cookie)\Z")
+_SECRET_QUERY = re.compile(rf"(?i)(?:{_NAME}|\Akey|\Atoken|\Asig|signature)\Z")
+# Inside these objects of a request's settings, plain names such as "key" hold credentials too.
+_CREDENTIAL_OBJECTS = re.compile(r"(?i)(?:headers|authentication|auth|credentials)\Z")
+
+_SHAPES = re.compile(
+    r"(?<![A-Za-z0-9])(?:"
+    r"sk-(?=[\w-]{0,200}[0-9A-Z*])[\w*-]{16,}|sk-[\w-]{0,15}\*{3,}[\w*-]*"
+    r"|(?:gsk_|hf_|r8_|gh[pousr]_|xai-|pplx-|csk-)[A-Za-z0-9]{20,}|(?:nvapi-|github_pat_|xox[abprs]-)[\w-]{20,}"
+    r"|[sr]k_(?:live|test)_[A-Za-z0-9]{16,}|AIza[\w-]{30,}|ya29\.[\w.-]{20,}|A[KS]IA[A-Z0-9]{16}"
+    r"|(?:ABSK|bedrock-api-key-)[A-Za-z0-9+/=]{40,}|eyJ[\w-]{8,4096}\.eyJ[\w-]{8,}\.[\w-]*"
+    r")|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:[A-Za-z0-9+/=\s]|\\+[rn])*(?:-----END [A-Z ]{0,20}KEY-----)?",
+    re.ASCII,
+)
+# In each of these, group 1 is kept and the rest is the credential.
+_LABELLED = tuple(
+    re.compile(pattern, re.ASCII | re.IGNORECASE)
+    for pattern in (
+        r"(\bbearer )(?=[\w.~+/=-]{0,200}[0-9])[\w.~+/=-]{12,}",
+        r"(authorization: basic )[A-Za-z0-9+/=]{8,}",
+        r"(://)[^\s/:@\"'\\]{0,256}:[^\s/@\"'\\]{1,256}(?=@)",
+        rf"([?&](?:[\w-]{{0,20}}(?:{_NAME}|signature)|key|token|sig)=)[^\s&\"'\\<>]+",
+        rf"({_NAME}\\*[\"'] ?[:=] ?\\*\")(?:[^\"\\]|\\+[^\"\\])+",
+        rf"({_NAME}' ?: ?')[^'\n]+",
+        rf"({_NAME} ?[:=] ?[\"']?)(?=[\w+/=-]{{0,200}}[0-9])[\w+/=-]{{16,}}",
+    )
+)
+# Lower-case text that holds none of these matches no pattern above.
+_HINT = re.compile(
+    rb"key|token|secret|passw|auth|credential|connection|cookie|bearer |://|sig(?:nature)?=|headers"
+    rb"|sk[-_]|rk_|hf_|r8_|gh[pousr]_|xai-|pplx-|nvapi-|github_pat_|xox|aiza|ya29\.|a[ks]ia|absk|eyj"
+    rb"|base64|data\"|\"bytes\"|\"result\"|\\u00[2-7]|\\/"
+)
+
+
+class Redactor:
+    """Removes credentials, then applies the user's own `str -> str`. Not for use by two threads at once."""
+
+    def __init__(self, custom: Callable[[str], str] | None = None) -> None:
+        self._custom = custom
+        self._secrets: dict[str, None] = {}
+        self._needles: tuple[bytes, ...] = ()
+        self._longest_first: list[str] = []
+        self.generation = 0
+        """Grows when a credential is learnt, which outdates any cache of results."""
+
+    def learn(self, secret: str) -> None:
+        if len(secret) < 4 or secret in self._secrets:
+            return
+        if len(self._secrets) >= _MAX_SECRETS:
+            del self._secrets[next(iter(self._secrets))]
+        self._secrets[secret] = None
+        self._longest_first = sorted(self._secrets, key=len, reverse=True)
+        # The part before any character that JSON may escape is enough to send a text the slow way.
+        starts = (re.split(r"[^ !#-.0-\[\]-~]", each, maxsplit=1)[0] for each in self._secrets)
+        self._needles = tuple(start.encode() for start in starts)
+        self.generation += 1
+
+    def learn_request(self, url: str, headers: Mapping[str, str]) -> None:
+        for secret in credentials_in(url, headers):
+            self.learn(secret)
+
+    def text(self, text: str) -> str:
+        """Redact content: a prompt, a reply, a name."""
+        if self._suspect(text.encode("utf-8", "replace")):
+            text = self._scrub(text, _MIN_SECRET_IN_CONTENT)
+        return text if self._custom is None else self._custom(text)
+
+    def error(self, text: str) -> str:
+        """Redact an error message, where a provider may echo even a short key, or a masked one."""
+        for secret in self._longest_first:
+            head, tail = re.escape(secret[:3]), re.escape(secret[-4:])
+            text = re.sub(rf"(?:{head}[\w-]{{0,20}})?(?:\*{{3,200}}|\.\.\.){tail}\b", REDACTED, text)
+            if len(secret) < _MIN_SECRET_IN_CONTENT:
+                text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", REDACTED, text)
+        return self.text(text)
+
+    def json(self, data: bytes, *, settings: bool = False) -> bytes:
+        """Redact one JSON value, and replace inline media. `settings` are a request's own fields."""
+        if self._custom is None and not self._suspect(data):
+            return data
+        try:
+            value = loads(data)
+        except (ValueError, RecursionError):
+            return b'"[unreadable]"'
+        clean = self.value(value, settings=settings)
+        return data if clean == value and data.count(b'":') == dumps(value).count(b'":') else dumps(clean)
+
+    def value(self, value: Any, *, settings: bool = False, depth: int = 0, inside: str = "") -> Any:
+        """Redact decoded JSON."""
+        if isinstance(value, str):
+            return media.from_data_url(value) or self.text(value)
+        if not isinstance(value, dict | list):
+            return value
+        if depth >= MAX_DEPTH:
+            return "[too deep]"
+        if isinstance(value, list):
+            return [self.value(item, settings=settings, depth=depth + 1, inside=inside) for item in value]
+        named = _SECRET_HEADER if settings and _CREDENTIAL_OBJECTS.search(inside) else _SECRET_FIELD
+        clean = {}
+        for key, item in media.replace_inline(value, inside).items():
+            name = self._scrub(key, _MIN_SECRET_IN_CONTENT) if self._suspect(dumps(key)) else key
+            if isinstance(item, str) and item and (named.search(key) or _SECRET_FIELD.search(key)):
+                clean[name] = REDACTED
+                if settings:
+                    self.learn(item.rpartition(" ")[2])
+            else:
+                clean[name] = self.value(item, settings=settings, depth=depth + 1, inside=key)
+        return clean
+
+    def _suspect(self, data: bytes) -> bool:
+        return _HINT.search(data.lower()) is not None or any(map(data.__contains__, self._needles))
+
+    def _scrub(self, text: str, shortest: int) -> str:
+        for secret in self._longest_first:
+            if len(secret) >= shortest:
+                text = text.replace(secret, REDACTED)
+        text = _SHAPES.sub(REDACTED, text)
+        for pattern in _LABELLED:
+            text = pattern.sub(rf"\1{REDACTED}", text)
+        return text
+
+
+def is_credential_header(name: str) -> bool:
+    return _SECRET_HEADER.search(name) is not None and "idempotency" not in name.lower()
+
+
+def credentials_in(url: str, headers: Mapping[str, str]) -> list[str]:
+    """The credentials that a request carries in its headers, its query and its URL's user part."""
+    found = []
+    for name, value in headers.items():
+        if not is_credential_header(name):
+            continue
+        scheme, _, rest = value.strip().partition(" ")
+        if scheme.startswith("AWS4"):
+            # The signature is good for this one request; the key id is what recurs.
+            found += re.findall(r"Credential=([^/]+)", rest)
+        elif name.lower() == "cookie":
+            found += [part for part in re.findall(r"=([^;]+)", value) if len(part) >= 16]
+        else:
+            found.append(rest.strip() or scheme)
+            if scheme.lower() == "basic":
+                with suppress(ValueError):
+                    user, _, password = base64.b64decode(rest).decode().partition(":")
+                    found.append(password or user)
+    if "?" in url or "@" in url:
+        with suppress(ValueError):
+            parts = urlsplit(url)
+            if user_part := parts.password or parts.username:
+                found += [user_part, unquote(user_part)]
+            for pair in parts.query.split("&"):
+                for name, value in parse_qsl(pair):
+                    if _SECRET_QUERY.search(name):
+                        found += [value, pair.partition("=")[2]]
+    return found

@@ -1,0 +1,1 @@
+"""Scoping and dispatch: context, steps, patches, worker threads and observers."""

@@ -1,0 +1,126 @@
+"""Where the running code is: in which recordings, which step and which fallback call.
+
+All of it is one immutable `Place` in one ContextVar, so it is captured, carried to a thread or swapped
+around a generator's body in one move.
+"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar, Token
+from typing import TYPE_CHECKING, Any, Protocol
+
+from everycall._runtime.locks import fork_safe_lock
+
+if TYPE_CHECKING:
+    from everycall._runtime.flights import Call
+    from everycall._runtime.steps import ActiveStep
+
+
+class Listener(Protocol):
+    """An open recording, as the calling thread sees it. No method blocks, and finalisers may call them."""
+
+    run_id: str
+    content: bool
+    is_open: bool
+
+    def start(self, work: Any, size: int = 0) -> bool:
+        """Take a step, a flight or a fallback event. False means that it was dropped, and counted."""
+
+    def update(self, work: Any, size: int = 0) -> None:
+        """Take news of work whose start was accepted: its request is now whole, or it has ended."""
+
+
+class Place:
+    """Never changed once made."""
+
+    __slots__ = ("call", "muted", "recordings", "step")
+
+    def __init__(
+        self,
+        recordings: tuple[Listener, ...] = (),
+        step: "ActiveStep | None" = None,
+        call: "Call | None" = None,
+        muted: bool = False,
+    ) -> None:
+        self.recordings = recordings
+        self.step = step
+        self.call = call
+        self.muted = muted
+
+    def with_step(self, step: "ActiveStep | None") -> "Place":
+        return Place(self.recordings, step, self.call, self.muted)
+
+    def with_call(self, call: "Call | None") -> "Place":
+        return Place(self.recordings, self.step, call, self.muted)
+
+    def with_recordings(self, recordings: tuple[Listener, ...]) -> "Place":
+        return Place(recordings, self.step, self.call, self.muted)
+
+    def listeners(self) -> tuple[Listener, ...]:
+        """The recordings that see work started here, outermost first. Some may have closed."""
+        if self.muted:
+            return ()
+        return _process_wide + self.recordings
+
+    def active_step(self) -> "ActiveStep | None":
+        step = self.step
+        while step is not None and step.stray:
+            step = step.parent
+        return step
+
+
+NOWHERE = Place()
+MUTED = Place(muted=True)
+"""For our own threads and for observers, whose calls would otherwise be told to them without end."""
+
+place_var: ContextVar[Place] = ContextVar("everycall.place", default=NOWHERE)
+here = place_var.get
+
+_process_wide: tuple[Listener, ...] = ()
+_lock = fork_safe_lock()
+
+
+def restore(token: Token[Place]) -> bool:
+    """Undo a `set`. False if this is not the context it was made in, as when the collector closes a task."""
+    try:
+        place_var.reset(token)
+    except ValueError:
+        return False
+    return True
+
+
+class At:
+    """Run a block at `place`. The block may await, but must not yield."""
+
+    __slots__ = ("_place", "_token")
+
+    def __init__(self, place: Place) -> None:
+        self._place = place
+
+    def __enter__(self) -> None:
+        self._token = place_var.set(self._place)
+
+    def __exit__(self, *_: object) -> None:
+        restore(self._token)
+
+
+@contextmanager
+def process_wide(listener: Listener) -> Iterator[None]:
+    global _process_wide
+    with _lock:
+        _process_wide = (*_process_wide, listener)
+    try:
+        yield
+    finally:
+        with _lock:
+            _process_wide = tuple(other for other in _process_wide if other is not listener)
+
+
+def application_span() -> tuple[int, int] | None:
+    """The trace and span ids of the current OpenTelemetry span, if the application has one."""
+    current_span = getattr(sys.modules.get("opentelemetry.trace"), "get_current_span", None)
+    if current_span is None:
+        return None
+    span = current_span().get_span_context()
+    return (span.trace_id, span.span_id) if span.is_valid else None

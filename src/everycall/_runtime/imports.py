@@ -1,0 +1,120 @@
+"""Installs hooks on modules that are already imported, or as soon as they are. It imports nothing new."""
+
+import importlib
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from everycall._runtime.guard import fault
+from everycall._runtime.locks import fork_safe_lock
+
+Installer = Callable[[ModuleType], AbstractContextManager[object]]
+
+_lock = fork_safe_lock()
+_finders: list["_Finder"] = []
+_own_meta_path: list[Any] = []
+
+
+@contextmanager
+def when_imported(installers: Mapping[str, Installer]) -> Iterator[None]:
+    """Hold `installers[name](module)` open from the end of that module's import to the end of the block.
+
+    A submodule's installer runs when that submodule is complete, which may be before its package is.
+    """
+    finder = _Finder(installers)
+    _add(finder)
+    try:
+        for name in installers:
+            if sys.modules.get(name) is not None:
+                finder.install(name)
+        yield
+    finally:
+        _remove(finder)
+        finder.close()
+
+
+def _add(finder: "_Finder") -> None:
+    # Editing the list in place would make an import under way in another thread skip or repeat a finder.
+    global _own_meta_path
+    with _lock:
+        if not _finders:
+            _own_meta_path = sys.meta_path
+        _finders.append(finder)
+        sys.meta_path = [finder, *sys.meta_path]
+
+
+def _remove(finder: "_Finder") -> None:
+    with _lock:
+        _finders.remove(finder)
+        rest = [other for other in sys.meta_path or () if other is not finder]
+        if not _finders:
+            _own_meta_path[:] = rest
+            rest = _own_meta_path
+        sys.meta_path = rest
+
+
+class _Finder:
+    def __init__(self, installers: Mapping[str, Installer]) -> None:
+        self._installers = installers
+        self._installed: ExitStack | None = ExitStack()
+        self._searching: set[tuple[int, str]] = set()
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in self._installers:
+            return None
+        # Other libraries' import hooks search the whole list again, as this one does.
+        search = (threading.get_ident(), name)
+        if search in self._searching:
+            return None
+        self._searching.add(search)
+        try:
+            finders = (finder for finder in sys.meta_path if hasattr(finder, "find_spec"))
+            spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
+        finally:
+            self._searching.discard(search)
+        if spec is not None and hasattr(spec.loader, "exec_module"):
+            spec.loader = _Loader(spec, self)  # type: ignore[assignment]
+        return spec
+
+    def install(self, name: str, module: ModuleType | None = None) -> None:
+        try:
+            with ExitStack() as hooks:
+                # import_module waits for an import that another thread has not finished.
+                hooks.enter_context(self._installers[name](module or importlib.import_module(name)))
+                with _lock:
+                    if self._installed is not None:
+                        self._installed.push(hooks.pop_all())
+        except Exception:
+            fault(f"hooking {name}")
+
+    def close(self) -> None:
+        with _lock:
+            installed, self._installed = self._installed, None
+        try:
+            if installed is not None:
+                installed.close()
+        except Exception:
+            fault("removing hooks")
+
+
+class _Loader:
+    """Stands in for a module's loader until the module runs, and leaves no trace on it."""
+
+    def __init__(self, spec: ModuleSpec, finder: _Finder) -> None:
+        self._spec, self._finder = spec, finder
+        self._loader: Any = spec.loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        if self._spec.loader is self:
+            self._spec.loader = module.__loader__ = self._loader
+        self._loader.exec_module(module)
+        self._finder.install(self._spec.name, module)

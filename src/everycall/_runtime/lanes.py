@@ -1,0 +1,156 @@
+"""An ordered queue with a thread of its own.
+
+- `put` takes no lock that it could wait for, so finalisers and signal handlers may call it at any moment.
+- The thread starts with the first item, and ends when the lane has been idle for a while or is closed.
+- The lane sets no bound: its owner knows what may be dropped, and checks `len` first.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Generic, TypeVar
+
+from everycall._runtime.guard import fault
+from everycall._runtime.threads import spawn
+
+T = TypeVar("T")
+
+IDLE_S = 30.0
+
+
+class Marker:
+    """A point in a lane that can be waited for."""
+
+    __slots__ = ("_pending",)
+
+    def __init__(self) -> None:
+        self._pending = threading.Lock()
+        self._pending.acquire()
+
+    def reach(self) -> None:
+        self._pending.release()
+
+    def wait(self, timeout: float) -> bool:
+        return self._pending.acquire(timeout=max(timeout, 0.0))
+
+
+class Lane(Generic[T]):
+    def __init__(self, name: str, handle: Callable[[list[T]], None], *, batch: int, pause: float) -> None:
+        """`handle` gets up to `batch` items at a time, after `pause` seconds in which they may gather."""
+        self._name, self._handle, self._batch, self._pause = name, handle, batch, pause
+        self._items: deque[T | Marker] = deque()
+        self._wakes: SimpleQueue[None] = SimpleQueue()
+        self._hurries: SimpleQueue[None] = SimpleQueue()
+        self._awake = self._closed = False
+        self._running = threading.Lock()
+        self._thread: threading.Thread | None = None
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def put(self, item: T | Marker) -> None:
+        self._items.append(item)
+        if not self._awake:
+            self._wake()
+
+    def hurry(self) -> None:
+        """Cut the current pause short."""
+        if self._pause and self._hurries.empty():
+            self._hurries.put(None)
+
+    def mark(self) -> Marker:
+        """A marker that is reached when everything put so far has been handled."""
+        marker = Marker()
+        if threading.current_thread() is self._thread or not (self._items or self._awake):
+            marker.reach()
+        else:
+            self.hurry()
+            self.put(marker)
+        return marker
+
+    def close(self, timeout: float = 0.0) -> None:
+        """Let the thread end as soon as the lane is empty, and wait up to `timeout` for that."""
+        self._closed = True
+        self._wakes.put(None)
+        self.hurry()
+        if timeout > 0 and self._thread is not None and self._thread is not threading.current_thread():
+            self._thread.join(timeout)
+
+    def discard(self) -> list[T]:
+        """Take back what has not been handled."""
+        taken: list[T] = []
+        self._empty_into(taken.extend)
+        return taken
+
+    def drain_if_threadless(self) -> None:
+        """Do the work on this thread if no other could be started, as at interpreter shutdown."""
+        if self._items and self._running.acquire(blocking=False):
+            try:
+                self._drain()
+            finally:
+                self._running.release()
+
+    def _wake(self) -> None:
+        self._awake = True
+        self._wakes.put(None)
+        if self._running.acquire(blocking=False):
+            try:
+                self._thread = spawn(self._name, self._work)
+            except RuntimeError:
+                self._awake = False
+                self._wakes.get()
+                self._running.release()
+
+    def _work(self) -> None:
+        while True:
+            try:
+                self._wakes.get(timeout=IDLE_S)
+            except Empty:
+                idle = True
+            else:
+                idle = False
+                self._serve()
+            if idle or self._closed:
+                self._running.release()
+                # A producer may have woken us after our last look, and found the thread still running.
+                if self._wakes.empty() or not self._running.acquire(blocking=False):
+                    return
+
+    def _serve(self) -> None:
+        while True:
+            if self._pause and not self._closed:
+                with suppress(Empty):
+                    self._hurries.get(timeout=self._pause)
+            self._drain()
+            self._awake = False
+            if not self._items:
+                return
+            self._awake = True
+
+    def _drain(self) -> None:
+        self._empty_into(self._guarded)
+
+    def _guarded(self, batch: list[T]) -> None:
+        try:
+            self._handle(batch)
+        except Exception:
+            fault("handling a batch of records")
+
+    def _empty_into(self, handle: Callable[[list[T]], None]) -> None:
+        take = self._items.popleft
+        while self._items:
+            batch: list[T] = []
+            marker = None
+            with suppress(IndexError):
+                for _ in range(self._batch):
+                    item = take()
+                    if isinstance(item, Marker):
+                        marker = item
+                        break
+                    batch.append(item)
+            if batch:
+                handle(batch)
+            if marker is not None:
+                marker.reach()

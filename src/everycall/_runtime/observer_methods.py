@@ -1,0 +1,94 @@
+"""Finds observers by name, and checks at the start that each would really be called."""
+
+import difflib
+import inspect
+import pkgutil
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+RECORD_METHODS = (
+    "pre_api_request",
+    "post_api_request",
+    "pre_auxiliary_call",
+    "post_auxiliary_call",
+    "pre_attempt",
+    "post_attempt",
+    "pre_step",
+    "post_step",
+    "on_fallback",
+)
+ENTRY_POINT_GROUP = "everycall.observers"
+
+Methods = dict[str, Callable[..., Any]]
+
+
+def resolve(observers: Iterable[object]) -> list[tuple[str, Methods]]:
+    """Each observer's label and methods. Raises `TypeError` or `ValueError` for one that cannot work."""
+    if isinstance(observers, str | Mapping) or not isinstance(observers, Iterable):
+        raise TypeError(
+            f"`observers` takes a list, not a {type(observers).__name__}. Write `observers=[observer]`."
+        )
+    unique = {each if isinstance(each, str) else id(each): each for each in observers}.values()
+    loaded = (_load(each) if isinstance(each, str) else each for each in unique)
+    return [(_label(observer), _methods(observer)) for observer in loaded]
+
+
+def _label(observer: object) -> str:
+    return str(observer.__name__ if inspect.ismodule(observer) else type(observer).__name__)
+
+
+def _load(name: str) -> object:
+    if ":" in name:
+        load = lambda: pkgutil.resolve_name(name)  # noqa: E731
+    else:
+        from importlib.metadata import entry_points
+
+        offered = entry_points(group=ENTRY_POINT_GROUP)
+        if name not in offered.names:
+            raise ValueError(
+                f"No installed package offers an observer named {name!r}. Installed: "
+                f"{', '.join(sorted(offered.names)) or 'none'}. For your own, write 'module:attribute'."
+            )
+        load = offered[name].load
+    try:
+        found = load()
+        return found() if inspect.isclass(found) or inspect.isfunction(found) else found
+    except Exception as error:
+        raise ValueError(f"The observer {name!r} could not be loaded: {error}") from error
+
+
+def _methods(observer: object) -> Methods:
+    label = _label(observer)
+    if inspect.isclass(observer):
+        raise TypeError(
+            f"The observer {observer.__name__} is a class. Pass an instance: {observer.__name__}()."
+        )
+    methods = {name: getattr(observer, name, None) for name in (*RECORD_METHODS, "close")}
+    found = {name: method for name, method in methods.items() if method is not None}
+    missing = [name for name in RECORD_METHODS if name not in found]
+    for name in dir(observer):
+        if name.startswith("_") or name in methods:
+            continue
+        near = difflib.get_close_matches(name.lower(), RECORD_METHODS, n=1, cutoff=0.78)
+        if near and near[0] in missing and inspect.isroutine(inspect.getattr_static(observer, name, None)):
+            raise TypeError(
+                f"{label}.{name} would never be called. Did you mean {near[0]}? "
+                "If it is not meant as an observer method, start its name with an underscore."
+            )
+    if len(missing) == len(RECORD_METHODS):
+        raise TypeError(
+            f"This {label} has no observer method. Pass an object with one of: {', '.join(RECORD_METHODS)}."
+        )
+    for name, method in found.items():
+        _check_signature(f"{label}.{name}", method, 0 if name == "close" else 1)
+    return found
+
+
+def _check_signature(label: str, method: Any, arguments: int) -> None:
+    try:
+        inspect.signature(method).bind(*[None] * arguments)
+    except ValueError:
+        return  # Some built-in methods have no signature to check.
+    except TypeError:
+        takes = "one argument, the record" if arguments else "no argument"
+        raise TypeError(f"{label} must be a method that takes {takes}.") from None

@@ -1,0 +1,197 @@
+"""Tells observers of records, so that none can delay a call or another observer.
+
+Each observer has a bounded lane of its own, and gets its records one at a time, in order. An `async`
+method runs on the loop given at the start while that loop is running, and otherwise on a private one.
+"""
+
+import inspect
+import sys
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from everycall._records.redaction import Redactor
+from everycall._runtime.context import MUTED, At
+from everycall._runtime.endings import message_of
+from everycall._runtime.guard import log
+from everycall._runtime.lanes import Lane
+from everycall._runtime.observer_methods import Methods, resolve
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop, Runner
+
+MAX_QUEUED = 20_000
+MAX_QUEUED_BYTES = 128 * 2**20
+_LOOP_POLL_S = 0.05
+
+_Delivery = tuple[str, tuple[object, ...], int]
+
+
+def running_loop() -> "AbstractEventLoop | None":
+    try:
+        loop: AbstractEventLoop = sys.modules["asyncio"].get_running_loop()
+    except (KeyError, AttributeError, RuntimeError):
+        return None
+    return loop
+
+
+class Observers:
+    """A checked list of observers. Call `start` before the first `tell`."""
+
+    def __init__(self, observers: Iterable[object]) -> None:
+        self._resolved = resolve(observers)
+        self._channels: list[_Channel] = []
+        self.methods = frozenset(name for _, methods in self._resolved for name in methods)
+        """The names that some observer has, so that nothing is built for the others."""
+
+    def start(self, loop: "AbstractEventLoop | None") -> None:
+        """Open fresh queues, as a forked child also must."""
+        self._channels = [_Channel(label, methods, loop) for label, methods in self._resolved]
+
+    @property
+    def dropped(self) -> int:
+        return sum(channel.dropped for channel in self._channels)
+
+    def tell(self, method: str, record: object, size: int = 0) -> None:
+        if method in self.methods:
+            for channel in self._channels:
+                channel.offer(method, record, size)
+
+    def flush(self, timeout: float) -> bool:
+        return not self._late(self._waitable(), timeout)
+
+    def close(self, timeout: float) -> None:
+        """Call each `close` last. What an observer has not taken within `timeout` is dropped."""
+        for channel in self._channels:
+            channel.finish()
+        waitable = self._waitable()
+        late = self._late(waitable, timeout)
+        for channel in self._channels:
+            if channel in late:
+                channel.give_up(timeout)
+            channel.lane.close(0.5 if channel in waitable and channel not in late else 0.0)
+
+    def _waitable(self) -> "list[_Channel]":
+        """Waiting on a loop's own thread for an observer that needs the loop would only stall both."""
+        loop = running_loop()
+        return [each for each in self._channels if loop is None or each.needed_loop is not loop]
+
+    @staticmethod
+    def _late(channels: "Sequence[_Channel]", timeout: float) -> "list[_Channel]":
+        deadline = time.monotonic() + timeout
+        markers = [(channel, channel.lane.mark()) for channel in channels]
+        return [channel for channel, marker in markers if not marker.wait(deadline - time.monotonic())]
+
+
+class _Channel:
+    """One observer's queue."""
+
+    def __init__(self, label: str, methods: Methods, loop: "AbstractEventLoop | None") -> None:
+        self._label, self._methods, self._loop = label, methods, loop
+        self.needed_loop = loop if any(map(inspect.iscoroutinefunction, methods.values())) else None
+        self.lane: Lane[_Delivery] = Lane("observer", self._deliver, batch=1, pause=0.0)
+        self.dropped = 0
+        self._bytes_in = self._bytes_out = 0
+        self._logged = self._given_up = self._busy = False
+        self._runner: Runner | None = None
+
+    def offer(self, method: str, record: object, size: int) -> None:
+        if method not in self._methods:
+            return
+        if len(self.lane) >= MAX_QUEUED or self._bytes_in - self._bytes_out > MAX_QUEUED_BYTES:
+            self.dropped += 1
+            self._log_once("is too slow or stuck: its queue is full, and it is losing records")
+        else:
+            self._bytes_in += size
+            self.lane.put((method, (record,), size))
+
+    def finish(self) -> None:
+        if (
+            "close" in self._methods
+            or self.needed_loop is not None
+            or self._busy
+            or self._runner
+            or self.lane
+        ):
+            self.lane.put(("close", (), 0))
+
+    def give_up(self, waited: float) -> None:
+        self._given_up = True
+        lost = self._busy + sum(method != "close" for method, _, _ in self.lane.discard())
+        self.dropped += lost
+        self._log_once(
+            f"did not finish within {waited:g} s of the end of the recording; it lost {lost} records"
+        )
+        self.finish()
+
+    def _log_once(self, trouble: str) -> None:
+        if not self._logged:
+            self._logged = True
+            log.warning("The everycall observer %s %s. Later trouble is not logged.", self._label, trouble)
+
+    def _deliver(self, batch: list[_Delivery]) -> None:
+        [(name, arguments, size)] = batch
+        self._busy = name != "close"
+        try:
+            result = self._methods[name](*arguments) if name in self._methods else None
+            if result is not None and inspect.isawaitable(result):
+                self._await(result)
+        except (
+            BaseException
+        ) as error:  # The thread is ours: no cancellation or Ctrl-C of the user's gets here.
+            reason = Redactor().text(message_of(error))
+            self._log_once(f"raised in {name}: {type(error).__name__}: {reason}")
+        finally:
+            self._busy = False
+            self._bytes_out += size
+        if name == "close" and self._runner is not None:
+            self._runner.close()
+            self._runner = None
+
+    def _await(self, pending: Awaitable[object]) -> None:
+        import asyncio
+
+        unclaimed = [pending]
+        if self._loop is not None and self._loop.is_running():
+            self._run_on(self._loop, lambda: _claim(unclaimed))
+        if unclaimed:
+            # With a factory, the runner leaves the thread's current loop alone.
+            self._runner = self._runner or asyncio.Runner(loop_factory=asyncio.new_event_loop)
+            self._runner.run(_claim(unclaimed))
+
+    def _run_on(self, loop: "AbstractEventLoop", make: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Run a coroutine on the application's loop, for as long as that loop runs."""
+        from concurrent.futures import Future, wait
+
+        done: Future[BaseException | None] = Future()
+        tasks = []
+
+        def begin() -> None:
+            tasks.append(task := loop.create_task(make()))
+            task.add_done_callback(lambda _: done.set_result(None if task.cancelled() else task.exception()))
+
+        try:
+            loop.call_soon_threadsafe(begin)
+            while not wait([done], _LOOP_POLL_S).done:
+                if self._given_up and tasks:
+                    loop.call_soon_threadsafe(tasks[0].cancel)
+                    return
+                if not loop.is_running():
+                    return
+        except RuntimeError:  # The loop has closed.
+            return
+        if error := done.result():
+            raise error
+
+
+async def _claim(unclaimed: list[Awaitable[object]]) -> None:
+    """Await the one item, unless another loop has taken it."""
+    try:
+        pending = unclaimed.pop()
+    except IndexError:
+        return
+    try:
+        with At(MUTED):
+            await pending
+    except SystemExit as error:
+        raise RuntimeError("it called sys.exit(), which would have stopped the loop") from error

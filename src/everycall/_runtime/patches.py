@@ -1,0 +1,129 @@
+"""Scoped patching.
+
+- An attribute gets one layer of ours, which holds any number of wrappers, so scopes may end in any order.
+- A wrapper is counted, and runs once however many scopes hold it.
+- A layer with no wrappers is inert. It is removed only from the top: if another library has patched
+  over it, it stays beneath their patch, and a later scope that finds it on top again clears it away.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import MemberDescriptorType
+from typing import Any
+
+import wrapt
+
+from everycall._runtime.locks import fork_safe_lock
+
+Wrapper = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
+
+_ABSENT = object()
+_lock = fork_safe_lock()
+_live: list["_Layer"] = []
+
+
+class _Layer:
+    def __init__(self, owner: object, name: str) -> None:
+        self.owner, self.name = owner, name
+        self.original = _own_attribute(owner, name)
+        self.holds: list[Wrapper] = []
+        self.wrappers: tuple[Wrapper, ...] = ()
+
+    def __call__(self, wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        wrappers = self.wrappers
+        if len(wrappers) == 1:
+            return wrappers[0](wrapped, instance, args, kwargs)
+        for wrapper in wrappers:
+            wrapped = functools.partial(_call_through, wrapper, wrapped, instance)
+        return wrapped(*args, **kwargs)
+
+    def refresh(self) -> None:
+        self.wrappers = tuple(each for at, each in enumerate(self.holds) if each not in self.holds[:at])
+
+
+class _Patched(wrapt.FunctionWrapper):  # type: ignore[type-arg]
+    def __init__(self, wrapped: Any, layer: _Layer) -> None:
+        super().__init__(wrapped, layer)
+        self._self_layer = layer
+
+    @classmethod
+    def layer_on(cls, owner: object, name: str) -> _Layer | None:
+        top = _own_attribute(owner, name)
+        if type(top) is not cls:
+            return None
+        layer: _Layer = top._self_layer  # noqa: SLF001 - our own attribute; wrapt demands the prefix
+        return layer if layer.owner is owner and layer.name == name else None
+
+
+def _call_through(wrapper: Wrapper, wrapped: Any, instance: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return wrapper(wrapped, instance, args, kwargs)
+
+
+def _own_attribute(owner: object, name: str) -> object:
+    """The attribute as stored on `owner` itself, without inheritance or binding."""
+    if isinstance(getattr(type(owner), name, None), MemberDescriptorType):
+        return getattr(owner, name, _ABSENT)
+    return getattr(owner, "__dict__", {}).get(name, _ABSENT)
+
+
+def _add_layer(owner: object, name: str) -> _Layer:
+    label = getattr(owner, "__name__", None) or f"this {type(owner).__name__}"
+    if not hasattr(owner, name):
+        raise AttributeError(
+            f"Cannot patch {name!r}: {label} has no such attribute. "
+            "Pass the module, class or object itself, and the name of one of its functions."
+        )
+    target = getattr(owner, name)
+    if not callable(target):
+        raise TypeError(
+            f"Cannot patch {name!r} of {label}: it is not callable. Patch a function or a method."
+        )
+    if isinstance(owner, type):
+        target = inspect.getattr_static(owner, name, target)
+    layer = _Layer(owner, name)
+    setattr(owner, name, _Patched(target, layer))
+    return layer
+
+
+def _hold(owner: object, name: str, wrapper: Wrapper) -> _Layer:
+    holding = (each for each in _live if each.owner is owner and each.name == name and wrapper in each.holds)
+    layer = next(holding, None) or _Patched.layer_on(owner, name) or _add_layer(owner, name)
+    if not layer.holds:
+        _live.append(layer)
+    layer.holds.append(wrapper)
+    layer.refresh()
+    return layer
+
+
+def _release(layer: _Layer, wrapper: Wrapper) -> None:
+    layer.holds.remove(wrapper)
+    layer.refresh()
+    if not layer.holds:
+        _live.remove(layer)
+    while (top := _Patched.layer_on(layer.owner, layer.name)) is not None and not top.holds:
+        if top.original is _ABSENT:
+            delattr(top.owner, top.name)
+        else:
+            setattr(top.owner, top.name, top.original)
+
+
+@contextmanager
+def patch(owner: object, name: str, wrapper: Wrapper) -> Iterator[None]:
+    """Wrap `owner.name` for the whole process until the block ends.
+
+    `wrapper(wrapped, instance, args, kwargs)` has wrapt's signature. Afterwards the attribute is the very
+    object it was before, unless another library has patched over it; then theirs stays and ours is inert.
+    """
+    if not callable(wrapper):
+        raise TypeError(
+            f"patch() takes a function (wrapped, instance, args, kwargs) as its wrapper, not {wrapper!r}."
+        )
+    with _lock:
+        layer = _hold(owner, name, wrapper)
+    try:
+        yield
+    finally:
+        with _lock:
+            _release(layer, wrapper)

@@ -1,0 +1,105 @@
+"""A step while it runs. `scopes` holds the ways in which users start one."""
+
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from everycall._runtime.context import Listener, Place, application_span, here
+from everycall._runtime.endings import Ending
+from everycall._runtime.guard import fault
+from everycall._runtime.ids import new_id
+
+
+class Tags(NamedTuple):
+    """What a turn or an auxiliary task hands down to everything under it."""
+
+    session_id: str | None = None
+    turn_id: str | None = None
+    task_id: str | None = None
+    platform: str | None = None
+    aux_task: str | None = None
+
+
+NO_TAGS = Tags()
+
+
+class ActiveStep:
+    """A running step. `id`, `name` and `set` are public."""
+
+    __slots__ = (
+        "_listeners",
+        "attributes",
+        "ended_at",
+        "ending",
+        "id",
+        "kind",
+        "name",
+        "parent",
+        "span",
+        "started_at",
+        "stray",
+        "tags",
+    )
+
+    def __init__(
+        self, name: str, kind: str, attributes: Mapping[str, Any], parent: "ActiveStep | None", tags: Tags
+    ) -> None:
+        self.id = new_id()
+        self.name = name
+        self.kind = kind
+        # Replaced, never changed, so that a reference is a snapshot.
+        self.attributes = attributes
+        self.parent = parent
+        self.tags = tags
+        self.span: tuple[int, int] | None = None
+        self.started_at = self.ended_at = 0.0
+        self.ending: Ending | None = None
+        # It ended in another context than it began in, so that one still names it and must look past it.
+        self.stray = False
+        self._listeners: list[Listener] = []
+
+    def __repr__(self) -> str:
+        return f"<everycall {self.kind} {self.name!r} {self.id}>"
+
+    def set(self, /, **attributes: object) -> None:
+        """Add attributes. They reach this step's record and the attempts that start from now on."""
+        self.attributes = {**self.attributes, **attributes}
+
+    def announce(self, listeners: tuple[Listener, ...]) -> None:
+        try:
+            self.started_at = time.time()
+            self.span = application_span()
+            self._listeners = [listener for listener in listeners if listener.start(self)]
+        except Exception:
+            fault("starting a step")
+
+    def end(self, ending: Ending) -> None:
+        """Only the first end counts."""
+        if self.ending is not None:
+            return
+        self.ended_at = time.time()
+        self.ending = ending
+        listeners, self._listeners = self._listeners, []
+        for listener in listeners:
+            listener.update(self)
+
+
+def start_step(
+    place: Place, name: str, kind: str, attributes: Mapping[str, Any], tags: Tags = NO_TAGS
+) -> ActiveStep:
+    """Start a step under `place`. Its body runs at `place.with_step(step)`; the caller must `end` it."""
+    parent = place.active_step()
+    if parent is not None:
+        if tags is NO_TAGS:
+            tags = parent.tags
+        else:
+            tags = Tags(*(old if new is None else new for new, old in zip(tags, parent.tags, strict=True)))
+    step = ActiveStep(name, kind, attributes, parent, tags)
+    if listeners := place.listeners():
+        step.announce(listeners)
+    return step
+
+
+def current() -> ActiveStep | None:
+    """The active step, with `id`, `name` and `set(**attributes)`, or `None` outside any step."""
+    return here().active_step()
