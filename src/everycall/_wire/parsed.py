@@ -25,6 +25,17 @@ class Request(Struct, frozen=True, kw_only=True, gc=False):
     incomplete: str | None = None
 
 
+class Billing(Struct, frozen=True, gc=False):
+    """What a reply says about its price, beyond `Usage`. The names are those of genai-prices."""
+
+    context: tuple[tuple[str, str], ...] = ()
+    """Such as `("service_tier", "flex")`."""
+    units: tuple[tuple[str, int], ...] = ()
+    """Counts with a rate of their own, such as `("cache_write_1h_tokens", 900)`."""
+    advisors: tuple[tuple[str, Usage], ...] = ()
+    """Other models that the provider consulted for this reply, each with its usage."""
+
+
 class Reply(Struct, frozen=True, kw_only=True, gc=False):
     outcome: str
     """`ok`, `error`, or `abandoned` where the reader stopped before the reply's end."""
@@ -39,3 +50,5 @@ class Reply(Struct, frozen=True, kw_only=True, gc=False):
     text: str | None = None
     tool_calls: tuple[ToolCall, ...] = ()
     usage: Usage | None = None
+    billing: Billing | None = None
+    """For `Prices.cost`; `None` where the standard rates say it all."""

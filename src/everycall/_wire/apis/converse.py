@@ -1,0 +1,124 @@
+"""Bedrock's Converse. Each event has fields of its own, so none needs its frame's name."""
+
+from msgspec import Raw
+
+from everycall._wire.draft import Draft, billing_of, parser, text_of, usage_of
+from everycall._wire.shapes import Count, Part
+
+
+class ToolUse(Part, rename="camel"):
+    tool_use_id: str | None = None
+    name: str | None = None
+    type: str | None = None
+    input: Raw = Raw()
+
+
+class Cited(Part):
+    content: "list[Block] | None" = None
+
+
+class Block(Part, rename="camel"):
+    text: str | None = None
+    tool_use: ToolUse | None = None
+    citations_content: Cited | None = None
+
+
+class Message(Part):
+    content: list[Block] | None = None
+
+
+class Output(Part):
+    message: Message | None = None
+
+
+class CacheDetail(Part, rename="camel"):
+    ttl: str | None = None
+    input_tokens: Count | None = None
+
+
+class Counts(Part, rename="camel"):
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    cache_read_input_tokens: Count | None = None
+    cache_write_input_tokens: Count | None = None
+    cache_read_input_token_count: Count | None = None
+    cache_write_input_token_count: Count | None = None
+    cache_details: list[CacheDetail] | None = None
+
+
+class Response(Part, rename="camel"):
+    output: Output | None = None
+    stop_reason: str | None = None
+    usage: Counts | None = None
+
+
+class ToolDelta(Part):
+    input: str | None = None
+
+
+class Delta(Part, rename="camel"):
+    text: str | None = None
+    tool_use: ToolDelta | None = None
+
+
+class Event(Part, rename="camel"):
+    role: str | None = None
+    content_block_index: int | None = None
+    start: Block | None = None
+    delta: Delta | None = None
+    stop_reason: str | None = None
+    usage: Counts | None = None
+    metrics: Part | None = None
+
+
+def _read_response(draft: Draft, response: Response) -> None:
+    draft.finish = response.stop_reason
+    draft.recognised = response.output is not None or response.stop_reason is not None
+    message = response.output and response.output.message
+    for block in (message and message.content) or ():
+        _read_block(draft, None, block)
+    if response.usage:
+        _read_usage(draft, response.usage)
+
+
+def _read_block(draft: Draft, index: int | None, block: Block) -> None:
+    if block.text:
+        draft.text.append(block.text)
+    elif block.citations_content:
+        draft.text += [cited.text for cited in block.citations_content.content or () if cited.text]
+    elif (tool := block.tool_use) and tool.type != "server_tool_use":
+        draft.call(index, tool.tool_use_id, tool.name, text_of(tool.input))
+
+
+def _read_events(draft: Draft, events: list[Event]) -> None:
+    for event in events:
+        if (delta := event.delta) is not None:
+            if delta.text is not None:
+                draft.text.append(delta.text)
+            elif delta.tool_use and (call := draft.open_calls.get(event.content_block_index)):
+                call.pieces.append(delta.tool_use.input or "")
+        elif event.start:
+            _read_block(draft, event.content_block_index, event.start)
+        elif event.stop_reason:
+            draft.finish, draft.may_end = event.stop_reason, True
+        elif event.usage or event.metrics:
+            _read_usage(draft, event.usage or Counts())
+            draft.ended = draft.may_end
+        elif not event.role:
+            continue
+        draft.recognised = True
+
+
+def _read_usage(draft: Draft, counts: Counts) -> None:
+    # The two spellings of a cache count are one count.
+    read, written = counts.cache_read_input_tokens, counts.cache_write_input_tokens
+    read = counts.cache_read_input_token_count if read is None else read
+    written = counts.cache_write_input_token_count if written is None else written
+    given = None if counts.input_tokens is None else counts.input_tokens + (read or 0) + (written or 0)
+    draft.usage = usage_of(given, counts.output_tokens, read, written)
+    for detail in counts.cache_details or ():
+        if detail.ttl == "1h":
+            draft.billing = billing_of(None, cache_write_1h_tokens=detail.input_tokens)
+
+
+PARSER = parser(Response, _read_response, Event, _read_events)

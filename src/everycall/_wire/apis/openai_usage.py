@@ -1,0 +1,60 @@
+"""Token counts as OpenAI's APIs, and the servers that copy them, report them."""
+
+from everycall._wire.draft import Draft, billing_of, usage_of
+from everycall._wire.shapes import Count, Part
+
+
+class Details(Part):
+    cached_tokens: Count | None = None
+    cache_write_tokens: Count | None = None
+    reasoning_tokens: Count | None = None
+    audio_tokens: Count | None = None
+    image_tokens: Count | None = None
+
+
+class Counts(Part):
+    prompt_tokens: Count | None = None
+    completion_tokens: Count | None = None
+    prompt_tokens_details: Details | None = None
+    completion_tokens_details: Details | None = None
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    input_tokens_details: Details | None = None
+    output_tokens_details: Details | None = None
+    total_tokens: Count | None = None
+    # Where Together, Mistral and DeepSeek put the cache count.
+    cached_tokens: Count | None = None
+    num_cached_tokens: Count | None = None
+    prompt_cache_hit_tokens: Count | None = None
+
+
+_NO_DETAILS = Details()
+
+
+def read_usage(draft: Draft, counts: Counts, tier: str | None = None) -> None:
+    given = counts.prompt_tokens_details or counts.input_tokens_details or _NO_DETAILS
+    made = counts.completion_tokens_details or counts.output_tokens_details or _NO_DETAILS
+    cached = given.cached_tokens
+    if not cached:
+        for count in (counts.cached_tokens, counts.num_cached_tokens, counts.prompt_cache_hit_tokens):
+            if count is not None and not cached:
+                cached = count
+    usage = usage_of(
+        counts.input_tokens if counts.prompt_tokens is None else counts.prompt_tokens,
+        counts.output_tokens if counts.completion_tokens is None else counts.completion_tokens,
+        cached,
+        given.cache_write_tokens,
+        made.reasoning_tokens,
+    )
+    if usage is None:
+        return
+    draft.usage = usage
+    media = given.audio_tokens or given.image_tokens or made.audio_tokens or made.image_tokens
+    if media or (tier and tier != "default"):
+        draft.billing = billing_of(
+            tier,
+            input_audio_tokens=given.audio_tokens,
+            input_image_tokens=given.image_tokens,
+            output_audio_tokens=made.audio_tokens,
+            output_image_tokens=made.image_tokens,
+        )

@@ -1,0 +1,137 @@
+"""OpenAI's Responses API. Events are known by `type`, since some servers send no event names."""
+
+from msgspec import Raw
+
+from everycall._records.jsontext import dumps
+from everycall._wire.apis.chat import Piece
+from everycall._wire.apis.openai_usage import Counts, read_usage
+from everycall._wire.draft import Draft, parser, text_of
+from everycall._wire.errors import Problem
+from everycall._wire.shapes import Part
+
+_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done")
+_BUILT_IN_CLIENT_TOOLS = ("computer_call", "local_shell_call", "apply_patch_call")
+
+
+class Environment(Part):
+    type: str | None = None
+
+
+class Item(Part):
+    type: str | None = None
+    id: str | None = None
+    call_id: str | None = None
+    name: str | None = None
+    content: list[Piece] | str | None = None
+    arguments: str | dict[str, Raw] | None = None
+    input: Raw = Raw()
+    action: Raw = Raw()
+    actions: Raw = Raw()
+    operation: Raw = Raw()
+    execution: str | None = None
+    environment: Environment | None = None
+
+
+class Incomplete(Part):
+    reason: str | None = None
+
+
+class Response(Part):
+    status: str | None = None
+    model: str | None = None
+    output: list[Item] | None = None
+    usage: Counts | None = None
+    service_tier: str | None = None
+    incomplete_details: Incomplete | None = None
+    error: Problem | str | None = None
+
+
+class Event(Part):
+    type: str | None = None
+    delta: str | dict[str, Raw] | None = None
+    output_index: int | None = None
+    item: Item | None = None
+    response: Response | None = None
+    error: Problem | str | None = None
+    code: str | int | None = None
+    message: str | None = None
+
+
+def _read_response(draft: Draft, response: Response) -> None:
+    draft.model = response.model or draft.model
+    if response.usage:
+        read_usage(draft, response.usage, response.service_tier)
+    if response.error:
+        draft.fail(response.error)
+    if response.status == "failed":
+        draft.failure = draft.failure or ("response_failed", None)
+    draft.finish = (response.incomplete_details and response.incomplete_details.reason) or response.status
+    draft.recognised = draft.recognised or response.output is not None or response.status is not None
+    # Some servers leave the last event's output empty, and then the deltas stand.
+    if response.output:
+        streamed, draft.text, draft.calls, draft.open_calls = draft.text, [], [], {}
+        for index, item in enumerate(response.output):
+            if item.type == "message":
+                draft.text += _texts(item)
+            else:
+                _read_call(draft, index, item)
+        draft.text = draft.text or streamed
+
+
+def _texts(item: Item) -> list[str]:
+    if isinstance(item.content, str):
+        return [item.content]
+    return [
+        piece.text for piece in item.content or () if piece.text and piece.type in ("output_text", "text")
+    ]
+
+
+def _read_call(draft: Draft, index: int | None, item: Item) -> None:
+    kind = item.type or ""
+    if kind == "function_call" or (kind == "tool_search_call" and item.execution == "client"):
+        given = item.arguments or ""
+        arguments = given if isinstance(given, str) else text_of(Raw(dumps(given)))
+    elif kind == "custom_tool_call":
+        arguments = text_of(item.input)
+    elif kind in _BUILT_IN_CLIENT_TOOLS or (kind == "shell_call" and _runs_locally(item)):
+        arguments = text_of(item.action) or text_of(item.actions) or text_of(item.operation)
+    else:
+        return
+    call_id = item.call_id or item.id
+    call = draft.open_calls.get(index)
+    if call is None or (call_id and call.id and call_id != call.id):
+        draft.call(index, call_id, item.name or kind.removesuffix("_call"), arguments)
+    elif arguments:
+        call.initial, call.pieces = arguments, []
+
+
+def _runs_locally(item: Item) -> bool:
+    return item.environment is None or item.environment.type == "local"
+
+
+def _read_events(draft: Draft, events: list[Event]) -> None:
+    for event in events:
+        kind = event.type
+        if kind == "response.output_text.delta":
+            if type(event.delta) is str:
+                draft.text.append(event.delta)
+        elif kind == "response.function_call_arguments.delta":
+            if isinstance(event.delta, str) and (call := draft.open_calls.get(event.output_index)):
+                call.pieces.append(event.delta)
+        elif event.item:
+            _read_call(draft, event.output_index, event.item)
+        elif kind in _LAST_EVENTS:
+            _read_response(draft, event.response or Response())
+            if kind == "response.failed":
+                draft.failure = draft.failure or ("response_failed", None)
+            draft.ended = True
+        elif event.response:
+            draft.model = event.response.model or draft.model
+            if event.response.usage:
+                read_usage(draft, event.response.usage, event.response.service_tier)
+        elif event.error or kind in ("error", "response.error"):
+            draft.fail(event.error or Problem(type="error", code=event.code, message=event.message))
+    draft.recognised = draft.recognised or any((event.type or "").startswith("response.") for event in events)
+
+
+PARSER = parser(Response, _read_response, Event, _read_events)

@@ -1,0 +1,158 @@
+"""Feeds a reply's body to its API's parser, whichever way the body is framed.
+
+The framing is sniffed, since providers mislabel it and recordings lose the header. Events are decoded a
+block at a time, so memory follows the body's size and not the number of events.
+"""
+
+import binascii
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
+
+from everycall._wire import eventstream, mending, sse
+from everycall._wire.draft import Draft, Parser
+from everycall._wire.errors import read_error
+from everycall._wire.shapes import Part, Shape, TooManyValues
+
+_SSE_STARTS = (b"data:", b"event:", b":", b"id:", b"retry:")
+_DONE = b"[DONE]"
+_BATCH = 1024
+_MAX_JUNK = 10_000
+_HEAD, _TAIL = 2**16, 2**18
+
+
+class _InvokeChunk(Part):
+    bytes: str = ""
+
+
+_INVOKE_CHUNK = Shape(_InvokeChunk)
+
+
+def read_body(draft: Draft, parser: Parser[Any, Any], body: bytes, *, streaming: bool) -> None:
+    try:
+        _read(draft, parser, body, streaming)
+    except TooManyValues:
+        read_ends(draft, parser, body[:_HEAD], body[-_TAIL:])
+
+
+def _read(draft: Draft, parser: Parser[Any, Any], body: bytes, streaming: bool) -> None:
+    if not body.startswith(b"{"):
+        body = body.removeprefix(mending.BOM).lstrip()
+    opener = body[:1]
+    if opener == b"{":
+        if (document := parser.document.read(body)) is not None:
+            parser.read_document(draft, document)
+            draft.whole = True
+        elif streaming:
+            lines = (line for block in sse.blocks(body + b"\n") for line in block.splitlines())
+            _read_payloads(draft, parser, lines)
+    elif opener == b"[":
+        closed = mending.close_head(body) if (events := parser.events.read(body)) is None else b""
+        parser.read_events(draft, events or parser.events.read(closed) or [])
+        draft.streamed = streaming
+        draft.whole = events is not None and not streaming
+    elif opener == b"\0":
+        _read_frames(draft, parser, body)
+    elif body.startswith(_SSE_STARTS):
+        _read_sse(draft, parser, body)
+
+
+def _read_sse(draft: Draft, parser: Parser[Any, Any], body: bytes) -> None:
+    draft.streamed = True
+    for block in sse.blocks(body):
+        # The closing mark is not JSON, and would send the whole block down the slow path.
+        mark = block.rfind(b"\ndata:", -32)
+        done = mark >= 0 and block[mark + 6 :].strip() == _DONE
+        data = sse.data_lines(block[:mark] if done else block)
+        events = None if data is None else parser.event.read_lines(data)
+        if events is None:
+            _read_payloads(draft, parser, (event.data for event in sse.split(block)))
+        else:
+            parser.read_events(draft, events)
+            draft.done_mark = draft.done_mark or done
+    if draft.failure is None and not draft.ended and not draft.done_mark:
+        _read_last_event(draft, body)
+
+
+def _read_last_event(draft: Draft, body: bytes) -> None:
+    """What only an event's name, or a field that is not worth decoding in every chunk, can tell."""
+    for event in list(sse.split(body[-4096:]))[-2:]:
+        if event.name == "error":
+            draft.failure = read_error(event.data)
+        elif event.name == "message_stop" and event.data.rstrip().endswith(b"}"):
+            draft.ended = True
+    if draft.may_end and b'"chat.completion.done"' in body[-_HEAD:]:
+        draft.ended = True
+
+
+def _read_payloads(draft: Draft, parser: Parser[Any, Any], payloads: Iterable[bytes]) -> None:
+    """Decode events one by one. One that cannot be read costs only itself."""
+    draft.streamed = True
+    payloads = iter(payloads)
+    while draft.junk < _MAX_JUNK and (batch := list(islice(payloads, _BATCH))):
+        events = []
+        for payload in batch:
+            if (event := parser.event.read(payload)) is not None:
+                events.append(event)
+                draft.ends_in_junk = False
+            elif payload.startswith(_DONE):
+                draft.done_mark, draft.ends_in_junk = True, False
+            elif payload := payload.strip():
+                draft.junk += 1
+                draft.ends_in_junk = payload.startswith(b"{") or _DONE.startswith(payload)
+        parser.read_events(draft, events)
+
+
+def _read_frames(draft: Draft, parser: Parser[Any, Any], body: bytes) -> None:
+    def payloads() -> Iterable[bytes]:
+        for frame in eventstream.decode(body):
+            headers = frame.headers
+            name = headers.get(":event-type", "")
+            if name == "chunk":
+                yield _unwrap(frame.payload)
+            elif name and not name.endswith("Exception"):
+                yield frame.payload
+            elif ":error-code" in headers:
+                draft.failure = (headers[":error-code"], headers.get(":error-message"))
+            elif name := name or headers.get(":exception-type", ""):
+                # The same exception is capitalised when it comes with a status.
+                draft.failure = (name[0].upper() + name[1:], read_error(frame.payload)[1])
+
+    _read_payloads(draft, parser, payloads())
+
+
+def _unwrap(payload: bytes) -> bytes:
+    """InvokeModel streams the model's own events, each in base64."""
+    chunk = _INVOKE_CHUNK.read(payload)
+    try:
+        return binascii.a2b_base64(chunk.bytes) if chunk else b"?"
+    except ValueError:
+        return b"?"
+
+
+def read_ends(draft: Draft, parser: Parser[Any, Any], head: bytes, tail: bytes) -> None:
+    """Read what the two ends of a body say, when its middle was not kept."""
+    head, tail = head[:_HEAD].removeprefix(mending.BOM).lstrip(), tail[-4 * _TAIL :]
+    if head.startswith(b"\0"):
+        _read_frames(draft, parser, head)
+        _read_frames(draft, parser, tail[eventstream.find_frame(tail) :])
+    elif head.startswith(_SSE_STARTS):
+        _read_sse(draft, parser, head)
+        cut, _, rest = b"".join(sse.blocks(tail)).partition(b"\n\n")
+        # The event that the tail starts in can be the only one with usage: at its top, or in `response`.
+        pieces = (mending.open_tail(cut), b'{"response":%b}' % mending.open_tail(cut, 2))
+        _read_payloads(draft, parser, pieces)
+        _read_sse(draft, parser, rest)
+        draft.may_end = draft.may_end or not rest.strip()
+    elif head.startswith(b"["):
+        last = mending.open_tail(tail)
+        for events in (mending.close_head(head), b"[%b]" % mending.open_tail(tail, 2), last):
+            parser.read_events(draft, parser.events.read(events) or [])
+        draft.may_end = True
+    elif head.startswith(b"{"):
+        members = (mending.close_head(head)[1:-1], mending.open_tail(tail)[1:-1])
+        document = parser.document.read(b"{%b}" % b",".join(filter(bytes.strip, members)))
+        if document := document or parser.document.read(b"{%b}" % members[0]):
+            parser.read_document(draft, document)
+        draft.ended = False
+    draft.incomplete = "too_large"

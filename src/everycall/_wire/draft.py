@@ -1,0 +1,140 @@
+"""A reply while it is being read: what each API's parser fills in, from a document or from events."""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+from msgspec import Raw, Struct
+
+from everycall._records.attempts import ToolCall, Usage
+from everycall._wire.errors import NO_PROBLEM, Problem, describe
+from everycall._wire.parsed import Billing
+from everycall._wire.shapes import Shape
+
+D = TypeVar("D")
+E = TypeVar("E")
+
+MAX_TOOL_CALLS = 10_000
+
+
+class Call(Struct, gc=False):
+    """A client tool call whose arguments may still be arriving."""
+
+    id: str | None
+    name: str
+    pieces: list[str]
+    """The arguments' JSON text."""
+    initial: str = ""
+    """The arguments if no piece follows."""
+
+    def freeze(self, whole: bool) -> ToolCall:
+        arguments = "".join(self.pieces) or self.initial or ("{}" if whole else "")
+        return ToolCall(self.id or None, self.name, arguments)
+
+
+class Draft(Struct, gc=False):
+    text: list[str] = []
+    calls: list[Call] = []
+    open_calls: dict[int | None, Call] = {}
+    """The latest call at each of the stream's own indexes."""
+    model: str | None = None
+    finish: str | None = None
+    usage: Usage | None = None
+    billing: Billing | None = None
+    state: Any = None
+    """What a parser keeps between batches of events."""
+
+    recognised: bool = False
+    """Something in the body had this API's shape."""
+    may_end: bool = False
+    """If the body ends here, the reply is whole."""
+    ended: bool = False
+    """The API's last event has arrived."""
+    blocked: bool = False
+    """A filter refused the prompt, whatever `finish` calls the reason."""
+    failure: tuple[str | None, str | None] | None = None
+    """The type and message of an error inside the body."""
+    incomplete: str | None = None
+
+    # What the framing showed.
+    whole: bool = False
+    """The body is one whole JSON document."""
+    streamed: bool = False
+    done_mark: bool = False
+    """The stream had OpenAI's `[DONE]`."""
+    junk: int = 0
+    """Events that could not be read."""
+    ends_in_junk: bool = False
+    """The last of them looks like an event that was cut short."""
+
+    def call(self, index: int | None, id: str | None, name: str | None, initial: str = "") -> Call:
+        call = Call(id, name or "", [], initial)
+        if len(self.calls) < MAX_TOOL_CALLS:
+            self.calls.append(call)
+            self.open_calls[index] = call
+        else:
+            self.incomplete = "too_large"
+        return call
+
+    def fail(self, problem: Problem | str) -> None:
+        if problem and problem != NO_PROBLEM and self.failure is None:
+            self.failure = describe(problem)
+
+
+class Parser(Struct, Generic[D, E], frozen=True, gc=False):
+    """One API's replies: the shape of a whole document and of a stream's event, and what to do with each."""
+
+    document: Shape[D]
+    read_document: Callable[[Draft, D], None]
+    event: Shape[E]
+    read_events: Callable[[Draft, list[E]], None]
+    events: Shape[list[E]]
+    """A stream sent as one JSON array."""
+
+
+def parser(
+    document: type[D],
+    read_document: Callable[[Draft, D], None],
+    event: type[E],
+    read_events: Callable[[Draft, list[E]], None],
+    *,
+    flat: bool = False,
+) -> Parser[D, E]:
+    events = Shape(list[event])  # type: ignore[valid-type]
+    return Parser(Shape(document, flat=flat), read_document, Shape(event), read_events, events)
+
+
+def text_of(raw: Raw) -> str:
+    """JSON as sent. An absent or null value gives the empty string."""
+    text = bytes(raw).decode("utf-8", "replace")
+    return "" if text == "null" else text
+
+
+def usage_of(
+    input: int | None,
+    output: int | None,
+    cache_read: int | None = None,
+    cache_write: int | None = None,
+    reasoning: int | None = None,
+) -> Usage | None:
+    if input is None and output is None and cache_read is None and cache_write is None and reasoning is None:
+        return None
+    return Usage(input, output, cache_read, cache_write, reasoning)
+
+
+def add(*counts: int | None) -> int | None:
+    """The sum of the counts that were reported; `None` if none was."""
+    total = None
+    for count in counts:
+        if count is not None:
+            total = count if total is None else total + count
+    return total
+
+
+def billing_of(tier: str | None, **units: int | None) -> Billing | None:
+    """`None` for the usual reply: the standard tier, and no count with a rate of its own."""
+    context = (
+        () if tier in (None, "", "default", "standard", "auto", "on_demand") else (("service_tier", tier),)
+    )
+    if not context and not any(units.values()):
+        return None
+    return Billing(context, tuple((name, count) for name, count in units.items() if count))  # type: ignore[arg-type]

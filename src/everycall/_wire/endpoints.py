@@ -1,0 +1,92 @@
+"""What a URL says about a call: its provider, its base and, for some APIs, its model."""
+
+import re
+from functools import lru_cache
+from urllib.parse import unquote
+
+from msgspec import Struct
+
+from everycall._wire.routes import CHAT, CONVERSE, INVOKE, INVOKE_STREAM, MESSAGES, OTHER, Route
+
+# A pattern matches a whole host or any subdomain of it. The names are genai-prices' where it has one.
+_HOSTS = {
+    "openai": r"api\.openai\.com",
+    "anthropic": r"api\.anthropic\.com|claude\.googleapis\.com",
+    "google": r"(generativelanguage|([\w-]+-)?aiplatform(\.[\w-]+\.rep)?)(\.mtls)?\.googleapis\.com",
+    "aws": r"bedrock-(runtime|mantle)[\w.-]*\.(amazonaws\.com(\.cn)?|api\.aws)",
+    "azure": r"(openai|cognitiveservices|(services|models|inference)\.ai)\.azure\.(com|us|cn)",
+    "arcee": r"api\.arcee\.ai",
+    "avian": r"api\.avian\.io",
+    "baseten": r"inference\.baseten\.co",
+    "cerebras": r"api\.cerebras\.ai",
+    "cohere": r"api\.cohere\.(ai|com)",
+    "databricks": r"(cloud|gcp)\.databricks\.com|azuredatabricks\.net",
+    "deepseek": r"api\.deepseek\.com",
+    "doubleword": r"api\.doubleword\.ai",
+    "fireworks": r"api\.fireworks\.ai",
+    "github-copilot": r"githubcopilot\.com",
+    "groq": r"api\.groq\.com",
+    "huggingface": r"router\.huggingface\.co",
+    "meta": r"api\.meta\.ai",
+    "minimax": r"api\.minimaxi?\.(com|io)",
+    "mistral": r"(api|codestral)\.mistral\.ai",
+    "moonshotai": r"api\.moonshot\.(ai|cn)",
+    "novita": r"api\.novita\.ai",
+    "openrouter": r"openrouter\.ai",
+    "ovhcloud": r"ai\.cloud\.ovh\.net",
+    "perplexity": r"api\.perplexity\.ai",
+    "together": r"api\.together\.(xyz|ai)",
+    "voyageai": r"api\.voyageai\.com",
+    "x-ai": r"api\.x\.ai",
+    "zai": r"api\.z\.ai",
+    "zhipuai": r"open\.bigmodel\.cn",
+}
+_LONGEST_HOST = 253
+_URL = re.compile(r"([A-Za-z][\w+.-]*://)?(?:[^/]*@)?([^/]*)(.*)", re.DOTALL)
+_GOOGLE_MODEL = re.compile(r"(.*?)/(?:models/|(?=tunedModels/|endpoints/))(.+):\w+", re.DOTALL)
+
+
+class Endpoint(Struct, frozen=True, gc=False):
+    api: str
+    provider: str | None
+    well_known: bool
+    """Whether the host is a model provider's."""
+    base_url: str
+    model: str | None
+
+
+def locate(route: Route, url: str) -> Endpoint:
+    # The query can hold a key and differ on each call, so it stays out of the cache.
+    return _locate(route, url.partition("?")[0])
+
+
+@lru_cache(maxsize=512)
+def _locate(route: Route, url: str) -> Endpoint:
+    parts = _URL.match(url.partition("#")[0].encode("utf-8", "replace").decode())
+    scheme, authority, path = parts.groups("") if parts else ("", "", "")
+    host = re.sub(r":\d*$", "", authority).strip("[]").rstrip(".").lower()
+    provider = _provider(host)
+    base, model = _split_path(route, path.rstrip("/"))
+    api = route.api
+    if api is MESSAGES and route.suffix.startswith(":") and "/publishers/anthropic/" not in path:
+        api = CHAT if "/publishers/mistralai/" in path else OTHER
+    return Endpoint(api, provider or host or None, provider is not None, scheme + authority + base, model)
+
+
+@lru_cache(maxsize=256)
+def _provider(host: str) -> str | None:
+    if len(host) > _LONGEST_HOST:
+        return None
+    return next((name for name, hosts in _HOSTS.items() if re.search(rf"(^|\.)({hosts})$", host)), None)
+
+
+def _split_path(route: Route, path: str) -> tuple[str, str | None]:
+    """The path before the API's own part, and the model if the path names one."""
+    if route.suffix.startswith(":"):
+        found = _GOOGLE_MODEL.fullmatch(re.sub("%3[Aa]", ":", path))
+        return (found[1], unquote(found[2])) if found else (path.rpartition("/")[0], None)
+    base = path.removesuffix(route.suffix)
+    if route.api is CONVERSE or route is INVOKE or route is INVOKE_STREAM:
+        base, _, model = base.partition("/model/")
+        return base, unquote(model) or None
+    return base, unquote(base.partition("/openai/deployments/")[2]) or None

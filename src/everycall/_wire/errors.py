@@ -1,0 +1,57 @@
+"""Providers' ways of saying that a request failed, reduced to a type and a message."""
+
+from msgspec import Raw
+
+from everycall._wire.shapes import Part, Shape
+
+_MAX_MESSAGE = 16_384
+_MAX_TYPE = 100
+_GENERIC = ("invalid_request_error", "error")
+
+
+class Problem(Part):
+    """An error object, or a whole error body: providers put the same fields at either level."""
+
+    error: "Problem | str | None" = None
+    code: str | int | None = None
+    type: str | None = None
+    status: str | int | None = None
+    message: str | dict[str, Raw] | None = None
+    Message: str | None = None
+    detail: str | list[Raw] | dict[str, Raw] | None = None
+
+
+_BODY: Shape[Problem | list[Problem]] = Shape(Problem | list[Problem])  # type: ignore[arg-type]
+NO_PROBLEM = Problem()
+
+
+def describe(problem: Problem | str) -> tuple[str | None, str | None]:
+    """The most specific code or type, and the message."""
+    if isinstance(problem, str):
+        return None, _clip(problem)
+    inner = problem.error if isinstance(problem.error, Problem) else problem
+    names = [
+        name
+        for name in (inner.code, inner.type, inner.status)
+        if isinstance(name, str) and 0 < len(name) <= _MAX_TYPE and not name.isdigit() and name != "error"
+    ]
+    specific = next((name for name in names if name not in _GENERIC), names[0] if names else None)
+    texts = (inner.message, inner.Message, inner.error, inner.detail, problem.message)
+    return specific, _clip(next((text for text in texts if text and isinstance(text, str)), ""))
+
+
+def read_error(body: bytes) -> tuple[str | None, str | None]:
+    """The type and message in a body known to be an error. One of no known shape is its own message."""
+    body = body[: 16 * _MAX_MESSAGE]
+    problem = _BODY.read(body)
+    if isinstance(problem, list):
+        problem = problem[0] if problem else None
+    kind, message = describe(problem) if problem else (None, None)
+    return kind, message or _clip(body.decode("utf-8", "replace").strip())
+
+
+def _clip(text: str) -> str | None:
+    if len(text) > _MAX_MESSAGE:
+        # Cut between words: redaction would not know half a key.
+        text = text[:_MAX_MESSAGE].rpartition(" ")[0] + " …"
+    return text or None

@@ -1,0 +1,137 @@
+"""Typed JSON decoding that bends instead of breaking.
+
+A parser declares the fields that it reads, once, as structs whose fields all have defaults. Well-formed
+JSON takes one msgspec call. Anything else is mended and then fitted to the same structs piece by piece,
+so a value of an unexpected type costs only the field or list item that holds it.
+
+No `str` that comes out has a lone surrogate; a `Raw` keeps the escape as it was sent.
+"""
+
+import sys
+from collections.abc import Callable
+from functools import cache
+from types import UnionType
+from typing import Annotated, Any, Generic, TypeVar, Union, get_args, get_origin
+
+from msgspec import DecodeError, Meta, Raw, Struct, ValidationError, json, structs
+
+from everycall._wire import mending
+
+T = TypeVar("T")
+
+Count = Annotated[int, Meta(ge=0, le=2**40)]
+"""A token count. The ceiling keeps any sum of a reply's counts within 63 bits."""
+
+MAX_VALUES = 2_000_000
+"""The most values in one document: each can become an object some fifty times the size of its text."""
+
+_SAFE_DEPTH = 16_384
+_MISFIT: Any = object()
+_FAULTS = (DecodeError, UnicodeError, RecursionError)
+
+
+class TooManyValues(Exception):
+    """Decoding this document could take far more memory than its size suggests."""
+
+
+class Part(Struct, gc=False):
+    """The base of every wire struct. Decoded JSON has no cycles, so the collector need not track it."""
+
+
+class Shape(Generic[T]):
+    """A decoder for one type. `flat` says that the type has no list or dict, and so a fixed size."""
+
+    def __init__(self, kind: type[T], *, flat: bool = False) -> None:
+        self._kind = kind
+        self._flat = flat
+        decoder = json.Decoder(kind)
+        self._decode = decoder.decode
+        self._decode_lines = decoder.decode_lines
+
+    def read(self, data: bytes | Raw) -> T | None:
+        """The document, or `None` if it is not JSON of this kind. Raises only `TooManyValues`."""
+        if len(data) > _SAFE_DEPTH:
+            data = self._screen(bytes(data))
+        try:
+            return self._decode(data)
+        except _FAULTS:
+            return self._read_leniently(bytes(data))
+
+    def read_lines(self, data: bytes) -> list[T] | None:
+        """A run of well-formed documents in one call, or `None` if any of them needs `read`."""
+        if len(data) > MAX_VALUES or _stack_at_risk():
+            return None
+        try:
+            return self._decode_lines(data)
+        except _FAULTS:
+            return None
+
+    def _screen(self, data: bytes) -> bytes:
+        if len(data) > MAX_VALUES and not self._flat and data.count(b",") > MAX_VALUES:
+            raise TooManyValues
+        return mending.flatten(data) if _stack_at_risk() else data
+
+    def _read_leniently(self, data: bytes) -> T | None:
+        if len(data) > MAX_VALUES and data.count(b",") > MAX_VALUES:
+            raise TooManyValues
+        try:
+            data = mending.mend(data)
+            try:
+                value = _fit(self._kind, data)
+            except RecursionError:
+                value = _fit(self._kind, mending.flatten(data))
+        except _FAULTS:
+            return None
+        return None if value is _MISFIT else value
+
+
+def _stack_at_risk() -> bool:
+    """Before 3.12 the recursion limit is all that keeps msgspec within the C stack, and programs raise it."""
+    return sys.version_info < (3, 12) and sys.getrecursionlimit() > _SAFE_DEPTH
+
+
+@cache
+def _decoder(kind: Any) -> Callable[[bytes], Any]:
+    # Lax, for a count alone: some servers write 12.0 or "12".
+    return json.Decoder(kind, strict=Count not in _options(kind)).decode
+
+
+@cache
+def _options(kind: Any) -> tuple[Any, ...]:
+    return get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+
+
+@cache
+def _fields(kind: type[Struct]) -> dict[str, tuple[str, Any]]:
+    return {field.encode_name: (field.name, field.type) for field in structs.fields(kind)}
+
+
+def _fit(kind: Any, data: bytes) -> Any:
+    """As much of mended JSON as fits `kind`, else `_MISFIT`."""
+    if kind is Raw:
+        return Raw(mending.restore_surrogates(data))
+    if mending.SURROGATE_MARK not in data:
+        try:
+            return _decoder(kind)(data)
+        except ValidationError:
+            pass
+    opener = data[:1]
+    for option in _options(kind):
+        origin = get_origin(option)
+        if opener == b'"' and option is str:
+            return _decoder(str)(mending.forget_surrogates(data))
+        if opener == b"[" and origin is list:
+            items = (_fit(get_args(option)[0], bytes(item)) for item in _decoder(list[Raw])(data))
+            return [item for item in items if item is not _MISFIT]
+        if opener == b"{" and origin is dict:
+            members = _decoder(dict[str, Raw])(data).items()
+            pairs = ((key, _fit(get_args(option)[1], bytes(raw))) for key, raw in members)
+            return {key: value for key, value in pairs if value is not _MISFIT}
+        if opener == b"{" and origin is None and issubclass(option, Struct):
+            fields = _fields(option)
+            members = _decoder(dict[str, Raw])(data).items()
+            pairs = (
+                (fields[key][0], _fit(fields[key][1], bytes(raw))) for key, raw in members if key in fields
+            )
+            return option(**{name: value for name, value in pairs if value is not _MISFIT})
+    return _MISFIT

@@ -1,0 +1,105 @@
+"""Server-sent events, whole or as they arrive. Lines end in LF, CRLF or CR."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from everycall._wire.mending import BOM
+from everycall._wire.parsed import MAX_BODY
+
+_BLOCK = 2**20
+
+
+class Event(Struct, frozen=True, gc=False):
+    name: str | None
+    """The `event:` field, if there was one."""
+    data: bytes
+    comment: bool = False
+    """A line that starts with a colon, as keep-alive pings do. `data` is its text."""
+
+
+class Decoder:
+    """Turns chunks, split anywhere, into events. An event over `limit` bytes is dropped, not held."""
+
+    def __init__(self, *, comments: bool = False, limit: int = MAX_BODY) -> None:
+        self._comments = comments
+        self._limit = limit
+        self._line = bytearray()
+        self._name: str | None = None
+        self._data = bytearray()
+        self._started = self._after_cr = self._dropping = False
+
+    def feed(self, chunk: bytes) -> list[Event]:
+        """The events that this chunk completes."""
+        if not chunk:
+            return []
+        if self._after_cr:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_cr = chunk.endswith(b"\r")
+        *lines, rest = _with_lf(chunk).split(b"\n")
+        if lines:
+            lines[0] = bytes(self._line) + lines[0]
+            self._line.clear()
+            if not self._started:
+                self._started, lines[0] = True, lines[0].removeprefix(BOM)
+        events = [event for line in lines if (event := self._take(line))]
+        self._line += rest
+        if len(self._line) + len(self._data) > self._limit:
+            # One byte stays, so that the end of a dropped line is not read as a blank line.
+            self._dropping, self._line, self._data = True, self._line[:1], bytearray()
+        return events
+
+    def close(self) -> list[Event]:
+        """The last event, if the stream ended without the blank line after it. It may be cut short."""
+        self._after_cr = False
+        return self.feed(b"\n\n")
+
+    def _take(self, line: bytes) -> Event | None:
+        if not line:
+            whole = self._data and not self._dropping
+            event = Event(self._name, bytes(self._data[:-1])) if whole else None
+            self._name, self._data, self._dropping = None, bytearray(), False
+            return event
+        field, _, value = line.partition(b":")
+        value = value.removeprefix(b" ")
+        if field == b"data":
+            self._data += value
+            self._data += b"\n"
+        elif field == b"event":
+            self._name = value.decode("utf-8", "replace") or None
+        elif not field and self._comments and not self._dropping:
+            return Event(None, value, comment=True)
+        return None
+
+
+def split(body: bytes, *, comments: bool = False) -> Iterator[Event]:
+    """Every event of a whole body, with a last one that lacks its blank line."""
+    decoder = Decoder(comments=comments, limit=len(body))
+    for start in range(0, len(body), _BLOCK):
+        yield from decoder.feed(body[start : start + _BLOCK])
+    yield from decoder.close()
+
+
+def blocks(body: bytes) -> Iterator[bytes]:
+    """The body with LF line ends, cut between events into blocks of about a megabyte."""
+    body, start = _with_lf(body), 0
+    while (end := body.find(b"\n\n", start + _BLOCK)) > 0:
+        yield body[start:end]
+        start = end + 2
+    yield body[start:]
+
+
+def data_lines(block: bytes) -> bytes | None:
+    """The data of one of `blocks`, with white space between: the fast way to JSON events.
+
+    Other fields may be left in, which no JSON decoder accepts; the caller then turns to `split`.
+    """
+    if len(block) > 2 * _BLOCK:
+        return None
+    if block.startswith(b"data:") and not block.startswith(b"\nevent:", block.find(b"\n")):
+        return block.replace(b"\ndata:", b"\n     ")[5:]
+    return b"\n".join([line[5:] for line in block.split(b"\n") if line.startswith(b"data:")])
+
+
+def _with_lf(data: bytes) -> bytes:
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
