@@ -1,0 +1,106 @@
+"""The records that a sink has accepted and not yet written. The sink's lock guards it."""
+
+from collections import deque
+from collections.abc import Iterable
+from itertools import islice
+
+from everycall._records.attempts import Attempt
+from everycall._records.events import FallbackEvent
+from everycall._records.steps import Step
+
+Record = Attempt | Step | FallbackEvent
+Entry = tuple[Record, int]
+"""With an event goes its number. With an attempt goes 1 if another run in the store has it too, else 0."""
+
+MAX_RECORDS = 50_000
+MAX_BYTES = 64 << 20
+_BATCH_RECORDS = 1024
+_RECORD_BYTES = 1000
+_PART_BYTES = 100
+
+
+class Backlog:
+    """First in, first out. When it is full, it is the newest records that are lost.
+
+    Attempts share most of their content, which is weighed once for each generation: the records that
+    arrive while the writer is busy with earlier ones. A generation's weight is freed with its last record.
+    """
+
+    def __init__(self) -> None:
+        self._entries: deque[Entry] = deque()
+        self.accepted = 0
+        self.settled = 0
+        self._bytes = 0
+        self._generations: deque[tuple[int, int]] = deque()
+        self._newest_bytes = 0
+        self._newest_parts: set[int] = set()
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def add(self, entries: Iterable[Entry]) -> int:
+        """Return the number of records lost for want of room."""
+        lost = 0
+        for entry in entries:
+            weight, parts = self._weigh(entry[0])
+            if self._entries and (len(self._entries) >= MAX_RECORDS or self._bytes + weight > MAX_BYTES):
+                lost += is_final(entry[0])
+                continue
+            self._entries.append(entry)
+            self._newest_parts.update(parts)
+            self._newest_bytes += weight
+            self._bytes += weight
+        self.accepted = self.settled + len(self._entries)
+        return lost
+
+    def _weigh(self, record: Record) -> tuple[int, list[int]]:
+        weight = _RECORD_BYTES + len(getattr(record, "error", None) or "")
+        if isinstance(record, Step):
+            return weight + len(record.encoded_attributes), []
+        if not isinstance(record, Attempt):
+            return weight, []
+        encoded, held = record.encoded, self._newest_parts
+        parts: tuple[bytes | str, ...] = (
+            *(encoded.messages or ()),
+            *encoded.tools,
+            encoded.params,
+            encoded.attributes,
+            record.system_prompt or "",
+        )
+        weight += 8 * len(parts) + len(record.text or "")
+        for call in record.tool_calls:
+            weight += _PART_BYTES + len(call.arguments or "")
+        new = []
+        for part in parts:
+            if id(part) not in held:
+                new.append(id(part))
+                weight += _PART_BYTES + len(part)
+        return weight, new
+
+    def oldest(self) -> list[Entry]:
+        """The next batch. It stays here until it is settled."""
+        if not self._generations and self._entries:
+            self._generations.append((self.accepted, self._newest_bytes))
+            self._newest_bytes = 0
+            self._newest_parts = set()
+        count = self._generations[0][0] - self.settled if self._generations else 0
+        return list(islice(self._entries, min(count, _BATCH_RECORDS)))
+
+    def settle(self, count: int) -> None:
+        for _ in range(count):
+            self._entries.popleft()
+        self.settled += count
+        if self._generations and self._generations[0][0] <= self.settled:
+            self._bytes -= self._generations.popleft()[1]
+
+    def abandon(self) -> int:
+        """Empty it for good, and return the number of records lost."""
+        lost = sum(is_final(record) for record, _ in self._entries)
+        self._entries.clear()
+        self._newest_parts.clear()
+        return lost
+
+
+def is_final(record: Record) -> bool:
+    """A start does not count as a loss of its own, since the end holds all that it did."""
+    return getattr(record, "outcome", None) != "running"

@@ -1,0 +1,163 @@
+"""Removing old records beside live writers, in transactions short enough not to hold them up.
+
+Parts are collected by marking and sweeping. Marking takes no lock, and is safe because a new epoch begins
+first: from then on, a writer renews the epoch of every part that it uses, and the sweep takes only parts
+of earlier epochs. A prune that is cut short leaves a sound store, and the next one finishes its work.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from math import isfinite
+
+from msgspec import Struct
+
+from everycall._store import liveness, rows, schema
+from everycall._store.database import Connection, Row, chunks
+from everycall._store.errors import StoreError, Unreachable
+from everycall._store.location import Where, locate
+from everycall._store.parts import split
+from everycall._store.tallies import DAY_S
+
+_RECORDS = (rows.ATTEMPTS, rows.STEPS, rows.EVENTS)
+_ROWS_A_TRANSACTION = 5000
+
+
+class Pruned(Struct, frozen=True, kw_only=True):
+    """What a prune removed."""
+
+    runs: int
+    attempts: int
+    steps: int
+    fallback_events: int
+    messages: int
+    """Messages, tool schemas and system prompts that no remaining attempt uses."""
+    bytes_before: int
+    bytes_after: int
+
+
+def prune(where: Where, before: float) -> Pruned:
+    """Remove the runs that ended or died before this time, in epoch seconds.
+
+    A run that began over a day earlier and is not over by then, such as a server's, stays, and loses the
+    ended records of the whole days (in UTC) before it.
+    """
+    if not isfinite(before):
+        raise StoreError(f"Cannot prune before {before}. Give a time in epoch seconds.")
+    before = max(float(before), 0.0)
+    database = locate(where)
+    with suppress(Unreachable):
+        database.inspect()
+    with closing(database.connect("prune")) as connection:
+        with connection.transaction("read"):
+            if not schema.known_format(connection, database.location):
+                raise schema.missing(database.location)
+            size = connection.size()
+        schema.migrate(connection, database.location)
+        if connection.dialect == "sqlite":
+            connection.rows("PRAGMA secure_delete = FAST")
+        removed: Counter[str] = Counter()
+        with connection.transaction("read"):
+            over = _runs_over(connection, before)
+        for runs in chunks(over):
+            _remove_runs(connection, runs, removed)
+        _trim_long_runs(connection, before, removed)
+        messages = _collect_parts(connection)
+        connection.reclaim()
+        with connection.transaction("read"):
+            size_after = connection.size()
+    return Pruned(
+        runs=removed[rows.RUNS.name],
+        attempts=removed[rows.ATTEMPTS.name],
+        steps=removed[rows.STEPS.name],
+        fallback_events=removed[rows.EVENTS.name],
+        messages=messages,
+        bytes_before=size,
+        bytes_after=size_after,
+    )
+
+
+def _runs_over(connection: Connection, before: float) -> list[int]:
+    """A run that died is as old as its last heartbeat. One that children outlived, as its last attempt."""
+    live = {run for run, _ in liveness.live_writers(connection).values()}
+    found = connection.rows(
+        "SELECT seq FROM stored_runs r WHERE started_at < ?"
+        " AND coalesce(ended_at, (SELECT max(seen_at) FROM stored_writers WHERE run = r.seq), 0) < ?"
+        " AND NOT EXISTS (SELECT 1 FROM stored_attempts WHERE run = r.seq AND started_at >= ?) ORDER BY seq",
+        *[before] * 3,
+    )
+    return [run for (run,) in found if run not in live]
+
+
+def _remove_runs(connection: Connection, runs: Sequence[int], removed: Counter[str]) -> None:
+    listed = ", ".join(map(str, runs))
+    for table in _RECORDS:
+        removed[table.name] += _delete(connection, table.name, f"run IN ({listed})")
+    with connection.transaction("exclusive"):
+        # A writer that was taken for dead may have come back. The new epoch makes it store its run again.
+        schema.begin_epoch(connection)
+        for name in (*(table.name for table in _RECORDS), "stored_tallies", "stored_writers"):
+            removed[name] += connection.execute(f"DELETE FROM {name} WHERE run IN ({listed})")
+        removed[rows.RUNS.name] += connection.execute(f"DELETE FROM stored_runs WHERE seq IN ({listed})")
+
+
+def _trim_long_runs(connection: Connection, before: float, removed: Counter[str]) -> None:
+    day = int(before // DAY_S)
+    long_runs = f"run IN (SELECT seq FROM stored_runs WHERE started_at < {before - DAY_S!r})"
+    old = f"{long_runs} AND started_at < {day * DAY_S} AND outcome <> 'running'"
+    removed[rows.ATTEMPTS.name] += _delete(connection, rows.ATTEMPTS.name, old)
+    with connection.transaction("exclusive"):
+        removed[rows.ATTEMPTS.name] += connection.execute(f"DELETE FROM stored_attempts WHERE {old}")
+        connection.execute(f"DELETE FROM stored_tallies WHERE {long_runs} AND day < {day}")
+    removed[rows.STEPS.name] += _delete(connection, rows.STEPS.name, f"{old} AND ended_at < {day * DAY_S}")
+    removed[rows.EVENTS.name] += _delete(connection, rows.EVENTS.name, f"{long_runs} AND at < {day * DAY_S}")
+
+
+def _delete(connection: Connection, table: str, where: str) -> int:
+    some = f"SELECT seq FROM {table} WHERE {where} LIMIT {_ROWS_A_TRANSACTION}"
+    deleted = 0
+    while True:
+        with connection.transaction("write"):
+            count = connection.execute(f"DELETE FROM {table} WHERE seq IN ({some})")
+        deleted += count
+        if count < _ROWS_A_TRANSACTION:
+            return deleted
+
+
+def _collect_parts(connection: Connection) -> int:
+    with connection.transaction("exclusive"):
+        epoch = schema.begin_epoch(connection)
+    used: set[bytes] = set()
+    for page in _scan(connection, rows.ATTEMPTS.name, ", ".join(rows.PART_COLUMNS)):
+        used.update(split(b"".join({hashes for row in page for hashes in row[1:] if hashes})))
+    lists: dict[bytes, bytes] = {}
+    for page in _scan(connection, "stored_parts", "hash, members", "members IS NOT NULL"):
+        lists.update(row[1:] for row in page)
+    unvisited = used & lists.keys()
+    while unvisited:
+        members = set(split(b"".join(lists[digest] for digest in unvisited))) - used
+        used |= members
+        unvisited = members & lists.keys()
+    texts = 0
+    for page in _scan(connection, "stored_parts", "hash", f"epoch < {epoch}"):
+        if unused := ", ".join(str(seq) for seq, digest in page if digest not in used):
+            with connection.transaction("exclusive"):
+                sql = f"DELETE FROM stored_parts WHERE seq IN ({unused}) AND epoch < {epoch}"
+                texts += connection.execute(f"{sql} AND members IS NULL")
+                connection.execute(sql)
+    return texts
+
+
+def _scan(connection: Connection, table: str, columns: str, where: str = "TRUE") -> Iterator[list[Row]]:
+    """Pages of `seq` and the columns, up to the last row there is now, so that writers cannot outrun it."""
+    with connection.transaction("read"):
+        ((last,),) = connection.rows(f"SELECT coalesce(max(seq), 0) FROM {table}")
+    sql = f"SELECT seq, {columns} FROM {table} WHERE seq > ? AND seq <= ? AND {where} ORDER BY seq"
+    after = 0
+    while True:
+        with connection.transaction("read"):
+            page = connection.rows(f"{sql} LIMIT {_ROWS_A_TRANSACTION}", after, last)
+        if not page:
+            return
+        yield page
+        after = page[-1][0]

@@ -1,0 +1,43 @@
+"""Rows as readers see them: with their run's id, and `interrupted` where their writer has died."""
+
+from everycall._records.attempts import Attempt
+from everycall._store import liveness, rows
+from everycall._store.database import Connection
+from everycall._store.rows import Fields, Table
+
+PAGE_ROWS = 2000
+RUN_COLUMNS = ("seq", "id", "name", "started_at", "ended_at", "outcome", "exact")
+
+
+def run_key(connection: Connection, run_id: str) -> int:
+    """The number that rows know the run by; 0, which no row has, for an unknown run."""
+    if not isinstance(run_id, str):
+        raise TypeError(f"run_id must be a string, such as run.id, not {type(run_id).__name__}.")
+    found = connection.rows("SELECT seq FROM stored_runs WHERE id = ?", rows.printable(run_id))
+    return int(found[0][0]) if found else 0
+
+
+def select(
+    connection: Connection, table: Table, where: str, *parameters: object, limit: int | None = None
+) -> list[tuple[int, Fields]]:
+    """Rows of the table, which `where` calls `t`, each with its `seq`. With a limit, in start order."""
+    columns = ("seq", *table.columns, "run_id")
+    sql = (
+        f"SELECT t.seq, t.{', t.'.join(table.columns)}, (SELECT id FROM stored_runs r WHERE r.seq = t.run)"
+        f" FROM {table.name} t WHERE {where}"
+    )
+    if limit is not None:
+        sql += f" ORDER BY t.{table.time}, t.seq LIMIT {limit:d}"
+    found = [rows.fields_of(columns, row) for row in connection.rows(sql, *parameters)]
+    if running := [fields for fields in found if fields.get("outcome") == "running"]:
+        live = liveness.live_writers(connection)
+        for fields in running:
+            if fields["writer"] not in live:
+                fields["outcome"] = "interrupted"
+    return [(fields.pop("seq"), fields) for fields in found]
+
+
+def unended(connection: Connection, where: str) -> list[Attempt]:
+    """Outlines of the attempts that no tally includes."""
+    found = select(connection, rows.OUTLINES, f"t.outcome = 'running' AND {where}")
+    return [rows.attempt_from(fields, None) for _, fields in found]

@@ -1,0 +1,293 @@
+"""The writing side of a store: a bounded backlog, and a thread that empties it.
+
+- No method waits longer than it says, whatever the database does. Only the thread touches the database,
+  and never while it holds the lock.
+- Every final record that is put is stored or counted in `dropped`. One whose commit was under way when
+  `close` gave up is counted, and may be stored as well.
+- Once the sink is open, trouble with the store is logged, once a spell, and never raised.
+"""
+
+import itertools
+import logging
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from everycall._records.attempts import Attempt
+from everycall._records.runs import Run
+from everycall._runtime.guard import fault
+from everycall._runtime.threads import spawn
+from everycall._store import liveness
+from everycall._store.backlog import Backlog, Entry, Record, is_final
+from everycall._store.database import Database
+from everycall._store.errors import Rejected, StoreError, Unreachable
+from everycall._store.location import Where, locate
+from everycall._store.repeats import Claims, claims_for
+from everycall._store.writer import Progress, Writer
+
+log = logging.getLogger("everycall")
+
+_ENTRY_WAIT_S = 1.5
+_FORK_WAIT_S = 2.0
+_STALLED_S = 30.0
+_FIRST_RETRY_S = 0.02
+_LONGEST_RETRY_S = 1.0
+_QUIET_S = 2.0
+"""Trouble that passes this quickly, such as another writer's turn at the lock, is not worth a log line."""
+
+
+def open_sink(where: Where, run: Run, *, joined: bool = False) -> "Sink":
+    """Raise `StoreError` for a store that can never work, and nothing for one that is only unreachable.
+
+    A joined sink adds to a run that another process owns, and connects only once it has something to write.
+    """
+    database = locate(where)
+    with suppress(Unreachable):
+        database.inspect()
+    return Sink(database, run, joined)
+
+
+class Sink:
+    def __init__(self, database: Database, run: Run, joined: bool) -> None:
+        self._database = database
+        self._run_id = run.id
+        self._writer = Writer(database, run, joined)
+        self._claims: Claims | None = claims_for(database.location)
+        self._event_numbers = itertools.count()
+        self._changed = threading.Condition()
+        self._thread: threading.Thread | None = None
+        self._backlog = Backlog()
+        self._lost = self._lost_upstream = 0
+        self._stored: Progress | None = Progress(0) if joined else None
+        self._closing = self._stopped = False
+        self._ended: Run | None = None
+        self._forks = 0
+        self._busy_since: float | None = None
+        self._next_try = 0.0
+        self._tries = 0
+        self._trouble: StoreError | None = None
+        self._trouble_since = 0.0
+        self._logged: set[str] = set()
+        self._entering = not joined
+        if not joined:
+            self._enter()
+
+    def __repr__(self) -> str:
+        return f"<Sink {self._database.location}>"
+
+    def _enter(self) -> None:
+        try:
+            with self._changed:
+                self._wake()
+                self._changed.wait_for(lambda: self._tries, _ENTRY_WAIT_S)
+                self._entering = False
+                if self._trouble and not isinstance(self._trouble, Unreachable):
+                    raise self._trouble
+        except BaseException:
+            self._stop()
+            raise
+
+    @property
+    def dropped(self) -> int:
+        """The records that this sink lost."""
+        return self._lost + self._writer.vanished
+
+    def put(self, records: Sequence[Record]) -> None:
+        """Accept records without waiting. They are filed under this sink's run."""
+        with self._changed:
+            if self._closing or (claims := self._claims) is None:
+                self._lost += sum(map(is_final, records))
+                return
+            run_id, numbers = self._run_id, self._event_numbers
+            lost = self._backlog.add(
+                (record, claims.is_repeat(record, run_id) if isinstance(record, Attempt) else next(numbers))
+                for record in records
+            )
+            self._lost += lost
+            self._wake()
+        if lost:
+            self._log_once(
+                "full", f"The store {self._database.location} is too far behind: records are being lost."
+            )
+
+    def note_dropped(self, count: int) -> None:
+        """Add records that were lost before they got here to the run's stored `dropped`."""
+        with self._changed:
+            self._lost_upstream += count
+            self._wake()
+
+    def flush(self, timeout: float) -> bool:
+        """Wait for what was put so far. Give up early if the store has just failed in a way that lasts."""
+        with self._changed:
+            accepted, dropped, tries = self._backlog.accepted, self._progress().dropped, self._tries
+
+            def done() -> bool:
+                stored = self._stored
+                if stored is None or (self._closing and not stored.closed):
+                    return False
+                return self._backlog.settled >= accepted and stored.dropped >= dropped
+
+            def hopeless() -> bool:
+                # The try that was under way may have begun before the trouble was mended.
+                lasting = self._trouble and not getattr(self._trouble, "brief", False)
+                return self._stopped or bool(lasting and self._tries > tries + 1)
+
+            deadline = time.monotonic() + timeout
+            while not done() and not hopeless() and (left := deadline - time.monotonic()) > 0:
+                self._next_try = 0.0
+                self._wake()
+                seen = self._tries
+                self._changed.wait(min(left, 0.1))
+                if self._trouble and self._tries > seen:
+                    self._changed.wait(min(left, 0.05))
+            return done()
+
+    def close(self, ended: Run | None, timeout: float) -> None:
+        """Store the backlog and the run's end. What is unwritten after `timeout` seconds is dropped."""
+        deadline = time.monotonic() + timeout
+        with self._changed:
+            if self._closing:
+                return
+            unused = self._thread is None and not self._has_work()
+            self._closing, self._ended = True, ended
+        try:
+            stored = unused or self.flush(timeout)
+        finally:
+            self._stop()
+        if self._thread:
+            self._thread.join(max(deadline - time.monotonic(), 0.1) if stored else 0.3)
+        if not stored:
+            reason = self._trouble or f"The store {self._database.location} did not answer in time."
+            log.warning("%s The run was not stored whole: %d records were lost.", reason, self.dropped)
+
+    def _stop(self) -> None:
+        with self._changed:
+            self._stopped = True
+            self._claims = None
+            self._lost += self._backlog.abandon()
+            if self._busy_since is not None:
+                self._writer.interrupt()
+            self._changed.notify_all()
+
+    def before_fork(self) -> None:
+        """Pause, with no connection open that a child must not inherit."""
+        if self._database.survives_fork:
+            return
+        with self._changed:
+            self._forks += 1
+            if self._changed.wait_for(lambda: self._busy_since is None, _FORK_WAIT_S):
+                self._writer.disconnect()
+
+    def after_fork(self) -> None:
+        """Resume, in the parent."""
+        with self._changed:
+            self._forks = max(self._forks - 1, 0)
+            self._changed.notify_all()
+
+    def _progress(self) -> Progress:
+        return Progress(self._lost + self._lost_upstream)
+
+    def _has_work(self) -> bool:
+        return bool(self._backlog) or self._closing or self._progress() != self._stored
+
+    def _wake(self) -> None:
+        if self._thread is None and not self._stopped and self._has_work():
+            # Threads cannot start while the interpreter exits, or past a limit. The next call tries again.
+            with suppress(RuntimeError):
+                self._thread = spawn("store", self._work)
+        if self._busy_since is not None and time.monotonic() - self._busy_since > _STALLED_S:
+            # A connection that has gone silent may never fail by itself.
+            self._busy_since = time.monotonic()
+            self._writer.interrupt()
+        self._changed.notify_all()
+
+    def _work(self) -> None:
+        try:
+            while (job := self._next_job()) is not None:
+                self._do(*job)
+                del job
+        except Exception:
+            fault("writing to the store")
+            self._stop()
+        finally:
+            with self._changed:
+                self._busy_since = time.monotonic()
+            self._writer.disconnect()
+            with self._changed:
+                self._busy_since = None
+                self._changed.notify_all()
+
+    def _next_job(self) -> tuple[list[Entry], Progress] | None:
+        heartbeat = time.monotonic() + liveness.HEARTBEAT_S
+        with self._changed:
+            while not self._stopped and not (self._stored and self._stored.closed):
+                due = self._next_try if self._has_work() else heartbeat
+                if self._forks or (wait := due - time.monotonic()) > 0:
+                    self._changed.wait(None if self._forks else wait)
+                    continue
+                self._busy_since = time.monotonic()
+                entries = self._backlog.oldest()
+                progress = self._progress()
+                if self._closing and not entries:
+                    progress = Progress(progress.dropped, True, self._ended)
+                return entries, progress
+        return None
+
+    def _do(self, entries: list[Entry], progress: Progress) -> None:
+        vanished = self._writer.vanished
+        trouble = None
+        try:
+            self._write(entries, progress)
+        except StoreError as error:
+            trouble = error.with_traceback(None)
+            self._writer.disconnect()
+        if gone := self._writer.vanished - vanished:
+            where = self._database.location
+            log.warning("The store %s was deleted or replaced, and %d records went with it.", where, gone)
+        with self._changed:
+            now = time.monotonic()
+            if trouble is None:
+                self._stored = progress
+            elif self._trouble is None:
+                self._trouble_since = now
+            lasted = now - self._trouble_since
+            self._next_try = now + min(_FIRST_RETRY_S + lasted / 4, _LONGEST_RETRY_S) if trouble else 0.0
+            will_raise = self._entering and not isinstance(trouble, Unreachable)
+            self._trouble, self._busy_since = trouble, None
+            self._tries += 1
+            self._changed.notify_all()
+            caught_up = not self._backlog
+        if trouble is None:
+            if caught_up and self._logged & {"trouble", "full"}:
+                self._logged -= {"trouble", "full"}
+                log.info("The store %s has caught up.", self._database.location)
+        elif not (will_raise or self._stopped) and (
+            lasted > _QUIET_S or not getattr(trouble, "brief", False)
+        ):
+            self._log_once("trouble", f"{trouble} Calls go on; their records wait in memory.")
+
+    def _write(self, entries: list[Entry], progress: Progress) -> None:
+        """Settle the entries in order. Halving a batch that is refused finds the record at fault."""
+        lost = 0
+        try:
+            self._writer.write(entries, progress)
+        except Exception as error:
+            if not entries or (isinstance(error, StoreError) and not isinstance(error, Rejected)):
+                raise
+            if len(entries) > 1:
+                self._write(entries[: len(entries) // 2], progress)
+                self._write(entries[len(entries) // 2 :], progress)
+                return
+            lost = is_final(entries[0][0])
+            what, why = type(entries[0][0]).__name__, type(error).__name__
+            self._log_once("record", f"A record ({what}) could not be stored, and was dropped: {why}.")
+        with self._changed:
+            if not self._stopped:
+                self._lost += lost
+                self._backlog.settle(len(entries))
+
+    def _log_once(self, topic: str, message: str) -> None:
+        if topic not in self._logged:
+            self._logged.add(topic)
+            log.warning("%s", message)

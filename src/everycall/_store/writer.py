@@ -1,0 +1,208 @@
+"""Writes one process's share of one run, a transaction a batch. Used by one thread at a time.
+
+- A batch may be written any number of times with the effect of once, since a commit can succeed and its
+  answer be lost. Rows have keys, and only attempts that were not already there are tallied.
+- What the writer knows of the store (its own rows, the parts stored) is good for one connection and one
+  epoch. Every transaction checks the epoch under the write lock, and a rollback forgets the parts.
+"""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from everycall._records.attempts import Attempt
+from everycall._records.events import FallbackEvent
+from everycall._records.runs import Run
+from everycall._records.steps import Step
+from everycall._store import liveness, rows, schema, tallies
+from everycall._store.backlog import Entry
+from everycall._store.database import Connection, Database, Row, chunks, marks
+from everycall._store.errors import Rejected
+from everycall._store.parts import Packer
+
+_REMEMBERED_STEPS = 10_000
+
+
+class Progress(NamedTuple):
+    """What is stored beside each batch."""
+
+    dropped: int
+    closed: bool = False
+    ended: Run | None = None
+
+
+class _Place(NamedTuple):
+    epoch: int
+    run: int
+    writer: int
+    packer: Packer
+
+
+class Writer:
+    def __init__(self, database: Database, run: Run, joined: bool) -> None:
+        self._database = database
+        self._run = run
+        self._joined = joined
+        self._token = os.urandom(8).hex()
+        self._connection: Connection | None = None
+        self._place: _Place | None = None
+        self._step_names: dict[str, str] = {}
+        self._starts: dict[tuple[str, str], float] = {}
+        self._progress = Progress(0)
+        self._revision = 0
+        self._stored = 0
+        self.vanished = 0
+        """Records that were stored, in a store that has since been deleted or replaced."""
+
+    def write(self, entries: Sequence[Entry], progress: Progress) -> None:
+        """Raises `Rejected`, or whatever a malformed record causes, if the fault lies with a record."""
+        try:
+            self._transact(entries, progress, careful=False)
+        except Rejected:
+            self._transact(entries, progress, careful=True)
+
+    def _transact(self, entries: Sequence[Entry], progress: Progress, *, careful: bool) -> None:
+        connection = self._connect()
+        if entries or progress != self._progress:
+            self._revision += 1
+        try:
+            with connection.transaction("write"):
+                place = self._find_place(connection)
+                stored = self._store(connection, place, entries, careful) if entries else 0
+                self._store_progress(connection, place, progress)
+        except BaseException:
+            self._forget()
+            raise
+        self._stored += stored
+        self._progress = progress
+
+    def _connect(self) -> Connection:
+        if self._connection and not self._connection.is_current():
+            self.disconnect()
+        if self._connection is None:
+            self._database.inspect()
+            self._connection = self._database.connect("record")
+            try:
+                schema.migrate(self._connection, self._database.location)
+            except BaseException:
+                self.disconnect()
+                raise
+        return self._connection
+
+    def _forget(self) -> None:
+        if self._place:
+            self._place.packer.release()
+        self._place = None
+
+    def disconnect(self) -> None:
+        connection, self._connection = self._connection, None
+        self._forget()
+        if connection:
+            connection.close()
+
+    def interrupt(self) -> None:
+        if connection := self._connection:
+            connection.interrupt()
+
+    def _find_place(self, connection: Connection) -> _Place:
+        ((epoch,),) = connection.rows("SELECT epoch FROM everycall_store")
+        if self._place and self._place.epoch == epoch:
+            return self._place
+        self._forget()
+        schema.known_format(connection, self._database.location)
+        row = rows.made_storable(
+            rows.RUNS, (self._run.id, self._run.name, self._run.started_at, "running", None)
+        )
+        connection.insert(rows.RUNS.name, rows.RUNS.columns, [row], rows.RUNS.conflict)
+        ((run,),) = connection.rows("SELECT seq FROM stored_runs WHERE id = ?", row[0])
+        is_new = connection.execute(
+            "INSERT INTO stored_writers (run, token, joined, machine, pid, born, seen_at)"
+            f" VALUES (?, ?, ?, ?, ?, ?, {connection.now}) ON CONFLICT DO NOTHING",
+            *(run, self._token, self._joined, liveness.machine(), os.getpid(), liveness.birth(os.getpid())),
+        )
+        if is_new:
+            self.vanished += self._stored
+            self._stored = 0
+        sql = "SELECT seq FROM stored_writers WHERE run = ? AND token = ?"
+        ((writer,),) = connection.rows(sql, run, self._token)
+        self._place = _Place(epoch, run, writer, Packer(epoch))
+        return self._place
+
+    def _store(self, connection: Connection, place: _Place, entries: Sequence[Entry], careful: bool) -> int:
+        """Return the number of final records."""
+        _, run, writer, packer = place
+        origin = run, writer, self._revision
+        attempts: dict[str, tuple[Attempt, int]] = {}
+        steps: dict[str, Step] = {}
+        events: list[tuple[FallbackEvent, int]] = []
+        for record, mark in entries:
+            if isinstance(record, Attempt):
+                if record.id not in attempts or attempts[record.id][0].outcome == "running":
+                    attempts[record.id] = record, mark
+            elif isinstance(record, Step):
+                if record.id not in steps or steps[record.id].outcome == "running":
+                    steps[record.id] = record
+            else:
+                events.append((record, mark))
+
+        def insert(table: rows.Table, values: list[Row]) -> int:
+            if careful:
+                values = [rows.made_storable(table, row) for row in values]
+            return connection.insert(table.name, table.columns, values, table.conflict)
+
+        ended = [pair for pair in attempts.values() if pair[0].outcome != "running"]
+        final = len(ended) + len(events) + sum(step.outcome != "running" for step in steps.values())
+        if steps:
+            if len(self._step_names) > _REMEMBERED_STEPS:
+                self._step_names.clear()
+            self._step_names.update({step.id: step.name for step in steps.values()})
+            self._follow_starts(connection, rows.STEPS, run, list(steps.values()))
+            insert(rows.STEPS, [rows.step_row(step, origin) for step in steps.values()])
+        if events:
+            insert(rows.EVENTS, [rows.event_row(event, origin, number) for event, number in events])
+        if attempts and careful:
+            for known in _already_ended(connection, run, [attempt for attempt, _ in attempts.values()]):
+                attempts.pop(known, None)
+            ended = [pair for pair in ended if pair[0].id in attempts]
+        if attempts:
+            self._follow_starts(connection, rows.ATTEMPTS, run, [attempt for attempt, _ in attempts.values()])
+            values = [rows.attempt_row(a, origin, repeated, packer) for a, repeated in attempts.values()]
+            packer.store(connection)
+            if insert(rows.ATTEMPTS, values) != len(values):
+                raise Rejected("An attempt is in the store already.")
+            tallies.add(connection, run, ended, self._step_names)
+        return final
+
+    def _follow_starts(
+        self, connection: Connection, table: rows.Table, run: int, records: Sequence[Attempt | Step]
+    ) -> None:
+        """A row's key holds its start time. An end that corrects the time must still replace its start."""
+        starts = self._starts
+        for record in records:
+            key = table.name, record.id
+            if record.outcome == "running":
+                starts[key] = record.started_at
+            elif (start := starts.get(key)) == record.started_at:
+                del starts[key]
+            elif start is not None:
+                sql = f"DELETE FROM {table.name} WHERE run = ? AND started_at = ? AND id = ?"
+                connection.execute(f"{sql} AND outcome = 'running'", run, start, record.id)
+
+    def _store_progress(self, connection: Connection, place: _Place, progress: Progress) -> None:
+        if ended := progress.ended:
+            sql = "UPDATE stored_runs SET ended_at = ?, outcome = ? WHERE seq = ?"
+            connection.execute(sql, ended.ended_at, ended.outcome, place.run)
+        connection.execute(
+            f"UPDATE stored_writers SET seen_at = {connection.now}, revision = ?, dropped = ?"
+            f"{', closed = TRUE' if progress.closed else ''} WHERE seq = ?",
+            *(self._revision, progress.dropped + self.vanished, place.writer),
+        )
+
+
+def _already_ended(connection: Connection, run: int, attempts: list[Attempt]) -> list[str]:
+    found: list[str] = []
+    for chunk in chunks(attempts):
+        times = [attempt.started_at for attempt in chunk]
+        sql = f"SELECT id FROM stored_attempts WHERE run = ? AND started_at IN ({marks(times)})"
+        found += (known for (known,) in connection.rows(f"{sql} AND outcome <> 'running'", run, *times))
+    return found
