@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from everycall._runtime.patches import patch
     from everycall._runtime.scopes import aux, step, turn
     from everycall._runtime.steps import current
-    from everycall._store import open_store
+    from everycall._store import Store, open_store
     from everycall._store.errors import StoreError
 
 __all__ = [
@@ -30,6 +30,7 @@ __all__ = [
     "Restart",
     "Run",
     "Step",
+    "Store",
     "StoreError",
     "ToolCall",
     "Totals",
@@ -57,7 +58,7 @@ _HOMES = {
     "_runtime.patches": ("patch",),
     "_runtime.scopes": ("aux", "step", "turn"),
     "_runtime.steps": ("current",),
-    "_store": ("open_store",),
+    "_store": ("Store", "open_store"),
     "_store.errors": ("StoreError",),
 }
 _SUBMODULES = ("integrations", "otel", "testing")

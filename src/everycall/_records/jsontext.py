@@ -5,9 +5,14 @@ take the standard library's slower path.
 """
 
 import json
+import math
+from collections.abc import Mapping
+from enum import Enum
 from typing import Any
 
 import msgspec
+
+_MAX_PLAIN_DEPTH = 32
 
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
@@ -28,3 +33,26 @@ def dumps(value: object) -> bytes:
         return _encode(value)
     except (UnicodeError, OverflowError):
         return json.dumps(value, separators=(",", ":")).encode()
+
+
+def plain(value: object, _path: tuple[int, ...] = ()) -> Any:
+    """Any Python value as JSON's own types. What has no JSON form becomes its `str`."""
+    if value is None or type(value) in (str, int, bool):
+        return value
+    if len(_path) >= _MAX_PLAIN_DEPTH or id(value) in _path:
+        return "[too deep]"
+    path = (*_path, id(value))
+    try:
+        if isinstance(value, Enum):
+            return plain(value.value, path)
+        if isinstance(value, int):
+            return int(value)
+        if isinstance(value, float):
+            return float(value) if math.isfinite(value) else str(value)
+        if isinstance(value, Mapping):
+            return {str(key): plain(item, path) for key, item in list(value.items())}
+        if isinstance(value, list | tuple | set | frozenset):
+            return [plain(item, path) for item in list(value)]
+        return str.__str__(str(value))
+    except Exception:
+        return f"<unprintable {type(value).__name__}>"

@@ -18,8 +18,8 @@ from everycall._records.jsontext import dumps, loads
 REDACTED = "[redacted]"
 MAX_DEPTH = 64
 _MAX_SECRETS = 64
-# A shorter key is usually a placeholder such as "test" or "ollama", which prose may well contain.
-_MIN_SECRET_IN_CONTENT = 8
+# Placeholder keys such as "EMPTY", "ollama" or "anything" are also words, so content keeps them.
+_WORDLIKE = re.compile(r".{,7}|[a-z]{,12}")
 
 _NAME = (
     r"(?:(?:api|access|secret|private|subscription|account|functions|encoded_api)[-_ ]?key"
@@ -35,10 +35,12 @@ _CREDENTIAL_OBJECTS = re.compile(r"(?i)(?:headers|authentication|auth|credential
 _SHAPES = re.compile(
     r"(?<![A-Za-z0-9])(?:"
     r"sk-(?=[\w-]{0,200}[0-9A-Z*])[\w*-]{16,}|sk-[\w-]{0,15}\*{3,}[\w*-]*"
-    r"|(?:gsk_|hf_|r8_|gh[pousr]_|xai-|pplx-|csk-)[A-Za-z0-9]{20,}|(?:nvapi-|github_pat_|xox[abprs]-)[\w-]{20,}"
+    r"|(?:gsk_|hf_|r8_|gh[pousr]_|xai-|pplx-|csk-)[A-Za-z0-9]{20,}"
+    r"|(?:nvapi-|github_pat_|xox[abprs]-)[\w-]{20,}"
     r"|[sr]k_(?:live|test)_[A-Za-z0-9]{16,}|AIza[\w-]{30,}|ya29\.[\w.-]{20,}|A[KS]IA[A-Z0-9]{16}"
     r"|(?:ABSK|bedrock-api-key-)[A-Za-z0-9+/=]{40,}|eyJ[\w-]{8,4096}\.eyJ[\w-]{8,}\.[\w-]*"
-    r")|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:[A-Za-z0-9+/=\s]|\\+[rn])*(?:-----END [A-Z ]{0,20}KEY-----)?",
+    r")"
+    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:[A-Za-z0-9+/=\s]|\\+[rn])*(?:-----END [A-Z ]{0,20}KEY-----)?",
     re.ASCII,
 )
 # In each of these, group 1 is kept and the rest is the credential.
@@ -69,9 +71,7 @@ class Redactor:
         self._custom = custom
         self._secrets: dict[str, None] = {}
         self._needles: tuple[bytes, ...] = ()
-        self._longest_first: list[str] = []
-        self.generation = 0
-        """Grows when a credential is learnt, which outdates any cache of results."""
+        self._distinctive: list[str] = []
 
     def learn(self, secret: str) -> None:
         if len(secret) < 4 or secret in self._secrets:
@@ -79,28 +79,39 @@ class Redactor:
         if len(self._secrets) >= _MAX_SECRETS:
             del self._secrets[next(iter(self._secrets))]
         self._secrets[secret] = None
-        self._longest_first = sorted(self._secrets, key=len, reverse=True)
+        distinctive = (each for each in self._secrets if not _WORDLIKE.fullmatch(each))
+        self._distinctive = sorted(distinctive, key=len, reverse=True)
         # The part before any character that JSON may escape is enough to send a text the slow way.
-        starts = (re.split(r"[^ !#-.0-\[\]-~]", each, maxsplit=1)[0] for each in self._secrets)
+        starts = (re.split(r"[^ !#-.0-\[\]-~]", each, maxsplit=1)[0] for each in self._distinctive)
         self._needles = tuple(start.encode() for start in starts)
-        self.generation += 1
 
     def learn_request(self, url: str, headers: Mapping[str, str]) -> None:
         for secret in credentials_in(url, headers):
             self.learn(secret)
 
     def text(self, text: str) -> str:
-        """Redact content: a prompt, a reply, a name."""
-        if self._suspect(text.encode("utf-8", "replace")):
-            text = self._scrub(text, _MIN_SECRET_IN_CONTENT)
+        """Redact content: a prompt, a reply, an attribute."""
+        text = self.label(text)
         return text if self._custom is None else self._custom(text)
+
+    def label(self, text: str) -> str:
+        """Remove credentials alone, from text that gives a record its structure: a key, a model, a URL."""
+        if not self._suspect(text.encode("utf-8", "replace")):
+            return text
+        for secret in self._distinctive:
+            text = text.replace(secret, REDACTED)
+        text = _SHAPES.sub(REDACTED, text)
+        for pattern in _LABELLED:
+            text = pattern.sub(rf"\1{REDACTED}", text)
+        return text
 
     def error(self, text: str) -> str:
         """Redact an error message, where a provider may echo even a short key, or a masked one."""
-        for secret in self._longest_first:
+        for secret in self._secrets:
             head, tail = re.escape(secret[:3]), re.escape(secret[-4:])
-            text = re.sub(rf"(?:{head}[\w-]{{0,20}})?(?:\*{{3,200}}|\.\.\.){tail}\b", REDACTED, text)
-            if len(secret) < _MIN_SECRET_IN_CONTENT:
+            if secret[-4:] in text:
+                text = re.sub(rf"(?:{head}[\w-]{{0,20}})?(?:\*{{3,200}}|\.\.\.){tail}\b", REDACTED, text)
+            if secret not in self._distinctive and secret in text:
                 text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", REDACTED, text)
         return self.text(text)
 
@@ -112,8 +123,7 @@ class Redactor:
             value = loads(data)
         except (ValueError, RecursionError):
             return b'"[unreadable]"'
-        clean = self.value(value, settings=settings)
-        return data if clean == value and data.count(b'":') == dumps(value).count(b'":') else dumps(clean)
+        return dumps(self.value(value, settings=settings))
 
     def value(self, value: Any, *, settings: bool = False, depth: int = 0, inside: str = "") -> Any:
         """Redact decoded JSON."""
@@ -128,7 +138,7 @@ class Redactor:
         named = _SECRET_HEADER if settings and _CREDENTIAL_OBJECTS.search(inside) else _SECRET_FIELD
         clean = {}
         for key, item in media.replace_inline(value, inside).items():
-            name = self._scrub(key, _MIN_SECRET_IN_CONTENT) if self._suspect(dumps(key)) else key
+            name = self.label(key)
             if isinstance(item, str) and item and (named.search(key) or _SECRET_FIELD.search(key)):
                 clean[name] = REDACTED
                 if settings:
@@ -139,15 +149,6 @@ class Redactor:
 
     def _suspect(self, data: bytes) -> bool:
         return _HINT.search(data.lower()) is not None or any(map(data.__contains__, self._needles))
-
-    def _scrub(self, text: str, shortest: int) -> str:
-        for secret in self._longest_first:
-            if len(secret) >= shortest:
-                text = text.replace(secret, REDACTED)
-        text = _SHAPES.sub(REDACTED, text)
-        for pattern in _LABELLED:
-            text = pattern.sub(rf"\1{REDACTED}", text)
-        return text
 
 
 def is_credential_header(name: str) -> bool:

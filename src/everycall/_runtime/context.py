@@ -30,6 +30,9 @@ class Listener(Protocol):
     def update(self, work: Any, size: int = 0) -> None:
         """Take news of work whose start was accepted: its request is now whole, or it has ended."""
 
+    def flush(self) -> None:
+        """Wait, boundedly, for the store and observers. This alone blocks."""
+
 
 class Place:
     """Never changed once made."""

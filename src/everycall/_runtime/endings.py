@@ -14,6 +14,7 @@ class Ending(NamedTuple):
 OK = Ending("ok")
 ABANDONED = Ending("abandoned")
 CANCELLED = Ending("cancelled")
+INTERRUPTED = Ending("interrupted")
 WAITING = Ending("waiting")
 
 

@@ -116,6 +116,10 @@ class Body:
         self.tail += chunk[-TAIL_BYTES:]
         del self.tail[:-TAIL_BYTES]
 
+    def read(self) -> tuple[bytes, bytes | None]:
+        """The whole body and `None`, or its head and its tail."""
+        return bytes(self.data), None if self.tail is None else bytes(self.tail)
+
 
 class Exchange(Flight):
     """One HTTP request and its reply, as a tap reports them.

@@ -114,7 +114,7 @@ class _Loader:
         return getattr(self._loader, name)
 
     def exec_module(self, module: ModuleType) -> None:
-        if self._spec.loader is self:
+        if isinstance(self._spec.loader, _Loader):
             self._spec.loader = module.__loader__ = self._loader
         self._loader.exec_module(module)
         self._finder.install(self._spec.name, module)

@@ -50,7 +50,12 @@ class Lane(Generic[T]):
     def __len__(self) -> int:
         return len(self._items)
 
-    def put(self, item: T | Marker) -> None:
+    @property
+    def idle(self) -> bool:
+        """Nothing is waiting or being handled."""
+        return not (self._items or self._awake)
+
+    def put(self, item: T) -> None:
         self._items.append(item)
         if not self._awake:
             self._wake()
@@ -63,11 +68,13 @@ class Lane(Generic[T]):
     def mark(self) -> Marker:
         """A marker that is reached when everything put so far has been handled."""
         marker = Marker()
-        if threading.current_thread() is self._thread or not (self._items or self._awake):
+        if threading.current_thread() is self._thread or self.idle:
             marker.reach()
         else:
+            self._items.append(marker)
             self.hurry()
-            self.put(marker)
+            if not self._wake():
+                self._drain()
         return marker
 
     def close(self, timeout: float = 0.0) -> None:
@@ -84,15 +91,8 @@ class Lane(Generic[T]):
         self._empty_into(taken.extend)
         return taken
 
-    def drain_if_threadless(self) -> None:
-        """Do the work on this thread if no other could be started, as at interpreter shutdown."""
-        if self._items and self._running.acquire(blocking=False):
-            try:
-                self._drain()
-            finally:
-                self._running.release()
-
-    def _wake(self) -> None:
+    def _wake(self) -> bool:
+        """False if no thread can be started, as during interpreter shutdown."""
         self._awake = True
         self._wakes.put(None)
         if self._running.acquire(blocking=False):
@@ -102,6 +102,8 @@ class Lane(Generic[T]):
                 self._awake = False
                 self._wakes.get()
                 self._running.release()
+                return False
+        return True
 
     def _work(self) -> None:
         while True:
@@ -120,14 +122,15 @@ class Lane(Generic[T]):
 
     def _serve(self) -> None:
         while True:
-            if self._pause and not self._closed:
+            if self._pause and self._items and not self._closed:
                 with suppress(Empty):
                     self._hurries.get(timeout=self._pause)
+            # A stale wake-up gets here too, and the lane must not look idle while it works.
+            self._awake = True
             self._drain()
             self._awake = False
             if not self._items:
                 return
-            self._awake = True
 
     def _drain(self) -> None:
         self._empty_into(self._guarded)

@@ -1,6 +1,7 @@
 """Finds observers by name, and checks at the start that each would really be called."""
 
 import difflib
+import functools
 import inspect
 import pkgutil
 from collections.abc import Callable, Iterable, Mapping
@@ -38,8 +39,9 @@ def _label(observer: object) -> str:
 
 
 def _load(name: str) -> object:
+    load: Callable[[], Any]
     if ":" in name:
-        load = lambda: pkgutil.resolve_name(name)  # noqa: E731
+        load = functools.partial(pkgutil.resolve_name, name)
     else:
         from importlib.metadata import entry_points
 

@@ -31,6 +31,7 @@ class ActiveStep:
         "attributes",
         "ended_at",
         "ending",
+        "first_attributes",
         "id",
         "kind",
         "name",
@@ -48,7 +49,7 @@ class ActiveStep:
         self.name = name
         self.kind = kind
         # Replaced, never changed, so that a reference is a snapshot.
-        self.attributes = attributes
+        self.attributes = self.first_attributes = attributes
         self.parent = parent
         self.tags = tags
         self.span: tuple[int, int] | None = None

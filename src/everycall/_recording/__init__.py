@@ -1,0 +1,1 @@
+"""`record()`: wires taps, parsers, redaction, the store and observers together."""

@@ -1,0 +1,51 @@
+"""Starts recording in a child process, after the user's own sitecustomize, which takes this one's place.
+
+Any Python on the machine may run this, however old, so it keeps to syntax that all of them read.
+"""
+
+import os
+import sys
+
+
+def _run_users_own():
+    # type: () -> None
+    folder = os.path.dirname(os.path.abspath(__file__))
+    sys.path[:] = [path for path in sys.path if os.path.abspath(path) != folder]
+    ours = sys.modules.pop(__name__)
+    _keep_alive.append(ours)
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if __name__ not in str(error):
+            raise
+    finally:
+        # The import under way expects to find a module of this name when it ends.
+        sys.modules.setdefault(__name__, ours)
+
+
+def _join():
+    # type: () -> None
+    runs = os.environ.get("EVERYCALL_JOIN")
+    if not runs:
+        return
+    try:
+        if sys.hexversion < 0x030B0000:
+            raise ImportError("it needs Python 3.11 or later")
+        import json
+
+        from everycall._recording.joined import join_run
+
+        for run in json.loads(runs):
+            join_run(**run)
+    except Exception as error:
+        cure = ". Install everycall for that Python." if isinstance(error, ImportError) else ""
+        sys.stderr.write("everycall: " + sys.executable + " is not recorded: " + str(error) + cure + "\n")
+
+
+_keep_alive = []  # type: list[object]
+
+if __name__ == "sitecustomize":
+    try:
+        _run_users_own()
+    finally:
+        _join()

@@ -1,0 +1,31 @@
+"""The environment that makes every Python process under a command join a run."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from everycall._recording.recorder import locate
+
+# bootstrap/sitecustomize.py reads this, and may run where everycall cannot be imported.
+_RUNS_VARIABLE = "EVERYCALL_JOIN"
+_BOOTSTRAP = str(Path(__file__).with_name("bootstrap"))
+
+
+def environment(
+    store: "str | os.PathLike[str]", run_id: str, *, content: bool = True, observers: Sequence[str] = ()
+) -> dict[str, str]:
+    """The variables to add to a child's environment. It stays in any run that this process is in."""
+    runs = json.loads(os.environ.get(_RUNS_VARIABLE, "[]"))
+    runs.append(
+        {
+            "store": locate(store),
+            "run_id": run_id,
+            "content": content,
+            "observers": list(observers),
+            "folder": os.getcwd(),
+        }
+    )
+    own_path = os.environ.get("PYTHONPATH")
+    paths = [path for path in own_path.split(os.pathsep) if path != _BOOTSTRAP] if own_path else []
+    return {_RUNS_VARIABLE: json.dumps(runs), "PYTHONPATH": os.pathsep.join([_BOOTSTRAP, *paths])}

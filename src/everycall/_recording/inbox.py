@@ -1,0 +1,67 @@
+"""The calling thread's side of a recording: a bounded way into the worker's lane.
+
+When the backlog is full, new work is refused whole and counted. News of work already accepted is never
+refused, so every start that the worker sees gets its end.
+"""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from everycall._runtime.lanes import Lane
+
+MAX_BACKLOG_BYTES = 256 * 2**20
+_HURRY_BYTES = 8 * 2**20
+_OVERHEAD_BYTES = 1024
+
+Item = tuple[Any, bool, int]
+"""The work, whether this is its start, and the bytes that it holds."""
+
+
+class Inbox:
+    """A context may hold this long after the recording has ended, so by then it holds nothing."""
+
+    def __init__(self, run_id: str, content: bool) -> None:
+        self.run_id, self.content = run_id, content
+        self.close()
+        self.refused = 0
+
+    def open(self, lane: Lane[Item], flush: Callable[[], object]) -> None:
+        self._lane: Lane[Item] | None = lane
+        self._flush: Callable[[], object] | None = flush
+        self._refusing = threading.RLock()
+        self._bytes_in = self._bytes_out = self.refused = 0
+        self.is_open = True
+
+    def close(self) -> None:
+        self.is_open, self._lane, self._flush = False, None, None
+
+    def flush(self) -> None:
+        if (flush := self._flush) is not None:
+            flush()
+
+    def start(self, work: Any, size: int = 0) -> bool:
+        lane = self._lane
+        if lane is None:
+            return False
+        backlog = self._bytes_in - self._bytes_out
+        if backlog > _HURRY_BYTES:
+            lane.hurry()
+            if backlog > MAX_BACKLOG_BYTES and len(lane):
+                with self._refusing:
+                    self.refused += 1
+                return False
+        size += _OVERHEAD_BYTES
+        self._bytes_in += size
+        lane.put((work, True, size))
+        return True
+
+    def update(self, work: Any, size: int = 0) -> None:
+        lane = self._lane
+        if lane is not None:
+            self._bytes_in += size
+            lane.put((work, False, size))
+
+    def handled(self, size: int) -> None:
+        # Threads add without a lock, so the count may drift; an empty lane sets it right.
+        self._bytes_out = self._bytes_out + size if self._lane else self._bytes_in

@@ -1,0 +1,194 @@
+"""The worker of one recording in one process: inbox -> records -> memory, store and observers.
+
+- Everything here but `flush`, `finish` and `dropped` runs on the lane's thread, in the order of events.
+- Each start gets exactly one end: its own, or the recording's.
+- Work that starts and ends within one batch reaches the store once, already ended.
+- A fault costs the one record that caused it.
+"""
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from everycall._recording.builder import Builder, Started
+from everycall._recording.inbox import Inbox, Item
+from everycall._recording.ledger import Ledger, attempt_size, event_size, step_size
+from everycall._records.attempts import Attempt
+from everycall._records.events import FallbackEvent
+from everycall._records.runs import Run
+from everycall._records.steps import Step
+from everycall._runtime.endings import ABANDONED, Ending
+from everycall._runtime.flights import Exchange, Flight
+from everycall._runtime.guard import fault, log
+from everycall._runtime.lanes import Lane
+from everycall._runtime.observers import Observers
+from everycall._runtime.steps import ActiveStep
+
+if TYPE_CHECKING:
+    from everycall._store.sink import Sink
+
+STORE_WAIT_S = 10.0
+OBSERVER_WAIT_S = 2.0
+_PAUSE_S = 0.05
+_BATCH = 512
+
+
+class Pipeline:
+    def __init__(
+        self,
+        inbox: Inbox,
+        builder: Builder,
+        ledger: Ledger,
+        observers: Observers,
+        open_sink: "Callable[[], Sink] | None",
+    ) -> None:
+        self.ledger = ledger
+        self.sink: Sink | None = None
+        self._inbox, self._observers, self._open_sink = inbox, observers, open_sink
+        self._builder: Builder | None = builder
+        self._lane: Lane[Item] = Lane("recorder", self._handle, batch=_BATCH, pause=_PAUSE_S)
+        self._uploading: dict[str, Exchange] = {}
+        self._flights: dict[str, tuple[Flight, Started]] = {}
+        self._steps: dict[str, tuple[ActiveStep, Step]] = {}
+        self._new_attempts: dict[str, Attempt] = {}
+        self._new_steps: dict[str, Step] = {}
+        self._new_events: list[FallbackEvent] = []
+        self._lost = self._lost_and_noted = 0
+        inbox.open(self._lane, self.flush)
+
+    @property
+    def dropped(self) -> int:
+        in_store = self.sink.dropped if self.sink else 0
+        return self._inbox.refused + self._lost + in_store + self._observers.dropped
+
+    def catch_up(self) -> bool:
+        """Wait until the ledger holds everything that has happened so far."""
+        return self._lane.mark().wait(STORE_WAIT_S)
+
+    def flush(self) -> bool:
+        deadline = time.monotonic() + STORE_WAIT_S
+        parsed = self.catch_up()
+        told = self._observers.flush(min(OBSERVER_WAIT_S, _left(deadline)))
+        stored = self.sink is None or self.sink.flush(_left(deadline))
+        return parsed and told and stored
+
+    def finish(self, ended: Run | None, cut_short: Ending) -> None:
+        """End what is still going as `cut_short`, and deliver everything. The inbox must be closed."""
+        # Half a second is held back for the threads to end in.
+        deadline = time.monotonic() + STORE_WAIT_S - 0.5
+        if self._flights or self._steps or self._uploading or not self._lane.idle:
+            self._lane.put((cut_short, False, 0))
+        if not self._lane.mark().wait(_left(deadline) - OBSERVER_WAIT_S):
+            self._lost += sum(is_start for _, is_start, _ in self._lane.discard()) + len(self._flights) or 1
+        self._builder = None
+        self._lane.close(0.25)
+        self._observers.close(OBSERVER_WAIT_S)
+        if self.sink is not None:
+            self._note_losses(self.sink)
+            self.sink.close(ended, _left(deadline))
+        if self.dropped:
+            log.warning("everycall lost %d records of run %s.", self.dropped, self._inbox.run_id)
+
+    def _handle(self, batch: list[Item]) -> None:
+        builder = self._builder
+        if builder is None:
+            return
+        size = 0
+        for work, is_start, held in batch:
+            size += held
+            try:
+                if isinstance(work, Flight):
+                    self._advance_flight(builder, work, is_start)
+                elif isinstance(work, ActiveStep):
+                    self._advance_step(builder, work, is_start)
+                elif isinstance(work, Ending):
+                    self._end_all(builder, work)
+                else:
+                    self._new_events.append(event := builder.event(work))
+                    self._observers.tell("on_fallback", event, event_size(event))
+            except Exception:
+                self._lost += 1
+                fault("building a record")
+        self._inbox.handled(size)
+        self._deliver()
+
+    def _advance_flight(self, builder: Builder, flight: Flight, is_start: bool) -> None:
+        if is_start or self._uploading.pop(flight.id, None) is not None:
+            if is_start and isinstance(flight, Exchange) and flight.uploading:
+                self._uploading[flight.id] = flight
+            else:
+                self._start_flight(builder, flight)
+        if not is_start and flight.ending is not None:
+            self._end_flight(builder, flight, ABANDONED)
+
+    def _start_flight(self, builder: Builder, flight: Flight) -> None:
+        started = builder.start_attempt(flight)
+        if started is not None:
+            self._flights[flight.id] = (flight, started)
+            self._emit_attempt(started.record, "pre")
+
+    def _end_flight(self, builder: Builder, flight: Flight, cut_short: Ending) -> None:
+        if (entry := self._flights.pop(flight.id, None)) is not None:
+            self._emit_attempt(builder.end_attempt(flight, entry[1], cut_short), "post")
+
+    def _emit_attempt(self, attempt: Attempt, when: str) -> None:
+        self._new_attempts[attempt.id] = attempt
+        if self._observers.methods:
+            size = attempt_size(attempt)
+            sort = "api_request" if attempt.aux_task is None else "auxiliary_call"
+            self._observers.tell(f"{when}_{sort}", attempt, size)
+            self._observers.tell(f"{when}_attempt", attempt, size)
+
+    def _advance_step(
+        self, builder: Builder, step: ActiveStep, is_start: bool, cut_short: Ending = ABANDONED
+    ) -> None:
+        if is_start:
+            record = builder.start_step(step)
+            self._steps[step.id] = (step, record)
+        elif (entry := self._steps.pop(step.id, None)) is not None:
+            record = builder.end_step(step, entry[1], cut_short)
+        else:
+            return
+        self._new_steps[step.id] = record
+        if self._observers.methods:
+            self._observers.tell("pre_step" if is_start else "post_step", record, step_size(record))
+
+    def _end_all(self, builder: Builder, cut_short: Ending) -> None:
+        while self._uploading:
+            self._start_flight(builder, self._uploading.popitem()[1])
+        for flight, _ in list(self._flights.values()):
+            self._end_flight(builder, flight, cut_short)
+        for step, _ in reversed(list(self._steps.values())):
+            self._advance_step(builder, step, False, cut_short)
+
+    def _deliver(self) -> None:
+        attempts, steps, events = self._new_attempts.values(), self._new_steps.values(), self._new_events
+        self._new_attempts, self._new_steps, self._new_events = {}, {}, []
+        if self._open_sink is not None and (attempts or steps or events):
+            self._store([*steps, *attempts, *events], self._open_sink)
+        self.ledger.add(attempts, steps, events)
+
+    def _store(self, records: list[Attempt | Step | FallbackEvent], open_sink: "Callable[[], Sink]") -> None:
+        if self.sink is None:
+            try:
+                self.sink = open_sink()
+            except Exception as error:
+                # Only a child process opens its store this late, when its program cannot be told.
+                if not self._lost:
+                    log.warning("everycall cannot write this process's records: %s", error)
+                self._lost += len(records)
+                return
+        self.sink.put(records)
+        self._note_losses(self.sink)
+
+    def _note_losses(self, sink: "Sink") -> None:
+        lost = self._inbox.refused + self._lost
+        if lost > self._lost_and_noted:
+            if not self._lost_and_noted:
+                log.warning("everycall is losing records; `run.dropped` counts them.")
+            sink.note_dropped(lost - self._lost_and_noted)
+            self._lost_and_noted = lost
+
+
+def _left(deadline: float) -> float:
+    return max(deadline - time.monotonic(), 0.0)

@@ -1,0 +1,116 @@
+"""Keeps open recordings whole through a fork and through the ways in which a process ends.
+
+Python's fork and exit callbacks cannot be removed cheaply or at all, so they are registered once, and do
+nothing while no recording is open.
+"""
+
+import atexit
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, Protocol
+
+from everycall._runtime.endings import ABANDONED, INTERRUPTED, Ending
+from everycall._runtime.guard import fault
+from everycall._runtime.patches import patch
+
+
+class Member(Protocol):
+    def before_fork(self) -> None: ...
+    def after_fork_in_parent(self) -> None: ...
+    def after_fork_in_child(self) -> None: ...
+    def flush(self) -> bool: ...
+    def process_ending(self, cut_short: Ending) -> None: ...
+
+
+_members: dict[Member, None] = {}
+_forking = threading.local()
+
+
+@contextmanager
+def membership(member: Member) -> Iterator[None]:
+    _members[member] = None
+    try:
+        yield
+    finally:
+        del _members[member]
+
+
+@contextmanager
+def flushing_on_sudden_exit() -> Iterator[None]:
+    """For a process whose program does not know that it is recorded, and may end without clean-up.
+
+    multiprocessing leaves its children through `os._exit`, and stops a pool's with SIGTERM. A handler that
+    the program has set, or sets later, is left alone.
+    """
+    with ExitStack() as stack:
+        stack.enter_context(patch(os, "_exit", _before_exit))
+        for name in ("execv", "execve"):
+            stack.enter_context(patch(os, name, _before_exec))
+        if _on_main_thread() and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, _on_sigterm)
+            stack.callback(_release_sigterm)
+        yield
+
+
+def _on_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
+def _release_sigterm() -> None:
+    if _on_main_thread() and signal.getsignal(signal.SIGTERM) is _on_sigterm:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _on_sigterm(number: int, frame: object) -> None:
+    # A program's handler may call the one that it replaced, where it would have skipped SIG_DFL.
+    if signal.getsignal(number) is not _on_sigterm:
+        return
+    signal.signal(number, signal.SIG_DFL)
+    try:
+        _each(lambda member: member.process_ending(INTERRUPTED))
+    finally:
+        os.kill(os.getpid(), number)
+
+
+def _before_exit(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    try:
+        _each(lambda member: member.process_ending(INTERRUPTED))
+    finally:
+        wrapped(*args, **kwargs)
+
+
+def _before_exec(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    _each(lambda member: member.flush())
+    return wrapped(*args, **kwargs)
+
+
+def _each(action: Callable[[Member], object], members: list[Member] | None = None) -> None:
+    for member in reversed(list(_members) if members is None else members):
+        try:
+            action(member)
+        except Exception:
+            fault("following the process through a fork or an exit")
+
+
+def _before_fork() -> None:
+    _forking.members = list(_members)
+    _each(lambda member: member.before_fork(), _forking.members)
+
+
+def _after_fork_in_parent() -> None:
+    _each(lambda member: member.after_fork_in_parent(), vars(_forking).pop("members", []))
+
+
+def _after_fork_in_child() -> None:
+    vars(_forking).pop("members", None)
+    _each(lambda member: member.after_fork_in_child())
+
+
+atexit.register(_each, lambda member: member.process_ending(ABANDONED))
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
+    )

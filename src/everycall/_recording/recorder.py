@@ -1,0 +1,131 @@
+"""The life of one recording in one process: open, forks, and the end."""
+
+import functools
+import os
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from everycall._recording.builder import Builder
+from everycall._recording.hooks import hooks
+from everycall._recording.inbox import Inbox
+from everycall._recording.ledger import Ledger
+from everycall._recording.pipeline import Pipeline
+from everycall._recording.prices import Prices
+from everycall._recording.privacy import Privacy
+from everycall._recording.process import flushing_on_sudden_exit, membership
+from everycall._records.runs import Run
+from everycall._runtime.context import process_wide
+from everycall._runtime.endings import ABANDONED, Ending
+from everycall._runtime.guard import fault
+from everycall._runtime.observers import Observers
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+    from everycall._store.sink import Sink
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Settings:
+    store: "str | os.PathLike[str] | None"
+    observers: Observers
+    content: bool
+    process: bool
+    keep: int
+    redact: Callable[[str], str] | None
+    prices: Prices
+
+
+def locate(store: "str | os.PathLike[str]") -> str:
+    """A name for the store that holds in a child process, whatever its working directory."""
+    from everycall._store import location
+
+    location.locate(store)  # Refuses what is neither a path nor a URL.
+    where = os.fsdecode(store)
+    return where if "://" in where else os.path.abspath(os.path.expanduser(where))
+
+
+class Recorder:
+    def __init__(
+        self, run: Run, settings: Settings, loop: "AbstractEventLoop | None", *, joined: bool
+    ) -> None:
+        """Open the recording. With `joined`, another process owns the run and will end it."""
+        self._run, self._settings, self._joined = run, settings, joined
+        self._attached, self._in_process = ExitStack(), ExitStack()
+        self.finished = False
+        self._store = None if settings.store is None else locate(settings.store)
+        self.inbox = Inbox(run.id, settings.content)
+        open_sink = self._sink_opener()
+        sink = open_sink() if open_sink and not joined else None
+        self._start_pipeline(loop, open_sink)
+        self.pipeline.sink = sink
+        self._in_process.enter_context(membership(self))
+        self._attached.enter_context(hooks())
+        if settings.process:
+            self._attached.enter_context(process_wide(self.inbox))
+        if joined:
+            self._in_process.enter_context(flushing_on_sudden_exit())
+
+    def _sink_opener(self) -> "Callable[[], Sink] | None":
+        if self._store is None:
+            return None
+        from everycall._store.sink import open_sink
+
+        return functools.partial(open_sink, self._store, self._run, joined=self._joined)
+
+    def _start_pipeline(
+        self, loop: "AbstractEventLoop | None", open_sink: "Callable[[], Sink] | None"
+    ) -> None:
+        settings = self._settings
+        settings.observers.start(loop)
+        builder = Builder(self._run.id, Privacy(settings.content, settings.redact), settings.prices)
+        self.pipeline = Pipeline(self.inbox, builder, Ledger(settings.keep), settings.observers, open_sink)
+
+    def detach(self) -> None:
+        """Stop listening. This never waits."""
+        self.inbox.close()
+        self._attached.close()
+
+    def finish(self, outcome: str, cut_short: Ending = ABANDONED) -> None:
+        """Deliver what is left, after `detach`. The wait is bounded."""
+        if self.finished:
+            return
+        self.finished = True
+        ended = None if self._joined else replace(self._run, ended_at=time.time(), outcome=outcome)
+        with self._in_process:
+            try:
+                self.pipeline.finish(ended, cut_short)
+            except Exception:
+                fault("ending a recording")
+
+    def flush(self) -> bool:
+        return self.finished or self.pipeline.flush()
+
+    def process_ending(self, cut_short: Ending) -> None:
+        # The hooks stay: a signal may have come while this very thread was installing or removing one.
+        self.inbox.close()
+        self.finish(cut_short.outcome, cut_short)
+
+    def before_fork(self) -> None:
+        self._paused_sink = self.pipeline.sink
+        if self._paused_sink is not None:
+            self._paused_sink.before_fork()
+
+    def after_fork_in_parent(self) -> None:
+        if self._paused_sink is not None:
+            self._paused_sink.after_fork()
+
+    def after_fork_in_child(self) -> None:
+        """Start afresh in the same run. What was queued or in flight is the parent's to record."""
+        if not self.inbox.is_open:
+            self.finished = True
+            return
+        if not self._joined and (self._store is not None or self._settings.observers.methods):
+            self._in_process.enter_context(flushing_on_sudden_exit())
+        self._joined = True
+        self._start_pipeline(None, self._sink_opener())

@@ -1,0 +1,220 @@
+"""`record()` and the object that it gives."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextvars import Token
+from typing import TYPE_CHECKING, Self
+
+from everycall._recording import prices as pricing
+from everycall._recording.pipeline import Pipeline
+from everycall._recording.recorder import Recorder, Settings
+from everycall._recording.summary import summarize
+from everycall._records.attempts import Attempt
+from everycall._records.events import FallbackEvent
+from everycall._records.redaction import Redactor
+from everycall._records.runs import Run
+from everycall._records.steps import Step
+from everycall._records.totals import Totals
+from everycall._runtime.context import Place, here, place_var, restore
+from everycall._runtime.endings import ending_of
+from everycall._runtime.guard import fault
+from everycall._runtime.ids import new_run_id
+from everycall._runtime.observers import Observers, running_loop
+from everycall._runtime.threads import spawn
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+    from concurrent.futures import Future
+
+
+class Recording:
+    """One run. Open it once, with `with` or `async with`; read it during or after the block."""
+
+    def __init__(self, settings: Settings, name: str | None) -> None:
+        self.id = new_run_id()
+        self.name = name and Redactor().label(name)
+        self._settings = settings
+        self._used = False
+        self._recorder: Recorder | None = None
+        self._entry: tuple[Place, Token[Place]] | None = None
+
+    @property
+    def attempts(self) -> list[Attempt]:
+        """The newest attempts, in start order. Those in flight read `running`."""
+        return self._current().ledger.attempts()
+
+    @property
+    def steps(self) -> list[Step]:
+        return self._current().ledger.steps()
+
+    @property
+    def fallback_events(self) -> list[FallbackEvent]:
+        return self._current().ledger.events()
+
+    @property
+    def totals(self) -> Totals:
+        """Of every attempt, whether or not it is still in `attempts`."""
+        return sum(self._current().ledger.by_model().values(), Totals())
+
+    @property
+    def dropped(self) -> int:
+        """Records lost on the way to memory, to the store or to an observer."""
+        return self._current().dropped
+
+    def summary(self) -> str:
+        pipeline = self._current()
+        by_model = pipeline.ledger.by_model()
+        totals = sum(by_model.values(), Totals())
+        return summarize(totals, by_model.items(), pipeline.ledger.event_counts(), pipeline.dropped)
+
+    def flush(self) -> bool:
+        """Wait up to 10 s for the store, and 2 s of that for observers. True if all have everything."""
+        return self._opened().flush()
+
+    def __enter__(self) -> Self:
+        self._claim()
+        self._open(running_loop())
+        self._enter_context()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self._leave_context().finish(ending_of(error).outcome)
+
+    async def __aenter__(self) -> Self:
+        loop = running_loop()
+        if loop is None:
+            return self.__enter__()
+        self._claim()
+        opening = _in_thread(lambda: self._open(loop))
+        try:
+            await _wait(opening)
+        except BaseException:
+            opening.add_done_callback(lambda _: spawn("closer", self._give_up))
+            raise
+        self._enter_context()
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if running_loop() is None:
+            return self.__exit__(kind, error, trace)
+        recorder, outcome = self._leave_context(), ending_of(error).outcome
+        # If this wait is cancelled, the thread still finishes.
+        await _wait(_in_thread(lambda: recorder.finish(outcome)))
+
+    def _claim(self) -> None:
+        if self._used:
+            raise RuntimeError("This recording has been opened before. Call everycall.record() for each run.")
+        self._used = True
+
+    def _open(self, loop: "AbstractEventLoop | None") -> None:
+        try:
+            # Not left to the worker: importing beside the program's own imports could break them.
+            pricing.load()
+        except Exception:
+            fault("loading prices")
+        run = Run(id=self.id, name=self.name, started_at=time.time())
+        self._recorder = Recorder(run, self._settings, loop, joined=False)
+
+    def _give_up(self) -> None:
+        if self._recorder is not None:
+            self._leave_context().finish("cancelled")
+
+    def _enter_context(self) -> None:
+        if not self._settings.process:
+            outer = here()
+            still_open = (each for each in outer.recordings if each.is_open)
+            place = outer.with_recordings((*still_open, self._opened().inbox))
+            self._entry = (place, place_var.set(place))
+
+    def _leave_context(self) -> Recorder:
+        recorder, entry, place = self._opened(), self._entry, here()
+        self._entry = None
+        recorder.detach()
+        # Scopes may end out of order, or in another context than they began in.
+        if not (entry and entry[0] is place and restore(entry[1])) and recorder.inbox in place.recordings:
+            place_var.set(place.with_recordings(tuple(each for each in place.recordings if each.is_open)))
+        return recorder
+
+    def _opened(self) -> Recorder:
+        if self._recorder is None:
+            raise RuntimeError("This recording is not open yet. Write `with everycall.record() as run:`.")
+        return self._recorder
+
+    def _current(self) -> Pipeline:
+        recorder = self._opened()
+        if not recorder.finished:
+            recorder.pipeline.catch_up()
+        return recorder.pipeline
+
+
+def _in_thread(job: Callable[[], None]) -> "Future[None]":
+    """Not the loop's executor, which may be busy and whose threads would outlive the scope."""
+    from concurrent.futures import Future
+
+    future: Future[None] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            job()
+        except BaseException as error:
+            future.set_exception(error)
+        else:
+            future.set_result(None)
+
+    spawn("scope", run)
+    return future
+
+
+async def _wait(future: "Future[None]") -> None:
+    import asyncio
+
+    await asyncio.wrap_future(future)
+
+
+def record(
+    store: "str | os.PathLike[str] | None" = None,
+    observers: Iterable[object] = (),
+    content: bool = True,
+    process: bool = False,
+    keep: int = 10_000,
+    name: str | None = None,
+    redact: Callable[[str], str] | None = None,
+    prices: Mapping[str, Mapping[str, float]] | None = None,
+) -> Recording:
+    """Record every model call made in the block, and in the tasks, threads and pool jobs that it starts.
+
+    Args:
+        store: A SQLite path or a `postgresql://` URL. With none, records stay in memory.
+        observers: Objects with observer methods, or the names of installed ones.
+        content: False keeps messages, reply text, tool arguments and error text out of everything.
+        process: True sees the whole process, as a server needs.
+        keep: How many attempts, steps and fallback events stay in memory, each.
+        name: The run's name in the store.
+        redact: Your own `str -> str`, run on recorded text after credentials are removed.
+        prices: Dollars a million tokens (`input`, `output`, `cache_read`, `cache_write`) by model pattern.
+    """
+    expectations = (
+        ("store", store, isinstance(store, str | os.PathLike | None), "a path or a postgresql:// URL"),
+        ("content", content, isinstance(content, bool), "True or False"),
+        ("process", process, isinstance(process, bool), "True or False"),
+        ("keep", keep, type(keep) is int, "a whole number"),
+        ("name", name, isinstance(name, str | None), "a string"),
+        ("redact", redact, redact is None or callable(redact), "a function from str to str"),
+    )
+    for argument, value, is_right, expected in expectations:
+        if not is_right:
+            raise TypeError(f"`{argument}` takes {expected}, not a {type(value).__name__}.")
+    if keep < 0:
+        raise ValueError(f"`keep` cannot be {keep}. Give how many records to hold in memory, or 0 for none.")
+    settings = Settings(
+        store=store,
+        observers=Observers(observers),
+        content=content,
+        process=process,
+        keep=keep,
+        redact=redact,
+        prices=pricing.Prices(prices),
+    )
+    return Recording(settings, name)

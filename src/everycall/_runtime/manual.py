@@ -1,0 +1,137 @@
+"""`attempt()`: the record of a model that is not reached over HTTP."""
+
+import math
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+
+from everycall._records.attempts import ToolCall, Usage
+from everycall._records.jsontext import dumps, plain
+from everycall._runtime.context import Place, here
+from everycall._runtime.endings import ending_of
+from everycall._runtime.flights import Flight
+from everycall._wire.parsed import Reply, Request
+
+
+class ManualFlight(Flight):
+    __slots__ = ("cost_usd", "reply", "request")
+
+    def __init__(self, place: Place, request: Request) -> None:
+        super().__init__(place, "manual")
+        self.request = request
+        self.reply = Reply(outcome="ok")
+        self.cost_usd: float | None = None
+
+
+class ManualAttempt:
+    """Use it once, with `with` or `async with`. An exception in the block decides the outcome."""
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._flight: ManualFlight | None = None
+
+    def __enter__(self) -> "ManualAttempt":
+        if self._flight is not None:
+            raise RuntimeError("This attempt has been used. Call everycall.attempt() again for each request.")
+        place = here()
+        self._flight = ManualFlight(place, self._request)
+        self._flight.announce(place.listeners(), sum(map(len, self._request.messages or ())))
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if self._flight is not None:
+            self._flight.end(ending_of(error), len(self._flight.reply.text or ""))
+
+    async def __aenter__(self) -> "ManualAttempt":
+        return self.__enter__()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self.__exit__(kind, error, trace)
+
+    def report(
+        self,
+        *,
+        usage: Usage | Mapping[str, int | None] | None = None,
+        text: str | None = None,
+        tool_calls: Iterable[ToolCall | Mapping[str, Any]] | None = None,
+        finish_reason: str | None = None,
+        response_model: str | None = None,
+        cost_usd: float | None = None,
+    ) -> None:
+        """Say what the model answered. Each value given replaces the one reported before."""
+        flight = self._flight
+        if flight is None or flight.ending is not None:
+            raise RuntimeError("Call report() inside the block: `with everycall.attempt(...) as a:`.")
+        given: dict[str, Any] = _texts(text=text, finish_reason=finish_reason, response_model=response_model)
+        if usage is not None:
+            given["usage"] = _usage(usage)
+        if tool_calls is not None:
+            given["tool_calls"] = tuple(map(_tool_call, tool_calls))
+        if cost_usd is not None:
+            if not (isinstance(cost_usd, int | float) and 0 <= cost_usd < math.inf):
+                raise ValueError(f"cost_usd takes a number of dollars, 0 or more, not {cost_usd!r}.")
+            flight.cost_usd = float(cost_usd)
+        flight.reply = msgspec.structs.replace(flight.reply, **given)
+        if flight.first_chunk_s is None and self._request.streaming:
+            flight.first_chunk_s = time.perf_counter() - flight.clock
+
+
+def attempt(
+    model: str | None = None,
+    provider: str | None = None,
+    *,
+    messages: Iterable[object] | None = None,
+    system_prompt: str | None = None,
+    tools: Iterable[object] | None = None,
+    streaming: bool = False,
+) -> ManualAttempt:
+    """Record one request that no tap can see, such as a model in this process or behind gRPC."""
+    texts: dict[str, Any] = _texts(model=model, provider=provider, system_prompt=system_prompt)
+    request = Request(
+        api="other",
+        streaming=bool(streaming),
+        messages=_encoded("messages", messages),
+        tools=_encoded("tools", tools),
+        **texts,
+    )
+    return ManualAttempt(request)
+
+
+def _texts(**values: object) -> dict[str, str]:
+    for name, value in values.items():
+        if not isinstance(value, str | None):
+            raise TypeError(f"{name} takes a string, not a {type(value).__name__}.")
+    return {name: value for name, value in values.items() if isinstance(value, str)}
+
+
+def _encoded(name: str, values: Iterable[object] | None) -> list[msgspec.Raw] | None:
+    if isinstance(values, str | Mapping) or not isinstance(values, Iterable | None):
+        raise TypeError(f"{name} takes a list, not a {type(values).__name__}.")
+    if values is None or not here().listeners():
+        return None
+    return [msgspec.Raw(dumps(plain(value))) for value in values]
+
+
+def _usage(usage: object) -> Usage:
+    counts = usage.to_dict() if isinstance(usage, Usage) else usage
+    names = Usage.__struct_fields__
+    if not isinstance(counts, Mapping) or not set(counts) <= set(names):
+        raise TypeError(
+            f"usage takes an everycall.Usage or a dict with some of {', '.join(names)}: not {usage!r}."
+        )
+    for name, count in counts.items():
+        if count is not None and not (hasattr(count, "__index__") and 0 <= count < 2**53):
+            raise ValueError(f"usage's {name} takes a whole number, 0 or more, or None: not {count!r}.")
+    return Usage(**{name: int(count) for name, count in counts.items() if count is not None})
+
+
+def _tool_call(call: ToolCall | Mapping[str, Any]) -> ToolCall:
+    fields = call.to_dict() if isinstance(call, ToolCall) else call
+    if not (isinstance(fields, Mapping) and isinstance(fields.get("name"), str)):
+        raise TypeError(f"A tool call is a dict with a name, and perhaps an id and arguments: not {call!r}.")
+    arguments = fields.get("arguments")
+    if not isinstance(arguments, str | None):
+        arguments = dumps(plain(arguments)).decode()
+    return ToolCall(None if fields.get("id") is None else str(fields["id"]), fields["name"], arguments)
