@@ -10,7 +10,6 @@ import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -80,7 +79,9 @@ class Prices:
         if tariff is None:
             if len(self._tariffs) >= _MAX_CACHED:
                 self._tariffs.clear()
-            tariff = self._tariffs[key] = self._find(request, response_model, at, context)
+            tariff = self._find(request, response_model, at, context)
+            if len(repr(key)) <= 4 * _MAX_NAME:
+                self._tariffs[key] = tariff
 
         given, made = usage.input_tokens, usage.output_tokens
         for rates in tariff.tiers:
@@ -160,9 +161,8 @@ def _providers() -> "list[Provider]":
     return get_snapshot().providers
 
 
-@lru_cache(maxsize=_MAX_CACHED)
 def _find_model(provider_id: str | None, base_url: str | None, name: str) -> "ModelInfo | None":
-    """genai-prices' own look-up keeps every name that it is asked about, so its providers are searched here."""
+    """genai-prices' own look-up keeps every name it is asked about, so the search is done here."""
     providers = _providers()
     name = name.lower().removeprefix("models/")
     if name.startswith("arn:"):

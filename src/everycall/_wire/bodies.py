@@ -5,7 +5,8 @@ block at a time, so memory follows the body's size and not the number of events.
 """
 
 import binascii
-from collections.abc import Iterable
+import io
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -26,6 +27,7 @@ class _InvokeChunk(Part):
 
 
 _INVOKE_CHUNK = Shape(_InvokeChunk)
+_OBJECT = Shape(Part)
 
 
 def read_body(draft: Draft, parser: Parser[Any, Any], body: bytes, *, streaming: bool) -> None:
@@ -44,13 +46,15 @@ def _read(draft: Draft, parser: Parser[Any, Any], body: bytes, streaming: bool) 
             parser.read_document(draft, document)
             draft.whole = True
         elif streaming:
-            lines = (line for block in sse.blocks(body + b"\n") for line in block.splitlines())
-            _read_payloads(draft, parser, lines)
+            _read_payloads(draft, parser, io.BytesIO(body))
+        else:
+            draft.junk += 1
     elif opener == b"[":
-        closed = mending.close_head(body) if (events := parser.events.read(body)) is None else b""
-        parser.read_events(draft, events or parser.events.read(closed) or [])
-        draft.streamed = streaming
-        draft.whole = events is not None and not streaming
+        events = parser.events.read(body)
+        draft.streamed, draft.whole = streaming, events is not None and not streaming
+        if events is None:
+            events = parser.events.read(mending.close_head(body))
+        parser.read_events(draft, events or [])
     elif opener == b"\0":
         _read_frames(draft, parser, body)
     elif body.startswith(_SSE_STARTS):
@@ -66,23 +70,29 @@ def _read_sse(draft: Draft, parser: Parser[Any, Any], body: bytes) -> None:
         data = sse.data_lines(block[:mark] if done else block)
         events = None if data is None else parser.event.read_lines(data)
         if events is None:
-            _read_payloads(draft, parser, (event.data for event in sse.split(block)))
-        else:
+            _read_payloads(draft, parser, _sse_payloads(draft, block))
+        elif events or done:
             parser.read_events(draft, events)
-            draft.done_mark = draft.done_mark or done
-    if draft.failure is None and not draft.ended and not draft.done_mark:
-        _read_last_event(draft, body)
+            draft.done_mark, draft.ends_in_junk = draft.done_mark or done, False
+    if not draft.ended and not draft.done_mark:
+        draft.ended = _is_last_event(body[-_HEAD:].rstrip())
 
 
-def _read_last_event(draft: Draft, body: bytes) -> None:
-    """What only an event's name, or a field that is not worth decoding in every chunk, can tell."""
-    for event in list(sse.split(body[-4096:]))[-2:]:
+def _is_last_event(tail: bytes) -> bool:
+    """Those known by what no parser decodes: Anthropic's by its name alone, and Perplexity's by `object`."""
+    before, _, data = tail.rpartition(b"\n")
+    named = before.rstrip().endswith(b"message_stop")
+    return (named or b'"chat.completion.done"' in data) and _OBJECT.read(
+        data.removeprefix(b"data:")
+    ) is not None
+
+
+def _sse_payloads(draft: Draft, block: bytes) -> Iterator[bytes]:
+    for event in sse.split(block):
         if event.name == "error":
-            draft.failure = read_error(event.data)
-        elif event.name == "message_stop" and event.data.rstrip().endswith(b"}"):
-            draft.ended = True
-    if draft.may_end and b'"chat.completion.done"' in body[-_HEAD:]:
-        draft.ended = True
+            draft.failure = draft.failure or read_error(event.data)
+        if event.name != "error" or event.data.startswith(b"{"):
+            yield event.data
 
 
 def _read_payloads(draft: Draft, parser: Parser[Any, Any], payloads: Iterable[bytes]) -> None:
@@ -104,7 +114,7 @@ def _read_payloads(draft: Draft, parser: Parser[Any, Any], payloads: Iterable[by
 
 
 def _read_frames(draft: Draft, parser: Parser[Any, Any], body: bytes) -> None:
-    def payloads() -> Iterable[bytes]:
+    def payloads() -> Iterator[bytes]:
         for frame in eventstream.decode(body):
             headers = frame.headers
             name = headers.get(":event-type", "")
@@ -145,13 +155,16 @@ def read_ends(draft: Draft, parser: Parser[Any, Any], head: bytes, tail: bytes) 
         _read_sse(draft, parser, rest)
         draft.may_end = draft.may_end or not rest.strip()
     elif head.startswith(b"["):
-        last = mending.open_tail(tail)
-        for events in (mending.close_head(head), b"[%b]" % mending.open_tail(tail, 2), last):
+        for events in (
+            mending.close_head(head),
+            b"[%b]" % mending.open_tail(tail, 2),
+            mending.open_tail(tail),
+        ):
             parser.read_events(draft, parser.events.read(events) or [])
         draft.may_end = True
     elif head.startswith(b"{"):
         members = (mending.close_head(head)[1:-1], mending.open_tail(tail)[1:-1])
-        document = parser.document.read(b"{%b}" % b",".join(filter(bytes.strip, members)))
+        document = parser.document.read(b"{%b}" % b",".join(part for part in members if part.strip()))
         if document := document or parser.document.read(b"{%b}" % members[0]):
             parser.read_document(draft, document)
         draft.ended = False

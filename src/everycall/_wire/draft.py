@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 from msgspec import Raw, Struct
 
 from everycall._records.attempts import ToolCall, Usage
+from everycall._wire.arguments import Leaf, assemble
 from everycall._wire.errors import NO_PROBLEM, Problem, describe
 from everycall._wire.parsed import Billing
 from everycall._wire.shapes import Shape
@@ -25,10 +26,12 @@ class Call(Struct, gc=False):
     """The arguments' JSON text."""
     initial: str = ""
     """The arguments if no piece follows."""
+    leaves: dict[str, Leaf] | None = None
+    """The arguments by JSON path, where they come that way."""
 
     def freeze(self, whole: bool) -> ToolCall:
-        arguments = "".join(self.pieces) or self.initial or ("{}" if whole else "")
-        return ToolCall(self.id or None, self.name, arguments)
+        arguments = assemble(self.leaves) if self.leaves else "".join(self.pieces) or self.initial
+        return ToolCall(self.id or None, self.name, arguments or ("{}" if whole else ""))
 
 
 class Draft(Struct, gc=False):
@@ -137,4 +140,4 @@ def billing_of(tier: str | None, **units: int | None) -> Billing | None:
     )
     if not context and not any(units.values()):
         return None
-    return Billing(context, tuple((name, count) for name, count in units.items() if count))  # type: ignore[arg-type]
+    return Billing(context, tuple((name, count) for name, count in units.items() if count))

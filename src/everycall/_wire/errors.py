@@ -1,27 +1,28 @@
 """Providers' ways of saying that a request failed, reduced to a type and a message."""
 
-from msgspec import Raw
-
 from everycall._wire.shapes import Part, Shape
 
 _MAX_MESSAGE = 16_384
 _MAX_TYPE = 100
-_GENERIC = ("invalid_request_error", "error")
+_GENERIC = "invalid_request_error"
 
 
 class Problem(Part):
     """An error object, or a whole error body: providers put the same fields at either level."""
 
-    error: "Problem | str | None" = None
     code: str | int | None = None
     type: str | None = None
     status: str | int | None = None
-    message: str | dict[str, Raw] | None = None
+    message: str | None = None
     Message: str | None = None
-    detail: str | list[Raw] | dict[str, Raw] | None = None
+    detail: str | None = None
 
 
-_BODY: Shape[Problem | list[Problem]] = Shape(Problem | list[Problem])  # type: ignore[arg-type]
+class _Body(Problem):
+    error: Problem | str | None = None
+
+
+_BODY: Shape[_Body | list[_Body]] = Shape(_Body | list[_Body])  # type: ignore[arg-type]
 NO_PROBLEM = Problem()
 
 
@@ -29,15 +30,13 @@ def describe(problem: Problem | str) -> tuple[str | None, str | None]:
     """The most specific code or type, and the message."""
     if isinstance(problem, str):
         return None, _clip(problem)
-    inner = problem.error if isinstance(problem.error, Problem) else problem
     names = [
         name
-        for name in (inner.code, inner.type, inner.status)
+        for name in (problem.code, problem.type, problem.status)
         if isinstance(name, str) and 0 < len(name) <= _MAX_TYPE and not name.isdigit() and name != "error"
     ]
-    specific = next((name for name in names if name not in _GENERIC), names[0] if names else None)
-    texts = (inner.message, inner.Message, inner.error, inner.detail, problem.message)
-    return specific, _clip(next((text for text in texts if text and isinstance(text, str)), ""))
+    specific = next((name for name in names if name != _GENERIC), names[0] if names else None)
+    return specific, _clip(problem.message or problem.Message or problem.detail or "")
 
 
 def read_error(body: bytes) -> tuple[str | None, str | None]:
@@ -46,8 +45,9 @@ def read_error(body: bytes) -> tuple[str | None, str | None]:
     problem = _BODY.read(body)
     if isinstance(problem, list):
         problem = problem[0] if problem else None
-    kind, message = describe(problem) if problem else (None, None)
-    return kind, message or _clip(body.decode("utf-8", "replace").strip())
+    problem = problem or _Body()
+    inner, outer = describe(problem.error or NO_PROBLEM), describe(problem)
+    return inner[0] or outer[0], inner[1] or outer[1] or _clip(body.decode("utf-8", "replace").strip())
 
 
 def _clip(text: str) -> str | None:

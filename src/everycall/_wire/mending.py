@@ -15,7 +15,8 @@ SURROGATE_MARK = rb"\uFfFd\uFdD0"
 
 _MAX_TOKENS = 1_000_000
 _STRING = rb'"(?:[^"\\]++|\\.)*+"?'
-_TOKEN = re.compile(_STRING + rb"|[\[{]+|[\]}]+|,", re.DOTALL)
+_BRACKETS = re.compile(_STRING + rb"|[\[{]+|[\]}]+", re.DOTALL)
+_TOKEN = re.compile(_BRACKETS.pattern + rb"|,", re.DOTALL)
 _REVERSED_TOKEN = re.compile(rb'"(?:[^"]++|"\\)*+"?|[\[\]{},]')
 _NOT_A_NUMBER = re.compile(_STRING + rb"|(NaN|-?Infinity)", re.DOTALL)
 _ESCAPE = re.compile(
@@ -74,19 +75,22 @@ def _punctuation(pattern: re.Pattern[bytes], data: bytes) -> Iterator[tuple[int,
 
 
 def flatten(data: bytes) -> bytes:
-    """The document with `null` for whatever nests past `MAX_DEPTH`. Text past the scan's limit is dropped."""
+    """The document with `null` for whatever nests past `MAX_DEPTH`; nothing, if it is too long to scan."""
     kept = bytearray()
     depth = done = end = 0
-    for byte, start, end in _punctuation(_TOKEN, data):
-        if byte in b"[{":
+    for found in islice(_BRACKETS.finditer(data), _MAX_TOKENS):
+        start, end = found.span()
+        if data[start] in b"[{":
             if depth <= MAX_DEPTH < depth + end - start:
                 kept += data[done : start + MAX_DEPTH - depth] + b"null"
             depth += end - start
-        elif byte in b"]}":
+        elif data[start] in b"]}":
             if depth - (end - start) <= MAX_DEPTH < depth:
                 done = start + depth - MAX_DEPTH
             depth = max(depth - (end - start), 0)
-    return bytes(kept) + data[done:end] if depth <= MAX_DEPTH else b""
+    if depth > MAX_DEPTH or _BRACKETS.search(data, end):
+        return b""
+    return bytes(kept) + data[done:]
 
 
 def close_head(head: bytes) -> bytes:

@@ -3,6 +3,7 @@
 A reader takes those out of the fields, except the limit; what it leaves becomes `params`.
 """
 
+import re
 from collections.abc import Callable
 
 from msgspec import Raw
@@ -17,9 +18,9 @@ Prompt = tuple[str | None, list[Raw] | None, list[Raw] | None, int | None]
 """The system prompt, the messages, the tools and the output limit."""
 
 # The text settings of `other` endpoints. Any other text may be a prompt, and is kept as content.
-_SETTINGS = frozenset(
-    "agent background encoding_format format input_fidelity input_type language moderation n output_format "
-    "quality response_format seconds service_tier size stream_format style taskType temperature voice".split()
+_SETTING = re.compile(
+    r"agent|background|(encoding_|output_|response_|stream_)?format|input_fidelity|input_type|language"
+    r"|moderation|n|quality|seconds|service_tier|size|style|taskType|temperature|voice"
 )
 
 
@@ -142,7 +143,7 @@ def _other(fields: Fields) -> Prompt:
         name: value
         for name, value in fields.items()
         if isinstance(value, list | dict)
-        or (isinstance(value, str) and (name not in _SETTINGS or len(value) > 64))
+        or (isinstance(value, str) and (len(value) > 64 or not _SETTING.fullmatch(name)))
     }
     for name in content:
         del fields[name]

@@ -9,6 +9,7 @@ The outcome is the first of these that holds:
 5. `ok`, with `incomplete` set if we could not read it.
 """
 
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -45,6 +46,9 @@ _FINISH_REASONS: dict[str, str | None] = {
     }.items()
     for reason in reasons.split()
 }
+_SMALL = 4096
+_SAYS_ERROR = re.compile(rb'"(object|type|status)"\s*:\s*"error"')
+_ASKS_FOR_USAGE = re.compile(rb'"include_usage"\s*:\s*true')
 _EMPTY = ("empty_reply", "The reply is empty.")
 _CUT = ("stream_cut", "The stream ended before its last event.")
 
@@ -95,7 +99,7 @@ def read_reply(
         outcome=outcome,
         error_type=error_type,
         error=error,
-        provider_request_id=headers[id_header] if id_header else None,
+        provider_request_id=_header_text(headers[id_header]) if id_header else None,
         rate_limit={name: headers[name] for name in limit_headers} if limit_headers else None,
         incomplete=draft.incomplete,
         response_model=draft.model or None,
@@ -114,7 +118,14 @@ def _read_refusal(status: int, headers: Mapping[str, str], body: bytes) -> tuple
     if body.startswith((b"data:", b"event:")):
         body = next((event.data for event in sse.split(body[: 2**18])), body)
     kind, message = read_error(body)
-    return headers.get("x-amzn-errortype", "").partition(":")[0] or kind or f"http_{status}", message
+    return _header_text(headers.get("x-amzn-errortype", "")).partition(":")[
+        0
+    ] or kind or f"http_{status}", message
+
+
+def _header_text(value: str) -> str:
+    # aiohttp hands over a header's stray bytes as lone surrogates, which no store takes.
+    return value if value.isascii() else value.encode("utf-8", "replace").decode()
 
 
 def _judge(draft: Draft, request: Request, body: bytes, complete: bool) -> str:
@@ -122,42 +133,53 @@ def _judge(draft: Draft, request: Request, body: bytes, complete: bool) -> str:
     known = request.api != routes.OTHER
     # Only for Chat is `[DONE]` the last event. Gateways add it to other streams, cut ones too.
     ended = draft.whole or draft.ended or (draft.done_mark and request.api in (routes.CHAT, routes.OTHER))
-    junk = draft.junk - draft.ends_in_junk
-    if draft.failure is None and draft.finish == "error":
-        draft.failure = (None, None)
-    if draft.failure is None and not draft.recognised and not draft.incomplete:
-        if (complete and not body) or (known and (complete or ended) and _says_nothing(body)):
-            draft.failure = _EMPTY
-        elif draft.whole and known and (found := read_error(body))[0] and b'"error"' in body[:4096]:
-            draft.failure = found
-        elif known and (
-            draft.whole or junk or (complete and not draft.ends_in_junk and _has_data(draft, body))
-        ):
-            draft.incomplete = "unparsed"
-    if known and junk:
-        draft.incomplete = draft.incomplete or "unparsed"
+    if draft.failure is None:
+        draft.failure = _quiet_failure(draft, body, known, complete or ended)
+    if draft.failure is None and not draft.incomplete and _unreadable(draft, body, known, complete or ended):
+        draft.incomplete = "unparsed"
     if draft.failure is None and not ended:
         if not complete:
             return "abandoned"
-        readable = draft.recognised or not draft.incomplete
-        if known and draft.streamed and readable and (draft.ends_in_junk or not draft.may_end):
+        if known and draft.streamed and _is_cut(draft, request):
             draft.failure = _CUT
     if draft.failure is None:
         return "ok"
-    draft.failure = (
-        draft.failure[0] or ("stream_error" if draft.streamed else "reply_error"),
-        draft.failure[1],
-    )
+    kind, message = draft.failure
+    draft.failure = (kind or ("stream_error" if draft.streamed else "reply_error"), message)
     return "error"
 
 
-def _says_nothing(body: bytes) -> bool:
-    return len(body) < 4096 and b"".join(body.split()) in (b"", b"{}", b"[]", b"null", b"data:[DONE]")
+def _quiet_failure(
+    draft: Draft, body: bytes, known: bool, over: bool
+) -> tuple[str | None, str | None] | None:
+    """A failure that has no error object to show it. `over` says that nothing more was to come."""
+    if draft.finish == "error":
+        return None, None
+    if draft.recognised or not over or len(body) > _SMALL or draft.incomplete:
+        return None
+    if not body or (known and b"".join(body.split()) in (b"", b"{}", b"[]", b"null", b"data:[DONE]")):
+        return _EMPTY
+    return read_error(body) if known and draft.whole and _SAYS_ERROR.search(body) else None
 
 
-def _has_data(draft: Draft, body: bytes) -> bool:
-    """Whether there was anything to read: a stream of pings, or of half a frame, was merely cut."""
-    return not draft.streamed or b"}" in body
+def _unreadable(draft: Draft, body: bytes, known: bool, over: bool) -> bool:
+    if not known:
+        # Audio and plain text are proper replies here; only broken JSON is not.
+        return over and draft.junk > 0 and not draft.streamed
+    if not draft.streamed:
+        return over and not draft.recognised
+    if draft.junk > draft.ends_in_junk:
+        return True
+    # A stream of pings, or of half an event, is cut, which is not the same as strange.
+    return over and not draft.recognised and not draft.ends_in_junk and b"}" in body and body[0] != 0
+
+
+def _is_cut(draft: Draft, request: Request) -> bool:
+    """Whether a stream that ended without its last event is one that should have had it."""
+    if draft.incomplete == "unparsed" and not draft.recognised:
+        return False
+    owes_usage = draft.usage is None and not draft.incomplete and _ASKS_FOR_USAGE.search(request.params)
+    return draft.ends_in_junk or not draft.may_end or bool(owes_usage)
 
 
 def _finish_reason(draft: Draft, outcome: str) -> str | None:

@@ -5,8 +5,6 @@ The body is decoded once and one level deep: each message and tool stays the JSO
 
 from collections.abc import Mapping
 
-from msgspec import Raw
-
 from everycall._records.jsontext import dumps
 from everycall._wire import mending, routes
 from everycall._wire.compression import decompress
@@ -100,8 +98,7 @@ def _read_fields(
     ends = (mending.close_head(body[:_HEAD]), mending.open_tail((tail or b"")[-_HEAD:]))
     fields = {name: value for end in ends for name, value in (FIELDS.read(end) or {}).items()}
     # The field that the cut fell in shows the body's shape, though its value is lost.
-    cut: list[Raw] = []
-    fields.update({name: cut for name in ("messages", "input") if f'"{name}"'.encode() in body[:_HEAD]})
+    fields.update({name: [] for name in ("messages", "input") if f'"{name}"'.encode() in body[:_HEAD]})
     return fields, "too_large"
 
 
@@ -114,7 +111,7 @@ def _is_model_call(
     *,
     unseen: bool,
 ) -> bool:
-    """For a suffix that other services use too, any two of: a prompt, a model, and a provider's host or SDK."""
+    """For a suffix that others use too, any two of: a prompt, a model, a provider's host or SDK."""
     prompted = False
     for mark in route.marks:
         if mark in fields and (mark != "messages" or type(fields[mark]) is list):

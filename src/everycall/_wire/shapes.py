@@ -3,6 +3,7 @@
 A parser declares the fields that it reads, once, as structs whose fields all have defaults. Well-formed
 JSON takes one msgspec call. Anything else is mended and then fitted to the same structs piece by piece,
 so a value of an unexpected type costs only the field or list item that holds it.
+No struct may contain itself: fitting reads a value once for each level above it.
 
 No `str` that comes out has a lone surrogate; a `Raw` keeps the escape as it was sent.
 """
@@ -25,7 +26,7 @@ Count = Annotated[int, Meta(ge=0, le=2**40)]
 MAX_VALUES = 2_000_000
 """The most values in one document: each can become an object some fifty times the size of its text."""
 
-_SAFE_DEPTH = 16_384
+_SAFE_DEPTH = 8192
 _MISFIT: Any = object()
 _FAULTS = (DecodeError, UnicodeError, RecursionError)
 
@@ -59,7 +60,7 @@ class Shape(Generic[T]):
 
     def read_lines(self, data: bytes) -> list[T] | None:
         """A run of well-formed documents in one call, or `None` if any of them needs `read`."""
-        if len(data) > MAX_VALUES or _stack_at_risk():
+        if len(data) > MAX_VALUES or _stack_at_risk(data):
             return None
         try:
             return self._decode_lines(data)
@@ -69,29 +70,31 @@ class Shape(Generic[T]):
     def _screen(self, data: bytes) -> bytes:
         if len(data) > MAX_VALUES and not self._flat and data.count(b",") > MAX_VALUES:
             raise TooManyValues
-        return mending.flatten(data) if _stack_at_risk() else data
+        return mending.flatten(data) if _stack_at_risk(data) else data
 
     def _read_leniently(self, data: bytes) -> T | None:
         if len(data) > MAX_VALUES and data.count(b",") > MAX_VALUES:
             raise TooManyValues
         try:
             data = mending.mend(data)
+            marked = mending.SURROGATE_MARK in data
             try:
-                value = _fit(self._kind, data)
+                value = _fit(self._kind, Raw(data), marked)
             except RecursionError:
-                value = _fit(self._kind, mending.flatten(data))
+                value = _fit(self._kind, Raw(mending.flatten(data)), marked)
         except _FAULTS:
             return None
         return None if value is _MISFIT else value
 
 
-def _stack_at_risk() -> bool:
-    """Before 3.12 the recursion limit is all that keeps msgspec within the C stack, and programs raise it."""
-    return sys.version_info < (3, 12) and sys.getrecursionlimit() > _SAFE_DEPTH
+def _stack_at_risk(data: bytes) -> bool:
+    """Before 3.12 only the recursion limit keeps msgspec within the C stack, and programs raise it."""
+    unguarded = sys.version_info < (3, 12) and sys.getrecursionlimit() > _SAFE_DEPTH
+    return unguarded and data.count(b"[") + data.count(b"{") > _SAFE_DEPTH
 
 
 @cache
-def _decoder(kind: Any) -> Callable[[bytes], Any]:
+def _decoder(kind: Any) -> Callable[[bytes | Raw], Any]:
     # Lax, for a count alone: some servers write 12.0 or "12".
     return json.Decoder(kind, strict=Count not in _options(kind)).decode
 
@@ -102,36 +105,37 @@ def _options(kind: Any) -> tuple[Any, ...]:
 
 
 @cache
-def _fields(kind: type[Struct]) -> dict[str, tuple[str, Any]]:
-    return {field.encode_name: (field.name, field.type) for field in structs.fields(kind)}
+def _fields(kind: type[Struct]) -> list[tuple[str, str, Any]]:
+    return [(field.encode_name, field.name, field.type) for field in structs.fields(kind)]
 
 
-def _fit(kind: Any, data: bytes) -> Any:
-    """As much of mended JSON as fits `kind`, else `_MISFIT`."""
+def _fit(kind: Any, data: Raw, marked: bool) -> Any:
+    """As much of mended JSON as fits `kind`, else `_MISFIT`. `marked` says it may have lone surrogates."""
+    marked = marked and mending.SURROGATE_MARK in bytes(data)
     if kind is Raw:
-        return Raw(mending.restore_surrogates(data))
-    if mending.SURROGATE_MARK not in data:
+        return Raw(mending.restore_surrogates(bytes(data))) if marked else data
+    if not marked:
         try:
             return _decoder(kind)(data)
         except ValidationError:
             pass
-    opener = data[:1]
+    opener = bytes(memoryview(data)[:1])
     for option in _options(kind):
         origin = get_origin(option)
         if opener == b'"' and option is str:
-            return _decoder(str)(mending.forget_surrogates(data))
+            return _decoder(str)(mending.forget_surrogates(bytes(data)))
         if opener == b"[" and origin is list:
-            items = (_fit(get_args(option)[0], bytes(item)) for item in _decoder(list[Raw])(data))
+            (item_kind,) = get_args(option)
+            items = (_fit(item_kind, item, marked) for item in _decoder(list[Raw])(data))
             return [item for item in items if item is not _MISFIT]
         if opener == b"{" and origin is dict:
             members = _decoder(dict[str, Raw])(data).items()
-            pairs = ((key, _fit(get_args(option)[1], bytes(raw))) for key, raw in members)
+            pairs = ((key, _fit(get_args(option)[1], raw, marked)) for key, raw in members)
             return {key: value for key, value in pairs if value is not _MISFIT}
         if opener == b"{" and origin is None and issubclass(option, Struct):
-            fields = _fields(option)
-            members = _decoder(dict[str, Raw])(data).items()
+            raws = _decoder(dict[str, Raw])(data)
             pairs = (
-                (fields[key][0], _fit(fields[key][1], bytes(raw))) for key, raw in members if key in fields
+                (name, _fit(inner, raws[key], marked)) for key, name, inner in _fields(option) if key in raws
             )
             return option(**{name: value for name, value in pairs if value is not _MISFIT})
     return _MISFIT

@@ -1,5 +1,6 @@
 """Server-sent events, whole or as they arrive. Lines end in LF, CRLF or CR."""
 
+import re
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -7,7 +8,10 @@ from msgspec import Struct
 from everycall._wire.mending import BOM
 from everycall._wire.parsed import MAX_BODY
 
-_BLOCK = 2**20
+# Small enough that a block and its copies stay in the cache and off the allocator's mmap path.
+_BLOCK = 2**15
+_MAX_FAST_BLOCK = 2**20
+_DATA = re.compile(rb"\ndata:(.*)")
 
 
 class Event(Struct, frozen=True, gc=False):
@@ -81,10 +85,10 @@ def split(body: bytes, *, comments: bool = False) -> Iterator[Event]:
 
 
 def blocks(body: bytes) -> Iterator[bytes]:
-    """The body with LF line ends, cut between events into blocks of about a megabyte."""
+    """The body with LF line ends, cut between events into blocks of some tens of kilobytes."""
     body, start = _with_lf(body), 0
     while (end := body.find(b"\n\n", start + _BLOCK)) > 0:
-        yield body[start:end]
+        yield body[start : end + 2]
         start = end + 2
     yield body[start:]
 
@@ -92,13 +96,16 @@ def blocks(body: bytes) -> Iterator[bytes]:
 def data_lines(block: bytes) -> bytes | None:
     """The data of one of `blocks`, with white space between: the fast way to JSON events.
 
-    Other fields may be left in, which no JSON decoder accepts; the caller then turns to `split`.
+    Turn to `split` if this gives `None`, as it does where an event is named `error`, or if the result is
+    not JSON: a block that opens with an unnamed event is taken to have no other field, and keeps any.
     """
-    if len(block) > 2 * _BLOCK:
+    if len(block) > _MAX_FAST_BLOCK:
         return None
     if block.startswith(b"data:") and not block.startswith(b"\nevent:", block.find(b"\n")):
-        return block.replace(b"\ndata:", b"\n     ")[5:]
-    return b"\n".join([line[5:] for line in block.split(b"\n") if line.startswith(b"data:")])
+        return block[5:].replace(b"\ndata:", b"\n     ")
+    if b"error\n" in block:
+        return None
+    return b"\n".join(_DATA.findall(b"\n" + block))
 
 
 def _with_lf(data: bytes) -> bytes:

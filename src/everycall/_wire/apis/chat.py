@@ -71,6 +71,8 @@ class Chunk(Part):
     service_tier: str | None = None
     error: Problem | str | None = None
     x_groq: Groq | None = None
+    message: str | None = None
+    """vLLM and Mistral put an error's fields at the top level."""
 
 
 def _read_completion(draft: Draft, completion: Completion) -> None:
@@ -108,6 +110,8 @@ def _read_chunks(draft: Draft, chunks: list[Chunk]) -> None:
                         _read_message(draft, delta, whole=False)
                 if choice.finish_reason or choice.error:
                     _read_end(draft, choice)
+        elif chunk.message:
+            draft.fail(chunk.error or chunk.message)
         if chunk.usage or chunk.error or chunk.x_groq:
             _read_extras(draft, chunk)
     draft.model = next((chunk.model for chunk in reversed(chunks) if chunk.model), draft.model)

@@ -13,8 +13,12 @@ class ToolUse(Part, rename="camel"):
     input: Raw = Raw()
 
 
+class Text(Part):
+    text: str | None = None
+
+
 class Cited(Part):
-    content: "list[Block] | None" = None
+    content: list[Text] | None = None
 
 
 class Block(Part, rename="camel"):
@@ -71,6 +75,9 @@ class Event(Part, rename="camel"):
     metrics: Part | None = None
 
 
+_METADATA_SEEN = object()
+
+
 def _read_response(draft: Draft, response: Response) -> None:
     draft.finish = response.stop_reason
     draft.recognised = response.output is not None or response.stop_reason is not None
@@ -100,13 +107,14 @@ def _read_events(draft: Draft, events: list[Event]) -> None:
         elif event.start:
             _read_block(draft, event.content_block_index, event.start)
         elif event.stop_reason:
-            draft.finish, draft.may_end = event.stop_reason, True
+            draft.finish = event.stop_reason
         elif event.usage or event.metrics:
             _read_usage(draft, event.usage or Counts())
-            draft.ended = draft.may_end
+            draft.state = _METADATA_SEEN
         elif not event.role:
             continue
         draft.recognised = True
+    draft.ended = draft.finish is not None and draft.state is _METADATA_SEEN
 
 
 def _read_usage(draft: Draft, counts: Counts) -> None:

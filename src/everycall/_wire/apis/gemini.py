@@ -1,11 +1,7 @@
-"""Gemini's generateContent, on its own API and on Vertex. A stream's events are documents of the same shape."""
-
-import re
-from typing import Any
+"""Gemini's generateContent, also on Vertex. A stream's events are documents of the same shape."""
 
 from msgspec import Raw
 
-from everycall._records.jsontext import dumps
 from everycall._wire.draft import Draft, add, billing_of, parser, text_of, usage_of
 from everycall._wire.errors import Problem
 from everycall._wire.shapes import Count, Part
@@ -13,8 +9,6 @@ from everycall._wire.shapes import Count, Part
 # With `enum-encoding=int`. From 6 on, the two services number their reasons differently.
 _FINISH_REASONS = {1: "STOP", 2: "MAX_TOKENS", 3: "SAFETY", 4: "RECITATION", 5: "OTHER"}
 _BLOCK_REASONS = {1: "SAFETY", 2: "OTHER", 3: "BLOCKLIST", 4: "PROHIBITED_CONTENT"}
-_PATH_STEP = re.compile(r"\[(\d{1,6})\]|\['([^']*)'\]|\.([^.\[]+)")
-_MAX_PATH = 50
 
 
 class PartialArgument(Part, rename="camel"):
@@ -100,9 +94,6 @@ def _read_responses(draft: Draft, responses: list[Response]) -> None:
         draft.model = model.removeprefix("models/")
     if counts:
         read_usage(draft, counts)
-    if draft.state:
-        call, arguments = draft.state
-        call.initial = dumps(arguments).decode()
     draft.recognised = draft.recognised or any(
         response.candidates is not None or response.usage_metadata for response in responses
     )
@@ -120,38 +111,18 @@ def _read_candidate(draft: Draft, candidate: Candidate) -> None:
 
 
 def _read_call(draft: Draft, function: FunctionCall) -> None:
-    """Vertex can stream a call's arguments as values at JSON paths; `state` has the call and its object."""
     if function.name:
-        if draft.state:
-            call, arguments = draft.state
-            call.initial, draft.state = dumps(arguments).decode(), None
         draft.call(None, function.id, function.name, text_of(function.args))
-    if function.partial_args and draft.calls:
-        draft.state = draft.state or (draft.calls[-1], {})
+    if function.partial_args and (call := draft.open_calls.get(None)):
+        leaves = call.leaves = call.leaves or {}
         for argument in function.partial_args:
-            _put(draft.state[1], argument)
-
-
-def _put(node: Any, argument: PartialArgument) -> None:
-    found = _PATH_STEP.findall((argument.json_path or "")[:1000])[:_MAX_PATH]
-    steps = [int(index) if index else quoted or plain for index, quoted, plain in found]
-    for depth, step in enumerate(steps, 1):
-        if isinstance(node, dict) and isinstance(step, str):
-            node.setdefault(step, None)
-        elif isinstance(node, list) and isinstance(step, int) and step <= len(node):
-            node += [None] * (step == len(node))
-        else:
-            return
-        held = node[step]  # type: ignore[call-overload]
-        if depth < len(steps):
-            value: Any = held if held is not None else [] if isinstance(steps[depth], int) else {}
-        elif argument.string_value is not None:
-            value = (held if isinstance(held, str) else "") + argument.string_value
-        else:
-            value = argument.bool_value if argument.number_value is None else argument.number_value
-            value = held if value is None else value
-        node[step] = value  # type: ignore[call-overload]
-        node = value
+            path = argument.json_path or ""
+            if argument.string_value is None:
+                leaves.setdefault(
+                    path, argument.bool_value if argument.number_value is None else argument.number_value
+                )
+            elif isinstance(pieces := leaves.setdefault(path, []), list):
+                pieces.append(argument.string_value)
 
 
 def read_usage(draft: Draft, counts: Counts) -> None:

@@ -15,20 +15,25 @@ class Details(Part):
     web_search_requests: Count | None = None
 
 
-class Counts(Part):
+class Tokens(Part):
     input_tokens: Count | None = None
     output_tokens: Count | None = None
     cache_read_input_tokens: Count | None = None
     cache_creation_input_tokens: Count | None = None
     output_tokens_details: Details | None = None
+
+
+class Iteration(Tokens):
+    type: str | None = None
+    model: str | None = None
+
+
+class Counts(Tokens):
     cache_creation: Details | None = None
     server_tool_use: Details | None = None
     service_tier: str | None = None
     speed: str | None = None
-    iterations: "list[Counts] | None" = None
-    # Of an iteration.
-    type: str | None = None
-    model: str | None = None
+    iterations: list[Iteration] | None = None
 
 
 class Block(Part):
@@ -127,7 +132,7 @@ def _read_usage(draft: Draft, counts: Counts) -> None:
         _read_iterations(draft, counts.iterations)
 
 
-def _read_iterations(draft: Draft, iterations: list[Counts]) -> None:
+def _read_iterations(draft: Draft, iterations: list[Iteration]) -> None:
     """The top-level counts leave out compaction, which this model does, and advice from another model."""
     own, advisors = [draft.usage], []
     for iteration in iterations:
@@ -141,7 +146,7 @@ def _read_iterations(draft: Draft, iterations: list[Counts]) -> None:
         draft.billing = structs.replace(draft.billing or Billing(), advisors=tuple(advisors))
 
 
-def _usage(counts: Counts) -> Usage | None:
+def _usage(counts: Tokens) -> Usage | None:
     read, written = counts.cache_read_input_tokens, counts.cache_creation_input_tokens
     given = None if counts.input_tokens is None else counts.input_tokens + (read or 0) + (written or 0)
     thinking = (counts.output_tokens_details or _NO_DETAILS).thinking_tokens

@@ -39,13 +39,13 @@ def read_usage(draft: Draft, counts: Counts, tier: str | None = None) -> None:
         for count in (counts.cached_tokens, counts.num_cached_tokens, counts.prompt_cache_hit_tokens):
             if count is not None and not cached:
                 cached = count
-    usage = usage_of(
-        counts.input_tokens if counts.prompt_tokens is None else counts.prompt_tokens,
-        counts.output_tokens if counts.completion_tokens is None else counts.completion_tokens,
-        cached,
-        given.cache_write_tokens,
-        made.reasoning_tokens,
-    )
+    input = counts.input_tokens if counts.prompt_tokens is None else counts.prompt_tokens
+    output = counts.output_tokens if counts.completion_tokens is None else counts.completion_tokens
+    reasoning = made.reasoning_tokens
+    if reasoning and output is not None and counts.total_tokens == (input or 0) + output + reasoning:
+        # The total shows that this server, like xAI's, counts reasoning apart from the answer.
+        output += reasoning
+    usage = usage_of(input, output, cached, given.cache_write_tokens, reasoning)
     if usage is None:
         return
     draft.usage = usage

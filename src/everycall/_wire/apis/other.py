@@ -42,13 +42,18 @@ class Prediction(Part):
     embeddings: Embedding | None = None
 
 
+class Interaction(Part):
+    model: str | None = None
+    usage: AnyCounts | None = None
+
+
 class Anything(Part):
     type: str | None = None
     event_type: str | None = None
     model: str | None = None
     usage: AnyCounts | None = None
     error: Problem | str | None = None
-    interaction: "Anything | None" = None
+    interaction: Interaction | None = None
     usage_metadata: gemini.Counts | None = field(default=None, name="usageMetadata")
     metrics: InvocationMetrics | None = field(default=None, name="amazon-bedrock-invocationMetrics")
     # Ollama's own API.
@@ -60,12 +65,11 @@ class Anything(Part):
 
 
 def _read_document(draft: Draft, reply: Anything) -> None:
-    draft.model = reply.model or draft.model
+    source = reply.interaction or reply
+    draft.model = source.model or draft.model
     if reply.error:
         draft.fail(reply.error)
-    if reply.interaction:
-        _read_document(draft, reply.interaction)
-    if counts := reply.usage:
+    if counts := source.usage:
         _read_counts(draft, counts)
     if reply.usage_metadata:
         gemini.read_usage(draft, reply.usage_metadata)

@@ -120,7 +120,10 @@ def _read_events(draft: Draft, events: list[Event]) -> None:
                 call.pieces.append(event.delta)
         elif event.item:
             _read_call(draft, event.output_index, event.item)
-        elif kind in _LAST_EVENTS:
+            if kind == "response.output_item.done" and event.item.type == "message" and not draft.text:
+                draft.text += _texts(event.item)
+        # An event too large to keep whole has lost its type.
+        elif kind in _LAST_EVENTS or (kind is None and event.response and event.response.usage):
             _read_response(draft, event.response or Response())
             if kind == "response.failed":
                 draft.failure = draft.failure or ("response_failed", None)
