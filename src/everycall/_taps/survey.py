@@ -1,0 +1,57 @@
+"""Which of the installed clients the taps cover. Reads package metadata, and imports none of them."""
+
+from importlib import metadata
+from typing import NamedTuple
+
+
+class Client(NamedTuple):
+    name: str
+    version: str | None
+    """`None` if it is not installed."""
+    covered: bool
+    note: str
+
+
+# Distribution, whether it is covered, note.
+_CLIENTS = (
+    ("httpx2", True, "sync and async, any transport"),
+    ("httpx", True, "sync and async, any transport"),
+    ("aiohttp", True, "HTTP requests; not its websockets"),
+    ("urllib3", True, "each of its own retries and redirects is an attempt"),
+    ("requests", True, "through urllib3"),
+    ("botocore", True, "through urllib3; not Bedrock's bidirectional streams"),
+    ("aiobotocore", True, "through aiohttp"),
+    ("openai", True, "through httpx or aiohttp; not its websocket APIs, such as Realtime"),
+    ("anthropic", True, "through httpx or aiohttp, also on Vertex and Bedrock"),
+    ("google-genai", True, "through httpx, aiohttp or requests; not the Live API"),
+    ("litellm", True, "through httpx or aiohttp"),
+    ("grpcio", False, "gRPC is not seen"),
+    ("google-cloud-aiplatform", False, 'uses gRPC unless api_transport="rest"'),
+    ("google-generativeai", False, 'uses gRPC unless transport="rest"'),
+    ("xai-sdk", False, "uses gRPC"),
+    ("websockets", False, "websockets are not seen"),
+    ("websocket-client", False, "websockets are not seen"),
+    ("curl-cffi", False, "sends through libcurl"),
+    ("pycurl", False, "sends through libcurl"),
+    ("httplib2", False, "sends through http.client, which is not tapped"),
+    ("niquests", False, "sends through its own fork of urllib3"),
+)
+_ON_URLLIB3 = ("urllib3", "requests", "botocore")
+
+
+def survey() -> list[Client]:
+    """One row for each client that we know of, installed or not."""
+    urllib3 = _version("urllib3") or ""
+    return [
+        Client(name, _version(name), False, f"urllib3 {urllib3} is not tapped; upgrade it to 2.0 or later")
+        if name in _ON_URLLIB3 and urllib3.startswith("1.")
+        else Client(name, _version(name), covered, note)
+        for name, covered, note in _CLIENTS
+    ]
+
+
+def _version(name: str) -> str | None:
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return None

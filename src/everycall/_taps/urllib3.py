@@ -1,0 +1,191 @@
+"""The tap for urllib3 2, and so for requests and botocore.
+
+`HTTPConnectionPool._make_request` runs once for each physical request, beneath urllib3's own retries and
+redirects. A reply stays the object that urllib3 made: three of its private methods are shadowed on the
+instance, so that reading other replies costs nothing.
+"""
+
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from types import ModuleType
+from typing import Any
+
+from everycall._runtime.guard import fault
+from everycall._runtime.patches import patch
+from everycall._taps import stand_ins
+from everycall._taps.urllib3_canned import canned_connection
+from everycall._taps.watches import Watch, text_pairs, watch
+from everycall._wire.routes import match
+
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_READER = "_everycall_reader"
+
+
+@contextmanager
+def install(module: ModuleType) -> Iterator[None]:
+    with ExitStack() as patches:
+        # Version 1 has another `_make_request`. `everycall doctor` says that it is not covered.
+        if hasattr(module.HTTPResponse, "_raw_read"):
+            patches.enter_context(patch(module.HTTPConnectionPool, "_make_request", _make_request))
+            patches.enter_context(patch(module.HTTPResponse, "close", _close))
+            patches.enter_context(patch(module.HTTPResponse, "release_conn", _release))
+        yield
+
+
+def _make_request(wrapped: Any, pool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    try:
+        route = match(args[1], args[2]) if len(args) == 3 else None
+        if route is not None:
+            url, headers = _whole_url(pool, args[2]), text_pairs(kwargs.get("headers") or {})
+            body = _whole_body(kwargs.get("body"))
+    except Exception:
+        fault("reading a urllib3 request")
+        route = None
+    if route is None:
+        return wrapped(*args, **kwargs)
+    if body is None and stand_ins.active:
+        body = _read_body(kwargs["body"])
+        framed = kwargs.get("chunked") or "content-length" not in stand_ins.by_name(headers)
+        kwargs = {**kwargs, "body": body, "chunked": framed}
+    watching = watch(route, url, headers, body, body is None)
+    if not watching:
+        return wrapped(*args, **kwargs)
+    if body is None:
+        kwargs = {**kwargs, "body": _tee(kwargs["body"], watching)}
+    try:
+        if watching.canned:
+            args = (canned_connection(watching.canned, pool), *args[1:])
+        response = wrapped(*args, **kwargs)
+    except BaseException as error:
+        watching.failed(error)
+        raise
+    try:
+        _follow(response, watching, kwargs)
+    except Exception:
+        fault("following a urllib3 reply")
+    return response
+
+
+def _whole_url(pool: Any, target: str) -> str:
+    if not target.startswith("/"):
+        return target
+    host = f"[{pool.host}]" if ":" in pool.host and not pool.host.startswith("[") else pool.host
+    port = "" if pool.port in (None, _DEFAULT_PORTS.get(pool.scheme)) else f":{pool.port}"
+    return f"{pool.scheme}://{host}{port}{target}"
+
+
+def _whole_body(body: Any) -> bytes | None:
+    """The body, unless reading it would use it up."""
+    if isinstance(body, bytes | bytearray | memoryview):
+        return bytes(body)
+    if isinstance(body, str):
+        return body.encode(errors="replace")
+    return None if hasattr(body, "read") or isinstance(body, Iterable) else b""
+
+
+def _read_body(body: Any) -> bytes:
+    chunks = [body.read()] if hasattr(body, "read") else body
+    return b"".join(chunk.encode() if isinstance(chunk, str) else chunk for chunk in chunks)
+
+
+def _tee(body: Any, watching: Watch) -> Any:
+    return _File(body, watching) if hasattr(body, "read") else _chunks(body, watching)
+
+
+def _chunks(body: Iterable[Any], watching: Watch) -> Iterator[Any]:
+    for chunk in body:
+        watching.sent(chunk)
+        yield chunk
+    watching.sent_all()
+
+
+class _File:
+    def __init__(self, file: Any, watching: Watch) -> None:
+        self._file, self._watching = file, watching
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+    def read(self, *size: int) -> Any:
+        chunk = self._file.read(*size)
+        if chunk:
+            self._watching.sent(chunk)
+        else:
+            self._watching.sent_all()
+        return chunk
+
+
+def _follow(response: Any, watching: Watch, options: dict[str, Any]) -> None:
+    # vcrpy's reply is of another class, and always whole.
+    unread = hasattr(response, "_raw_read") and not options.get("preload_content", True)
+    decoded = not unread and getattr(response, "decode_content", False)
+    watching.replied(response.status, list(response.headers.items()), decoded=decoded)
+    if unread and response.length_remaining != 0:
+        reader = _Reader(response, watching)
+        vars(response).update(
+            {
+                _READER: reader,
+                "_raw_read": reader.raw_read,
+                "_handle_chunk": reader.handle_chunk,
+                "_update_chunk_length": reader.update_chunk_length,
+            }
+        )
+    else:
+        watching.received(b"" if unread else response.data or b"")
+        watching.completed()
+
+
+class _Reader:
+    """Notes what a reply reads. Only the reply calls these methods, so the weak reference is alive."""
+
+    __slots__ = ("_kind", "_response", "reading", "watching")
+
+    def __init__(self, response: Any, watching: Watch) -> None:
+        self._response: Callable[[], Any] = weakref.ref(response)
+        self._kind = type(response)
+        self.watching = watching
+        self.reading = False
+        """urllib3 closes and releases from within a read, before that read returns or raises."""
+
+    def _read(self, method: Any, *args: Any, **kwargs: Any) -> Any:
+        self.reading = True
+        try:
+            data = method(self._response(), *args, **kwargs)
+        except BaseException as error:
+            self.watching.failed(error)
+            raise
+        finally:
+            self.reading = False
+        if data:
+            self.watching.received(data)
+        return data
+
+    def raw_read(self, *args: Any, **kwargs: Any) -> Any:
+        data = self._read(self._kind._raw_read, *args, **kwargs)  # noqa: SLF001
+        if self._response().isclosed():
+            self.watching.completed()
+        return data
+
+    def handle_chunk(self, amount: int | None) -> Any:
+        return self._read(self._kind._handle_chunk, amount)  # noqa: SLF001
+
+    def update_chunk_length(self) -> None:
+        self._read(self._kind._update_chunk_length)  # noqa: SLF001
+        if self._response().chunk_left == 0:
+            self.watching.completed()
+
+
+def _close(wrapped: Any, response: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    reader = getattr(response, _READER, None)
+    if reader is not None and not reader.reading:
+        reader.watching.closed()
+    return wrapped(*args, **kwargs)
+
+
+def _release(wrapped: Any, response: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    reader = getattr(response, _READER, None)
+    # A reply that is released while still open can be read on.
+    if reader is not None and not reader.reading and response.isclosed():
+        reader.watching.closed()
+    return wrapped(*args, **kwargs)

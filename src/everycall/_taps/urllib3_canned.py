@@ -1,0 +1,58 @@
+"""A canned reply for urllib3: a connection with no socket, so that urllib3's own code parses and raises."""
+
+import errno
+import importlib
+import io
+from collections import deque
+from typing import Any
+
+from everycall._taps.stand_ins import Canned
+
+
+def canned_connection(canned: Canned, pool: Any) -> Any:
+    urllib3 = importlib.import_module("urllib3")
+    connection = urllib3.connection.HTTPConnection(pool.host, pool.port)
+    if canned.failure == "refused":
+        raise urllib3.exceptions.NewConnectionError(
+            connection,
+            f"Failed to establish a new connection: [Errno {errno.ECONNREFUSED}] Connection refused",
+        )
+    connection.sock = _Socket(canned)
+    connection.is_verified = True
+    return connection
+
+
+class _Socket:
+    def __init__(self, canned: Canned) -> None:
+        self._canned = canned
+
+    def makefile(self, *_: object) -> io.BufferedReader:
+        return io.BufferedReader(_Incoming(self._canned))
+
+    def _ignore(self, *_: object) -> None:
+        pass
+
+    sendall = settimeout = shutdown = close = _ignore
+
+
+class _Incoming(io.RawIOBase):
+    def __init__(self, canned: Canned) -> None:
+        self._packets = deque(memoryview(packet) for packet in canned.packets())
+        self._failure = canned.failure
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if self._packets:
+            packet = self._packets.popleft()
+            size = min(len(packet), len(buffer))
+            buffer[:size] = packet[:size]
+            if size < len(packet):
+                self._packets.appendleft(packet[size:])
+            return size
+        if self._failure == "timeout":
+            raise TimeoutError("timed out")
+        if callable(self._failure):
+            raise self._failure()
+        return 0
