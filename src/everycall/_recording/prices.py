@@ -90,9 +90,8 @@ class Prices:
         else:
             return None
         if given is None or made is None:
-            if (given is None and rates.input) or (
-                made is None and rates.output != 0 and request.api != EMBEDDINGS
-            ):
+            has_output = request.api != EMBEDDINGS and not (billing and billing.no_output)
+            if (given is None and rates.input) or (made is None and rates.output != 0 and has_output):
                 return None
             given, made = given or 0, made or 0
         read, written = usage.cache_read_tokens or 0, usage.cache_write_tokens or 0
@@ -176,8 +175,9 @@ def _find_model(provider_id: str | None, base_url: str | None, name: str) -> "Mo
     maker, _, bare = name.rpartition("/")
     candidates = [(provider, bare) for provider in providers if provider.id == maker]
     candidates += [(one, bare) for one in providers if one.model_match and one.model_match.is_match(bare)]
-    if re.match(r"[a-z-]+\.[a-z]", bare):
-        candidates += [(provider, bare) for provider in providers if provider.id == "aws"]
+    # The makers' own name patterns leave out OpenAI's embedding and audio models.
+    last_resort = "aws" if re.match(r"[a-z-]+\.[a-z]", bare) else "openai"
+    candidates += [(provider, bare) for provider in providers if provider.id == last_resort]
     found = (provider.find_model(model, all_providers=providers) for provider, model in candidates)
     return next(filter(None, found), None)
 

@@ -51,8 +51,10 @@ def _read(draft: Draft, parser: Parser[Any, Any], body: bytes, streaming: bool) 
             draft.junk += 1
     elif opener == b"[":
         events = parser.events.read(body)
-        draft.streamed, draft.whole = streaming, events is not None and not streaming
+        draft.streamed = streaming and events != []
+        draft.whole = events is not None and not draft.streamed
         if events is None:
+            draft.ends_in_junk = True
             events = parser.events.read(mending.close_head(body))
         parser.read_events(draft, events or [])
     elif opener == b"\0":

@@ -34,6 +34,8 @@ class Billing(Struct, frozen=True, gc=False):
     """Counts with a rate of their own, such as `("cache_write_1h_tokens", 900)`."""
     advisors: tuple[tuple[str, Usage], ...] = ()
     """Other models that the provider consulted for this reply, each with its usage."""
+    no_output: bool = False
+    """The reply has no output count, but its total shows that there was no output."""
 
 
 class Reply(Struct, frozen=True, kw_only=True, gc=False):

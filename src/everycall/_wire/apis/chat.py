@@ -8,6 +8,8 @@ from everycall._wire.draft import Call, Draft, parser
 from everycall._wire.errors import Problem
 from everycall._wire.shapes import Part
 
+_MAX_NAME = 1000
+
 
 class Piece(Part):
     type: str | None = None
@@ -157,10 +159,14 @@ def _call_for(draft: Draft, tool: Tool, name: str | None, whole: bool) -> Call:
     if call is None:
         return draft.call(tool.index, tool.id, name)
     if name and call.name:
-        if tool.id != call.id if tool.id and call.id else tool.index is None:
+        if tool.id and call.id:
+            another = tool.id != call.id
+        else:
+            another = tool.index is None or (name != call.name and bool(call.pieces))
+        if another:
             return draft.call(tool.index, tool.id, name)
         if name != call.name and not call.pieces:
-            call.name = (call.name + name)[:1000]
+            call.name = (call.name + name)[:_MAX_NAME]
     call.id, call.name = call.id or tool.id, call.name or name or ""
     return call
 

@@ -1,9 +1,10 @@
 """Gemini's generateContent, also on Vertex. A stream's events are documents of the same shape."""
 
-from msgspec import Raw
+from msgspec import Raw, structs
 
 from everycall._wire.draft import Draft, add, billing_of, parser, text_of, usage_of
 from everycall._wire.errors import Problem
+from everycall._wire.parsed import Billing
 from everycall._wire.shapes import Count, Part
 
 # With `enum-encoding=int`. From 6 on, the two services number their reasons differently.
@@ -55,6 +56,7 @@ class Counts(Part, rename="camel"):
     tool_use_prompt_token_count: Count | None = None
     candidates_token_count: Count | None = None
     thoughts_token_count: Count | None = None
+    total_token_count: Count | None = None
     cached_content_token_count: Count | None = None
     prompt_tokens_details: list[Modality] | None = None
     cache_tokens_details: list[Modality] | None = None
@@ -139,6 +141,12 @@ def read_usage(draft: Draft, counts: Counts) -> None:
         output_audio_tokens=_tokens(counts.candidates_tokens_details, "AUDIO"),
         output_image_tokens=_tokens(counts.candidates_tokens_details, "IMAGE"),
     )
+    if (
+        draft.usage
+        and draft.usage.output_tokens is None
+        and draft.usage.input_tokens == counts.total_token_count
+    ):
+        draft.billing = structs.replace(draft.billing or Billing(), no_output=True)
 
 
 def _tokens(details: list[Modality] | None, modality: str) -> int | None:

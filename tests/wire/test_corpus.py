@@ -1,0 +1,60 @@
+"""The parsers against recorded provider traffic."""
+
+import gzip
+import random
+
+import brotli
+import zstandard
+
+from everycall._recording.prices import Prices
+from everycall._wire import sse
+from tests.support.corpus import each_exchange
+from tests.wire.samples import answer, ask
+
+
+def read(exchange, body=None, complete=True, **headers):
+    request = ask(exchange.url, exchange.request_body, exchange.request_headers)
+    body = exchange.body if body is None else body
+    headers = {**exchange.headers, **{name.replace("_", "-"): value for name, value in headers.items()}}
+    return answer(None, body, status=exchange.status, headers=headers, complete=complete, request=request)
+
+
+@each_exchange()
+def test_expected_values(exchange):
+    """Each recorded exchange gives its expected values, whether or not the reader saw the body's end."""
+    request = ask(exchange.url, exchange.request_body, exchange.request_headers)
+    assert (request.api, request.streaming, request.incomplete) == (exchange.api, exchange.stream, None)
+    assert request.model and request.messages
+    reply = read(exchange)
+    exchange.check(reply)
+    assert read(exchange, complete=False) == reply
+    if reply.outcome == "error":
+        assert reply.error_type and reply.error
+
+
+@each_exchange()
+def test_reframed(exchange):
+    """Compression, line ends, pings and the split into chunks change nothing."""
+    reply = read(exchange)
+    for name, compress in {"gzip": gzip.compress, "zstd": zstandard.compress}.items():
+        assert read(exchange, compress(exchange.body), content_encoding=name) == reply
+    assert read(exchange, brotli.compress(exchange.body, quality=1), content_encoding="br") == reply
+    if exchange.body.startswith((b"data:", b"event:", b":")):
+        plain = exchange.body.replace(b"\r\n", b"\n")
+        for old, new in ((b"\n", b"\n"), (b"\n", b"\r\n"), (b"\n", b"\r"), (b"\n\n", b"\n\n: ping\n\n")):
+            assert read(exchange, plain.replace(old, new)) == reply
+        decoder, events, at, sizes = sse.Decoder(), [], 0, random.Random(1)
+        while at < len(exchange.body):
+            events += decoder.feed(exchange.body[at : (at := at + sizes.randint(1, 40))])
+        assert events + decoder.close() == list(sse.split(plain))
+
+
+@each_exchange("disputed.ndjson")
+def test_disputed(exchange):
+    """Counts that contradict each other still give a record, and a cost that is not negative."""
+    request, reply = ask(exchange.url, exchange.request_body), read(exchange)
+    assert (reply.outcome, reply.text) == ("ok", exchange.expected["text"])
+    assert reply.usage.input_tokens >= exchange.expected["input_tokens"]
+    prices = Prices({"*": {"input": 1, "output": 2}})
+    assert prices.cost(request, reply.response_model, reply.usage, 1.79e9, reply.billing) > 0
+    assert (Prices().cost(request, reply.response_model, reply.usage, 1.79e9, reply.billing) or 0) >= 0
