@@ -111,7 +111,7 @@ class Builder:
         if isinstance(flight, Exchange):
             status, cost = flight.status, None
             reply = _read_reply(flight, started.request, ending)
-            ending = _settle(ending, reply)
+            ending = _settle(ending, reply, running.streaming)
             self._retries.ended(flight, ending.outcome)
             if ending.error:
                 privacy.learn(*started.credentials)
@@ -213,8 +213,9 @@ def _read_reply(exchange: Exchange, request: Request, ending: Ending) -> Reply:
     return read_reply(request, exchange.status, headers, data, complete=ending is OK, tail=tail)
 
 
-def _settle(transport: Ending, reply: Reply) -> Ending:
+def _settle(transport: Ending, reply: Reply, streaming: bool) -> Ending:
     """The provider's error comes first, then the transport's. A whole reply is `ok`, however closed."""
     if reply.outcome == "error":
         return Ending("error", reply.error_type, reply.error)
-    return OK if reply.outcome == "ok" and transport.outcome != "error" else transport
+    # A stream's reader has its answer at the last event; a plain reply's needs the transport to finish.
+    return OK if reply.outcome == "ok" and (streaming or transport.outcome != "error") else transport

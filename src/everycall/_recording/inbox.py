@@ -5,7 +5,7 @@ refused, so every start that the worker sees gets its end.
 """
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 from everycall._runtime.lanes import Lane
@@ -26,15 +26,19 @@ class Inbox:
         self.close()
         self.refused = 0
 
-    def open(self, lane: Lane[Item], flush: Callable[[], object]) -> None:
+    def open(self, lane: Lane[Item], flush: Callable[[], object], observers: Container[object]) -> None:
         self._lane: Lane[Item] | None = lane
         self._flush: Callable[[], object] | None = flush
+        self._observers = observers
         self._refusing = threading.RLock()
         self._bytes_in = self._bytes_out = self.refused = 0
         self.is_open = True
 
     def close(self) -> None:
-        self.is_open, self._lane, self._flush = False, None, None
+        self.is_open, self._lane, self._flush, self._observers = False, None, None, ()
+
+    def observes(self, observer: object) -> bool:
+        return observer in self._observers
 
     def flush(self) -> None:
         if (flush := self._flush) is not None:

@@ -54,7 +54,7 @@ class Pipeline:
         self._new_steps: dict[str, Step] = {}
         self._new_events: list[FallbackEvent] = []
         self._lost = self._lost_and_noted = 0
-        inbox.open(self._lane, self.flush)
+        inbox.open(self._lane, self.flush, observers)
 
     @property
     def dropped(self) -> int:

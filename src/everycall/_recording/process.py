@@ -27,6 +27,7 @@ class Member(Protocol):
 
 _members: dict[Member, None] = {}
 _forking = threading.local()
+_deferred_signals: list[int] | None = None
 
 
 @contextmanager
@@ -55,6 +56,22 @@ def flushing_on_sudden_exit() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def sigterm_deferred() -> Iterator[None]:
+    """Our handler would cut short a final flush that it interrupted, so it waits for the block's end."""
+    global _deferred_signals
+    if _deferred_signals is not None or not _on_main_thread():
+        yield
+        return
+    arrived = _deferred_signals = []
+    try:
+        yield
+    finally:
+        _deferred_signals = None
+        if arrived:
+            os.kill(os.getpid(), arrived[0])
+
+
 def _on_main_thread() -> bool:
     return threading.current_thread() is threading.main_thread()
 
@@ -67,6 +84,9 @@ def _release_sigterm() -> None:
 def _on_sigterm(number: int, frame: object) -> None:
     # A program's handler may call the one that it replaced, where it would have skipped SIG_DFL.
     if signal.getsignal(number) is not _on_sigterm:
+        return
+    if _deferred_signals is not None:
+        _deferred_signals.append(number)
         return
     signal.signal(number, signal.SIG_DFL)
     try:

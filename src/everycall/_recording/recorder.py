@@ -17,7 +17,7 @@ from everycall._recording.ledger import Ledger
 from everycall._recording.pipeline import Pipeline
 from everycall._recording.prices import Prices
 from everycall._recording.privacy import Privacy
-from everycall._recording.process import flushing_on_sudden_exit, membership
+from everycall._recording.process import flushing_on_sudden_exit, membership, sigterm_deferred
 from everycall._records.runs import Run
 from everycall._runtime.context import process_wide
 from everycall._runtime.endings import ABANDONED, Ending
@@ -95,9 +95,9 @@ class Recorder:
         """Deliver what is left, after `detach`. The wait is bounded."""
         if self.finished:
             return
-        self.finished = True
         ended = None if self._joined else replace(self._run, ended_at=time.time(), outcome=outcome)
-        with self._in_process:
+        with sigterm_deferred(), self._in_process:
+            self.finished = True
             try:
                 self.pipeline.finish(ended, cut_short)
             except Exception:

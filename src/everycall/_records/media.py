@@ -7,10 +7,14 @@ from typing import Any
 
 _DATA_URL = re.compile(r"data:([\w.+/-]{0,100})(?:;[\w=.-]{1,100}){0,5};base64,")
 _BASE64 = re.compile(r"[A-Za-z0-9+/_\r\n-]+=*\s*")
+_IMAGE_FIELD = re.compile(r"(?i)(?:images?|base64(?:encoded)?|b64_json)\Z")
 _TYPE_FIELDS = ("media_type", "mimeType", "mime_type", "mediaType")
 
 
-def from_data_url(text: str) -> dict[str, Any] | None:
+def from_text(text: str, inside: str) -> dict[str, Any] | None:
+    """The description of a data URL, or of bare base64 under a key that image models use."""
+    if len(text) >= 256 and _IMAGE_FIELD.search(inside) and (described := _describe(None, text)):
+        return described
     match = _DATA_URL.match(text) if text.startswith("data:") else None
     return _describe(match[1] or None, text[match.end() :]) if match else None
 

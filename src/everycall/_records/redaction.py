@@ -38,9 +38,11 @@ _SHAPES = re.compile(
     r"|(?:gsk_|hf_|r8_|gh[pousr]_|xai-|pplx-|csk-)[A-Za-z0-9]{20,}"
     r"|(?:nvapi-|github_pat_|xox[abprs]-)[\w-]{20,}"
     r"|[sr]k_(?:live|test)_[A-Za-z0-9]{16,}|AIza[\w-]{30,}|ya29\.[\w.-]{20,}|A[KS]IA[A-Z0-9]{16}"
-    r"|(?:ABSK|bedrock-api-key-)[A-Za-z0-9+/=]{40,}|eyJ[\w-]{8,4096}\.eyJ[\w-]{8,}\.[\w-]*"
+    r"|(?:ABSK|bedrock-api-key-)[A-Za-z0-9+/=]{40,}"
+    r"|eyJ[\w-]{8,4096}\.eyJ[\w-]{8,}\.[\w-]*"
     r")"
-    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:[A-Za-z0-9+/=\s]|\\+[rn])*(?:-----END [A-Z ]{0,20}KEY-----)?",
+    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:[A-Za-z0-9+/=\s]|\\+[rn])*"
+    r"(?:-----END [A-Z ]{0,20}KEY-----)?",
     re.ASCII,
 )
 # In each of these, group 1 is kept and the rest is the credential.
@@ -60,7 +62,7 @@ _LABELLED = tuple(
 _HINT = re.compile(
     rb"key|token|secret|passw|auth|credential|connection|cookie|bearer |://|sig(?:nature)?=|headers"
     rb"|sk[-_]|rk_|hf_|r8_|gh[pousr]_|xai-|pplx-|nvapi-|github_pat_|xox|aiza|ya29\.|a[ks]ia|absk|eyj"
-    rb"|base64|data\"|\"bytes\"|\"result\"|\\u00[2-7]|\\/"
+    rb"|base64|b64_|images?\"|data\"|\"bytes\"|\"result\"|\\u00[2-7]|\\/"
 )
 
 
@@ -128,7 +130,7 @@ class Redactor:
     def value(self, value: Any, *, settings: bool = False, depth: int = 0, inside: str = "") -> Any:
         """Redact decoded JSON."""
         if isinstance(value, str):
-            return media.from_data_url(value) or self.text(value)
+            return media.from_text(value, inside) or self.text(value)
         if not isinstance(value, dict | list):
             return value
         if depth >= MAX_DEPTH:

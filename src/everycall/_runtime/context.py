@@ -30,6 +30,9 @@ class Listener(Protocol):
     def update(self, work: Any, size: int = 0) -> None:
         """Take news of work whose start was accepted: its request is now whole, or it has ended."""
 
+    def observes(self, observer: object) -> bool:
+        """Whether this very object is one of the recording's observers."""
+
     def flush(self) -> None:
         """Wait, boundedly, for the store and observers. This alone blocks."""
 

@@ -60,11 +60,11 @@ class Flight:
         "step",
     )
 
-    def __init__(self, place: Place, source: str) -> None:
+    def __init__(self, place: Place, source: str, waited_s: float = 0.0) -> None:
         self.id = new_id()
         self.source = source
-        self.started_at = time.time()
-        self.clock = time.perf_counter()
+        self.started_at = time.time() - waited_s
+        self.clock = time.perf_counter() - waited_s
         self.first_chunk_s: float | None = None
         self.duration_s = 0.0
         self.ending: Ending | None = None
@@ -141,8 +141,10 @@ class Exchange(Flight):
         "wanted",
     )
 
-    def __init__(self, place: Place, source: str, route: Any, url: object, headers: Headers) -> None:
-        super().__init__(place, source)
+    def __init__(
+        self, place: Place, source: str, route: Any, url: object, headers: Headers, waited_s: float
+    ) -> None:
+        super().__init__(place, source, waited_s)
         self.route, self.url, self.request_headers = route, url, headers
         self.request_body: Body | None = None
         self.uploading = False
@@ -173,9 +175,9 @@ class Exchange(Flight):
         if self.ending is None and self.wanted and chunk:
             if self.first_chunk_s is None:
                 self.first_chunk_s = time.perf_counter() - self.clock
-                self.reply_body.add(chunk)
-            elif any(listener.is_open for listener in self.listeners):
-                self.reply_body.add(chunk)
+            for listener in self.listeners:
+                if listener.is_open:
+                    return self.reply_body.add(chunk)
 
     def completed(self) -> None:
         """The reader reached the end of the body."""
@@ -201,17 +203,18 @@ def begin(
     *,
     uploading: bool = False,
     source: str = "live",
+    waited_s: float = 0.0,
 ) -> Exchange | None:
     """Start an exchange, or return `None` if no recording sees this place.
 
     `url` is any immutable object whose `str` is the whole URL. `body` is `None` if it cannot be seen, or,
-    with `uploading`, if it will come through `sent`.
+    with `uploading`, if it will come through `sent`. `waited_s` says how long ago the request left.
     """
     place = here()
     listeners = place.listeners()
     if not listeners:
         return None
-    exchange = Exchange(place, source, route, url, headers)
+    exchange = Exchange(place, source, route, url, headers, waited_s)
     if body is not None or uploading:
         exchange.request_body = Body()
         exchange.request_body.add(body or b"")

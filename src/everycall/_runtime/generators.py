@@ -62,7 +62,7 @@ def _resume(body: Any, sent: Any, thrown: BaseException | None) -> Any:
 async def adrive(body: AsyncIterator[Any], place: Place, start: Start) -> AsyncGenerator[Any, Any]:
     step = start(place)
     place = place.with_step(step)
-    resume: Callable[[Any, Any, BaseException | None], Awaitable[Any]] = _adopt
+    resume: Callable[[Any, Any, BaseException | None], Awaitable[Any]] = adopt
     sent: Any = None
     thrown: BaseException | None = None
     try:
@@ -86,7 +86,7 @@ async def adrive(body: AsyncIterator[Any], place: Place, start: Start) -> AsyncG
         raise
 
 
-def _adopt(body: Any, sent: Any, thrown: BaseException | None) -> Awaitable[Any]:
+def adopt(body: Any, sent: Any, thrown: BaseException | None) -> Awaitable[Any]:
     """The first resume, hidden from the event loop.
 
     The loop closes every async generator that it knows of, all at once. It must close only the driver,

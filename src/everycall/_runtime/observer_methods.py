@@ -23,18 +23,18 @@ ENTRY_POINT_GROUP = "everycall.observers"
 Methods = dict[str, Callable[..., Any]]
 
 
-def resolve(observers: Iterable[object]) -> list[tuple[str, Methods]]:
-    """Each observer's label and methods. Raises `TypeError` or `ValueError` for one that cannot work."""
+def resolve(observers: Iterable[object]) -> list[tuple[object, Methods]]:
+    """Each observer with its methods. Raises `TypeError` or `ValueError` for one that cannot work."""
     if isinstance(observers, str | Mapping) or not isinstance(observers, Iterable):
         raise TypeError(
             f"`observers` takes a list, not a {type(observers).__name__}. Write `observers=[observer]`."
         )
     unique = {each if isinstance(each, str) else id(each): each for each in observers}.values()
     loaded = (_load(each) if isinstance(each, str) else each for each in unique)
-    return [(_label(observer), _methods(observer)) for observer in loaded]
+    return [(observer, _methods(observer)) for observer in loaded]
 
 
-def _label(observer: object) -> str:
+def label_of(observer: object) -> str:
     return str(observer.__name__ if inspect.ismodule(observer) else type(observer).__name__)
 
 
@@ -60,7 +60,7 @@ def _load(name: str) -> object:
 
 
 def _methods(observer: object) -> Methods:
-    label = _label(observer)
+    label = label_of(observer)
     if inspect.isclass(observer):
         raise TypeError(
             f"The observer {observer.__name__} is a class. Pass an instance: {observer.__name__}()."

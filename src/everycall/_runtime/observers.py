@@ -15,7 +15,7 @@ from everycall._runtime.context import MUTED, At
 from everycall._runtime.endings import message_of
 from everycall._runtime.guard import log
 from everycall._runtime.lanes import Lane
-from everycall._runtime.observer_methods import Methods, resolve
+from everycall._runtime.observer_methods import Methods, label_of, resolve
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop, Runner
@@ -46,7 +46,10 @@ class Observers:
 
     def start(self, loop: "AbstractEventLoop | None") -> None:
         """Open fresh queues, as a forked child also must."""
-        self._channels = [_Channel(label, methods, loop) for label, methods in self._resolved]
+        self._channels = [_Channel(label_of(each), methods, loop) for each, methods in self._resolved]
+
+    def __contains__(self, observer: object) -> bool:
+        return any(each is observer for each, _ in self._resolved)
 
     @property
     def dropped(self) -> int:
