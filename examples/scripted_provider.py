@@ -106,6 +106,7 @@ class _Handler(BaseHTTPRequestHandler):
         finish = "tool_calls" if "tool_calls" in message else "stop"
         sent, received = len(body) // 4, len(json.dumps(message)) // 4
         usage = {"prompt_tokens": sent, "completion_tokens": received, "total_tokens": sent + received}
+        usage["prompt_tokens_details"] = {"cached_tokens": 0}
         head = {"id": f"chatcmpl-{number}", "created": int(time.time()), "model": request["model"]}
         if not request.get("stream"):
             message = {"role": "assistant", "content": None, **message}

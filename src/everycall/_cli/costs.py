@@ -1,0 +1,59 @@
+"""`everycall costs`."""
+
+import json
+from collections.abc import Iterator
+
+import click
+
+from everycall._cli import figures, terminal
+from everycall._cli.options import store_option
+from everycall._cli.terminal import Cell
+from everycall._recording.summary import counted
+from everycall._records.totals import Totals
+from everycall._store.queries import open_queries
+from everycall._store.tallies import KEYS, Grouping
+
+_HEADINGS = (*figures.COUNT_HEADINGS, "input", "cached", "output", "cost")
+
+
+@click.command("costs")
+@click.argument("reference", metavar="[RUN]", required=False)
+@store_option
+@click.option(
+    "--by", type=click.Choice(list(KEYS)), default="model", help="What to group by. Default: model."
+)
+@click.option("--json", "as_json", is_flag=True, help="Write one JSON object.")
+def command(reference: str | None, store: str, by: Grouping, as_json: bool) -> None:
+    """Sum tokens and cost over the whole store, or over one RUN (an id, or its start)."""
+    with open_queries(store) as queries:
+        run_id = queries.resolve(reference).id if reference else None
+        groups = queries.costs(by, run_id)
+    totals = sum((sums for _, sums in groups), Totals())
+    if as_json:
+        rows = [{"key": key, **sums.to_dict()} for key, sums in groups]
+        report = {"version": 1, "by": by, "run_id": run_id, "groups": rows, "totals": totals.to_dict()}
+        click.echo(json.dumps(report, indent=2))
+    elif not groups:
+        click.echo(f"No model calls were recorded in this {'run' if run_id else 'store'}.")
+    else:
+        labelled = [
+            (Cell("(none)", "faint") if key is None else Cell(terminal.shorten(key, 80)), sums)
+            for key, sums in groups
+        ]
+        cells = [_row(label, sums) for label, sums in [*labelled, (Cell("total", "strong"), totals)]]
+        terminal.write([*terminal.table((by, *_HEADINGS), cells, left=[0]), *_caveats(totals)])
+
+
+def _row(label: Cell, totals: Totals) -> list[Cell]:
+    given, produced, cost = figures.spend(totals)
+    cached = figures.tokens(totals.usage.cache_read_tokens, totals)
+    return [label, *figures.counts(totals), given, cached, produced, cost]
+
+
+def _caveats(totals: Totals) -> Iterator[str]:
+    if totals.unknown_usage or totals.unpriced:
+        yield "\n? is unknown, and + marks a sum that leaves something out:"
+    if totals.unknown_usage:
+        yield f"  {counted(totals.unknown_usage, 'attempt')} with unknown usage"
+    if totals.unpriced:
+        yield f"  {counted(totals.unpriced, 'attempt')} unpriced"

@@ -1,0 +1,43 @@
+"""Totals as table cells, and the summary of a stored run."""
+
+from collections import Counter
+
+from everycall._cli.terminal import Cell
+from everycall._recording.summary import UNKNOWN, format_cost, format_tokens, summarize
+from everycall._records.runs import Run
+from everycall._records.totals import Totals
+from everycall._store.queries import Queries
+
+COUNT_HEADINGS = ("calls", "attempts", "failed")
+SPEND_HEADINGS = ("input", "output", "cost")
+NOTHING = "-"
+
+
+def counts(totals: Totals) -> list[Cell]:
+    failed = Cell(f"{totals.failed:,}", "bad" if totals.failed else "")
+    return [Cell(f"{totals.calls:,}"), Cell(f"{totals.attempts:,}"), failed]
+
+
+def tokens(count: int | None, totals: Totals) -> Cell:
+    """`?` is unknown, `-` is none reported, and a closing `+` marks a sum that lacks some parts."""
+    if count is None:
+        return Cell(UNKNOWN, "odd") if totals.unknown_usage else Cell(NOTHING, "faint")
+    return Cell(format_tokens(count) + ("+" if totals.unknown_usage else ""))
+
+
+def cost(totals: Totals) -> Cell:
+    if totals.cost_usd is None:
+        return Cell(UNKNOWN, "odd")
+    if not totals.cost_usd and totals.usage == Totals().usage:
+        return Cell(NOTHING, "faint")
+    return Cell(format_cost(totals.cost_usd) + ("+" if totals.unknown_usage or totals.unpriced else ""))
+
+
+def spend(totals: Totals) -> list[Cell]:
+    usage = totals.usage
+    return [tokens(usage.input_tokens, totals), tokens(usage.output_tokens, totals), cost(totals)]
+
+
+def summary(queries: Queries, run: Run) -> str:
+    events = Counter(event.name for event in queries.fallback_events(run.id))
+    return summarize(run.totals, queries.costs("model", run.id), events, run.dropped)

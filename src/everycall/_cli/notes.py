@@ -1,0 +1,93 @@
+"""What `show` says of a record, in a few words."""
+
+from collections.abc import Iterator, Sequence
+
+from everycall._cli.terminal import Cell, outcome_style, shorten
+from everycall._recording.summary import format_seconds
+from everycall._records import events as kinds
+from everycall._records.attempts import SPEND_SOURCES, Attempt
+from everycall._records.steps import Step
+
+_LONGEST = 50
+
+
+def _ending(record: Step | Attempt, *details: object) -> list[Cell]:
+    if record.outcome == "ok":
+        return []
+    words = [
+        record.outcome,
+        *(shorten(str(each), _LONGEST) for each in (*details, record.error_type) if each),
+    ]
+    return [Cell(" ".join(words), outcome_style(record.outcome))]
+
+
+def of_step(step: Step) -> list[Cell]:
+    found = _ending(step)
+    if step.kind == "turn" and step.session_id:
+        found.append(Cell(f"session {shorten(step.session_id, _LONGEST)}", "faint"))
+    return found
+
+
+def attempt_style(attempt: Attempt) -> str:
+    if attempt.outcome != "ok":
+        return outcome_style(attempt.outcome)
+    return "side" if attempt.aux_task else ""
+
+
+def of_attempt(attempt: Attempt, previous: Attempt | None) -> list[Cell]:
+    """`previous` is the attempt before this one in its call."""
+    refused = attempt.status is not None and attempt.status >= 300
+    named = str(attempt.status) in (attempt.error_type or "")
+    found = _ending(attempt, attempt.status if refused and not named else None)
+    if attempt.streaming and attempt.status and not refused:
+        broken = attempt.outcome == "error"
+        found.append(Cell("broken stream", "bad") if broken else Cell("stream", "faint"))
+    if attempt.retry_count:
+        waited = previous and previous.ended_at and max(attempt.started_at - previous.ended_at, 0.0)
+        after = f" after {format_seconds(waited)}" if waited else ""
+        found.append(Cell(f"retry {attempt.retry_count}{after}", "odd"))
+    if attempt.leg:
+        found.append(Cell(f"leg {shorten(attempt.leg, _LONGEST)}", "move"))
+    if attempt.aux_task:
+        found.append(Cell(f"aux {shorten(attempt.aux_task, _LONGEST)}", "side"))
+    if attempt.source not in SPEND_SOURCES:
+        found.append(Cell(attempt.source, "side"))
+    if attempt.finish_reason in ("length", "content_filter"):
+        found.append(Cell(f"stopped by {attempt.finish_reason}", "odd"))
+    if attempt.incomplete:
+        found.append(Cell(attempt.incomplete, "odd"))
+    if attempt.tool_calls:
+        found.append(Cell(f"calls {shorten(' '.join(call.name for call in attempt.tool_calls), _LONGEST)}"))
+    return found
+
+
+def of_events(
+    events: Sequence[kinds.FallbackEvent], attempts: Sequence[Attempt]
+) -> Iterator[tuple[kinds.FallbackEvent, Cell, str | None]]:
+    """Each event of a call that tells more than its attempts do, with its sentence and its error text."""
+    seen = {attempt.leg for attempt in attempts}
+    failed = {attempt.leg for attempt in attempts if attempt.outcome == "error"}
+    for event in events:
+        leg = shorten(event.leg, _LONGEST)
+        match event:
+            case kinds.RequestEvent(mode="probe"):
+                yield event, Cell(f"probe {leg}", "move"), None
+            case kinds.RetryEvent():
+                yield event, Cell(f"retry {leg} in {format_seconds(event.delay_s)}", "move"), None
+            case kinds.AbandonStreamRetryEvent():
+                yield event, Cell(f"abandon_stream_retry on {leg}: {event.abandon_reason}", "move"), None
+            case kinds.DegradeEvent():
+                left = event.cooldown_remaining_s
+                cooling = f", cooling for {format_seconds(left)}" if left else ""
+                origin = shorten(event.degrade_from, _LONGEST)
+                yield event, Cell(f"degrade from {origin} to {leg}: {event.reason}{cooling}", "move"), None
+            case kinds.RecoverEvent():
+                yield event, Cell(f"recover {leg} after {format_seconds(event.down_s)} down", "good"), None
+            case kinds.ErrorEvent() if event.leg not in failed:
+                yield (
+                    event,
+                    Cell(f"error on {leg}: {shorten(event.error_type, _LONGEST)}", "bad"),
+                    event.error,
+                )
+            case kinds.EndEvent() if event.leg not in seen:
+                yield event, Cell(f"{event.name} on {leg} after {format_seconds(event.duration_s)}"), None

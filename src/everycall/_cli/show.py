@@ -1,0 +1,67 @@
+"""`everycall show`."""
+
+from collections.abc import Iterator
+from itertools import islice, takewhile
+
+import click
+
+from everycall._cli import figures, terminal, transcript, tree
+from everycall._cli.options import store_option, store_words
+from everycall._cli.terminal import paint
+from everycall._recording.summary import counted, format_seconds
+from everycall._records.runs import Run
+from everycall._store.queries import Queries, open_queries
+
+DEFAULT_LIMIT = 10_000
+
+
+@click.command("show")
+@click.argument("reference", metavar="[RUN]", required=False)
+@store_option
+@click.option("-a", "--attempt", metavar="N|ID", help="Show this attempt's conversation instead of the tree.")
+@click.option(
+    "-n",
+    "--limit",
+    type=click.IntRange(0, 10**15),
+    default=DEFAULT_LIMIT,
+    help=f"Draw at most this many attempts; 0 for all. Default: {DEFAULT_LIMIT}.",
+)
+def command(reference: str | None, store: str, attempt: str | None, limit: int) -> None:
+    """Draw the steps and attempts of a RUN (an id, or its start; by default the newest)."""
+    with open_queries(store) as queries:
+        run = queries.resolve(reference)
+        terminal.write(_tree(queries, run, limit) if attempt is None else _attempt(queries, run, attempt))
+
+
+def _attempt(queries: Queries, run: Run, reference: str) -> Iterator[str]:
+    for number, outline in enumerate(queries.outlines(run.id), 1):
+        if reference.removeprefix("#") in (str(number), outline.id):
+            return transcript.draw(number, queries.attempt(run.id, outline.id) or outline)
+    raise click.ClickException(
+        f"Run {run.id} has no attempt {reference!r}. It has {counted(run.totals.attempts, 'attempt')}, "
+        "numbered from 1 as `everycall show` draws them."
+    )
+
+
+def _tree(queries: Queries, run: Run, limit: int) -> Iterator[str]:
+    took = "" if run.ended_at is None else f", took {format_seconds(run.ended_at - run.started_at)}"
+    outcome = paint(run.outcome, terminal.outcome_style(run.outcome))
+    yield paint(f"Run {run.id}  {terminal.shorten(run.name or '', 200)}".rstrip(), "strong")
+    yield f"{outcome}, started {terminal.local_time(run.started_at)}{took}\n"
+
+    remaining = queries.outlines(run.id)
+    attempts = list(islice(remaining, limit or None))
+    first_left_out = next(remaining, None)
+    cut = first_left_out.started_at if first_left_out else float("inf")
+    steps = list(takewhile(lambda step: step.started_at < cut, queries.steps(run.id)))
+    events = list(takewhile(lambda event: event.at < cut, queries.fallback_events(run.id)))
+    if steps or attempts or events:
+        yield from tree.draw(run.started_at, steps, attempts, events)
+        if first_left_out:
+            drawn = f"The tree and its sums hold the first {limit:,} of {run.totals.attempts:,} attempts."
+            yield paint(f"{drawn} --limit 0 draws all.", "odd")
+        yield ""
+    yield figures.summary(queries, run)
+    if attempts:
+        hint = f"everycall show {run.id} --attempt 1{store_words(queries.location)}"
+        yield paint(f"Read a conversation: {hint}", "faint")

@@ -1,0 +1,181 @@
+"""A run's records as a tree of steps, calls, attempts and fallback events, drawn a line each.
+
+Any set of records is valid: what has lost its parent becomes a root. Nothing recurses, since a run may be
+deeper than Python's stack.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from operator import attrgetter
+
+from everycall._cli import figures, notes, terminal
+from everycall._cli.terminal import Cell, paint
+from everycall._recording.summary import counted, format_seconds
+from everycall._records.attempts import Attempt
+from everycall._records.events import FallbackEvent
+from everycall._records.steps import Step
+from everycall._records.totals import Totals, total
+
+MAX_INDENT = 12
+_LONGEST_NAME = 60
+_HEADINGS = ("at", "time", *figures.SPEND_HEADINGS)
+_BOX = ("├─ ", "└─ ", "│  ")
+_ASCII = ("|- ", "`- ", "|  ")
+
+
+@dataclass(slots=True)
+class _Node:
+    label: Cell
+    at: float
+    took: float | None = None
+    totals: Totals | None = None
+    notes: list[Cell] = field(default_factory=list)
+    error: str | None = None
+    children: list["_Node"] = field(default_factory=list)
+    is_event: bool = False
+    guide: str = ""
+    """The lines to the left of the label."""
+    under: str = ""
+    """The lines to the left of what hangs under the label."""
+
+
+def draw(
+    origin: float, steps: Sequence[Step], attempts: Sequence[Attempt], events: Sequence[FallbackEvent]
+) -> Iterator[str]:
+    """Attempts are numbered from 1 in the order given. `origin` is the time that `at` counts from."""
+    nodes = _laid_out(_roots(steps, attempts, events))
+    for node in reversed(nodes):
+        if parts := [child.totals for child in node.children if child.totals]:
+            node.totals = sum(parts[1:], parts[0])
+    rows = [(node, _figures(node, origin)) for node in nodes]
+    widths = [
+        max([len(name), *(len(cells[i].text) for _, cells in rows if cells)])
+        for i, name in enumerate(_HEADINGS)
+    ]
+    columns = terminal.columns()
+    longest = max((_label_width(node) for node in nodes if not node.is_event), default=0)
+    room = min(longest, max(columns - sum(widths) - 2 * len(widths), 20))
+
+    yield paint(
+        " " * room + "".join(f"  {name:>{w}}" for name, w in zip(_HEADINGS, widths, strict=True)), "faint"
+    )
+    for node, cells in rows:
+        line = [paint(node.guide, "faint") + paint(*node.label)]
+        if cells:
+            line[0] += " " * (room - _label_width(node))
+            line += [" " * (w - len(cell.text)) + paint(*cell) for cell, w in zip(cells, widths, strict=True)]
+        used = max(room, _label_width(node)) + sum(widths) + 2 * len(widths) + 2
+        said = ", ".join(paint(*note) for note in node.notes)
+        if used + sum(terminal.width_of(note.text) + 2 for note in node.notes) - 2 <= columns or not said:
+            yield "  ".join([*line, said]).rstrip()
+        else:
+            yield "  ".join(line).rstrip()
+            yield paint(node.under, "faint") + said
+        if node.error:
+            text = terminal.shorten(" ".join(node.error[:2000].split()), max(columns - len(node.under), 20))
+            yield paint(node.under + text, "faint")
+
+
+def _label_width(node: _Node) -> int:
+    return len(node.guide) + terminal.width_of(node.label.text)
+
+
+def _figures(node: _Node, origin: float) -> list[Cell]:
+    if node.is_event:
+        return []
+    spend = figures.spend(node.totals) if node.totals else [Cell("")] * len(figures.SPEND_HEADINGS)
+    return [
+        Cell(format_seconds(max(node.at - origin, 0.0)), "faint"),
+        Cell(format_seconds(node.took)),
+        *spend,
+    ]
+
+
+def _laid_out(roots: list[_Node]) -> list[_Node]:
+    """Every node in drawing order, with its guide lines set."""
+    branch, last_branch, trunk = _BOX if terminal.can_show("".join(_BOX)) else _ASCII
+    ordered = []
+    roots.sort(key=attrgetter("at"))
+    waiting = [(node, 0, "") for node in reversed(roots)]
+    while waiting:
+        node, depth, indent = waiting.pop()
+        ordered.append(node)
+        node.under = indent + (trunk if node.children else "   ")
+        node.children.sort(key=attrgetter("at"))
+        for child in reversed(node.children):
+            last = child is node.children[-1]
+            child.guide = indent + (last_branch if last else branch)
+            if depth < MAX_INDENT:
+                waiting.append((child, depth + 1, indent + ("   " if last else trunk)))
+            else:
+                child.guide += f"[depth {depth + 1}] "
+                waiting.append((child, depth + 1, indent))
+    return ordered
+
+
+def _roots(
+    steps: Sequence[Step], attempts: Sequence[Attempt], events: Sequence[FallbackEvent]
+) -> list[_Node]:
+    by_id = {step.id: _step(step) for step in steps}
+    calls: defaultdict[str, tuple[list[tuple[int, Attempt]], list[FallbackEvent]]] = defaultdict(
+        lambda: ([], [])
+    )
+    for number, attempt in enumerate(attempts, 1):
+        calls[attempt.call_id][0].append((number, attempt))
+    for event in events:
+        calls[event.call_id][1].append(event)
+
+    placed = [(by_id[step.id], step.parent_id) for step in steps]
+    for numbered, its_events in calls.values():
+        placed.append((_call(numbered, its_events), (numbered[0][1] if numbered else its_events[0]).step_id))
+    roots = []
+    for node, parent_id in placed:
+        if parent_id in by_id:
+            by_id[parent_id].children.append(node)
+            continue
+        roots.append(node)
+        if parent_id is not None:
+            node.notes.append(Cell("its step is not in this run", "faint"))
+    return roots
+
+
+def _name(text: str | None) -> str:
+    return terminal.shorten(text or "(unknown model)", _LONGEST_NAME)
+
+
+def _step(step: Step) -> _Node:
+    label = _name(step.name if step.kind in ("step", step.name) else f"{step.kind} {step.name}")
+    took = None if step.ended_at is None else step.ended_at - step.started_at
+    style = "side" if step.kind == "aux" else "strong"
+    return _Node(Cell(label, style), step.started_at, took, notes=notes.of_step(step), error=step.error)
+
+
+def _call(numbered: list[tuple[int, Attempt]], events: list[FallbackEvent]) -> _Node:
+    attempts = [attempt for _, attempt in numbered]
+    children = [
+        _Node(
+            Cell(f"#{number} {_name(attempt.model or attempt.response_model)}", notes.attempt_style(attempt)),
+            attempt.started_at,
+            attempt.duration_s,
+            total([attempt]),
+            notes.of_attempt(attempt, previous),
+            attempt.error,
+        )
+        for (number, attempt), previous in zip(numbered, [None, *attempts], strict=False)
+    ]
+    children += [
+        _Node(sentence, event.at, error=error, is_event=True)
+        for event, sentence, error in notes.of_events(events, attempts)
+    ]
+    if len(children) == 1 and attempts:
+        return children[0]
+    ends = [event.at for event in events] + [attempt.ended_at for attempt in attempts if attempt.ended_at]
+    at = min([event.at for event in events] + [attempt.started_at for attempt in attempts])
+    unfinished = any(attempt.ended_at is None for attempt in attempts)
+    label = f"call through {_name(events[0].fallback)}" if events else "call"
+    node = _Node(Cell(label), at, None if unfinished else max(ends) - at, children=children)
+    if len(attempts) > 1:
+        lost = format_seconds(total(attempts).lost_s)
+        node.notes.append(Cell(f"{counted(len(attempts), 'attempt')}, {lost} lost", "odd"))
+    return node

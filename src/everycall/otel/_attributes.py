@@ -1,0 +1,264 @@
+"""Names and attributes, after semantic-conventions-genai 0.1.
+
+The names are spelt out, since the constants in opentelemetry-semantic-conventions are older. A span has a
+bounded number of attributes, and the vital ones come last, because a span limit drops the earliest.
+Usage is on the call alone.
+"""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+from msgspec import structs
+
+from everycall._records.attempts import Attempt, Encoded, Usage
+from everycall._records.events import FallbackEvent
+from everycall._records.jsontext import dumps
+from everycall._records.steps import Step
+from everycall._records.totals import total
+from everycall.otel import _conversation as conversation
+
+Attributes = dict[str, Any]
+
+MAX_OWN_ATTRIBUTES = 32
+MAX_TEXT = 4096
+MAX_CONTENT = 64 * 2**10
+
+USAGE = {
+    "input_tokens": "input_tokens",
+    "output_tokens": "output_tokens",
+    "cache_read_tokens": "cache_read.input_tokens",
+    "cache_write_tokens": "cache_write.input_tokens",
+    "reasoning_tokens": "reasoning.output_tokens",
+}
+_STEP_OPERATIONS = {"agent": "invoke_agent", "tool": "execute_tool"}
+_PROVIDERS = {"aws": "aws.bedrock", "azure": "azure.ai.openai", "moonshotai": "moonshot_ai", "x-ai": "x_ai"}
+_SETTINGS = {
+    "temperature": "temperature",
+    "top_p": "top_p",
+    "topP": "top_p",
+    "top_k": "top_k",
+    "topK": "top_k",
+    "seed": "seed",
+    "frequency_penalty": "frequency_penalty",
+    "presence_penalty": "presence_penalty",
+}
+
+
+def encodable(text: str, limit: int = MAX_TEXT) -> str:
+    """One lone surrogate would make the protobuf encoder refuse a whole batch."""
+    return text[:limit].encode("utf-8", "replace").decode()
+
+
+def _valid(found: Mapping[str, object]) -> Attributes:
+    """Without the unknown values, and with the rest in a form that OTLP can carry."""
+    return {encodable(name): _value(value) for name, value in found.items() if value is not None}
+
+
+def _value(value: object) -> object:
+    if isinstance(value, float) or (isinstance(value, int) and abs(value) < 2**63):
+        return value
+    if isinstance(value, tuple):
+        return tuple(map(encodable, value))
+    return encodable(value if isinstance(value, str) else dumps(value).decode())
+
+
+def step_name(step: Step) -> str:
+    if step.kind in ("step", step.name):
+        return encodable(step.name)
+    return encodable(f"{_STEP_OPERATIONS.get(step.kind, step.kind)} {step.name}")
+
+
+def call_name(attempt: Attempt) -> str:
+    return encodable(f"{operation(attempt)} {attempt.model or ''}".strip())
+
+
+def operation(attempt: Attempt) -> str:
+    if attempt.api == "openai.embeddings":
+        return "embeddings"
+    return "inference" if attempt.api == "other" and attempt.source != "manual" else "chat"
+
+
+def _place(record: Step | Attempt) -> Attributes:
+    own = itertools.islice(record.attributes.items(), MAX_OWN_ATTRIBUTES)
+    return {f"everycall.attributes.{name}": value for name, value in own} | {
+        "gen_ai.conversation.id": record.session_id,
+        "everycall.turn_id": record.turn_id,
+        "everycall.task_id": record.task_id,
+        "everycall.platform": record.platform,
+        "everycall.aux_task": record.aux_task,
+        "everycall.run_id": record.run_id,
+    }
+
+
+def error_type(record: Step | Attempt) -> str | None:
+    if record.outcome != "error":
+        return None
+    status = record.status if isinstance(record, Attempt) else None
+    return encodable(record.error_type or (str(status) if status and status >= 300 else "_OTHER"))
+
+
+def of_step(step: Step) -> Attributes:
+    found = _place(step) | {
+        "everycall.step_id": step.id,
+        "everycall.step_kind": step.kind,
+        "everycall.outcome": step.outcome,
+        "error.type": error_type(step),
+    }
+    if step.kind in _STEP_OPERATIONS:
+        found["gen_ai.operation.name"] = _STEP_OPERATIONS[step.kind]
+        found[f"gen_ai.{step.kind}.name"] = step.name
+    return _valid(found)
+
+
+def of_model(attempt: Attempt) -> Attributes:
+    """What spans and metrics share. None of it is an id, so it is fit to group by."""
+    return _valid(
+        _server(attempt)
+        | {
+            "gen_ai.operation.name": operation(attempt),
+            "gen_ai.provider.name": _provider(attempt),
+            "gen_ai.request.model": attempt.model,
+            "gen_ai.response.model": attempt.response_model,
+        }
+    )
+
+
+def _server(attempt: Attempt) -> Attributes:
+    with suppress(ValueError):
+        url = urlsplit(attempt.base_url or "")
+        port = url.port or {"http": 80, "https": 443}.get(url.scheme)
+        return {"server.address": url.hostname, "server.port": port}
+    return {}
+
+
+def _provider(attempt: Attempt) -> str:
+    if attempt.provider == "google":
+        return "gcp.gemini" if "generativelanguage" in (attempt.base_url or "") else "gcp.vertex_ai"
+    return _PROVIDERS.get(attempt.provider or "", attempt.provider or "unknown")
+
+
+def first_chunk_s(attempts: Sequence[Attempt]) -> float | None:
+    """From the start of the call, failed attempts and back-off included, to the first chunk of a stream."""
+    for attempt in attempts:
+        if attempt.streaming and attempt.first_chunk_s is not None and (attempt.status or 200) < 300:
+            return attempt.started_at - attempts[0].started_at + attempt.first_chunk_s
+    return None
+
+
+def counts(usage: Usage) -> dict[str, int]:
+    """The reported counts, by the conventions' names."""
+    return {USAGE[name]: count for name, count in usage.to_dict().items() if count is not None}
+
+
+def of_call(attempts: Sequence[Attempt]) -> Attributes:
+    """The call is described by its last attempt. Usage and cost are those of all its attempts."""
+    last, totals = attempts[-1], total(attempts)
+    priced = any(attempt.cost_usd is not None for attempt in attempts)
+    return _valid(
+        _place(last)
+        | {f"gen_ai.request.{name}": value for name, value in last.params.items()}
+        | {
+            "gen_ai.request.max_tokens": last.max_tokens,
+            "gen_ai.request.stream": last.streaming or None,
+            "gen_ai.response.finish_reasons": (last.finish_reason,) if last.finish_reason else None,
+            "gen_ai.response.time_to_first_chunk": first_chunk_s(attempts),
+            "everycall.api": last.api,
+            "everycall.source": last.source,
+            "everycall.leg": last.leg,
+            "everycall.message_count": last.message_count,
+            "everycall.attempts": len(attempts),
+            "everycall.unknown_usage": totals.unknown_usage or None,
+            "everycall.unpriced": totals.unpriced or None,
+            "everycall.cost_usd": totals.cost_usd if priced else None,
+            "everycall.outcome": last.outcome,
+            "error.type": error_type(last),
+            "everycall.step_id": last.step_id,
+            "everycall.call_id": last.call_id,
+        }
+        | of_model(last)
+        | {f"gen_ai.usage.{name}": count for name, count in counts(totals.usage).items()}
+    )
+
+
+def of_attempt(attempt: Attempt) -> Attributes:
+    """No `gen_ai.*` name, so that no back end takes an attempt for one more call."""
+    return _valid(
+        _server(attempt)
+        | {
+            "everycall.model": attempt.model,
+            "everycall.leg": attempt.leg,
+            "everycall.source": attempt.source,
+            "everycall.provider_request_id": attempt.provider_request_id,
+            "everycall.outcome": attempt.outcome,
+            "error.type": error_type(attempt),
+            "http.response.status_code": attempt.status,
+            "http.request.resend_count": attempt.retry_count,
+            "everycall.run_id": attempt.run_id,
+            "everycall.call_id": attempt.call_id,
+            "everycall.attempt_id": attempt.id,
+        }
+    )
+
+
+def of_events(first: FallbackEvent) -> Attributes:
+    return _valid({"everycall.run_id": first.run_id, "everycall.call_id": first.call_id})
+
+
+def of_event(event: FallbackEvent, content: bool) -> Attributes:
+    left_out = {"name", "at", "run_id", "step_id", "call_id"} | (set() if content else {"error"})
+    return _valid({name: value for name, value in event.to_dict().items() if name not in left_out})
+
+
+def without_content(attempt: Attempt) -> Attempt:
+    """What is worth holding of an attempt. Of `params`, only the numeric settings stay, under our names."""
+    params = attempt.params
+    for nested in ("generationConfig", "generation_config", "inferenceConfig"):
+        if isinstance(params.get(nested), dict):
+            params |= params[nested]
+    settings = {
+        ours: params[name] for name, ours in _SETTINGS.items() if type(params.get(name)) in (int, float)
+    }
+    encoded = Encoded(params=dumps(settings), attributes=attempt.encoded.attributes)
+    error = attempt.error and attempt.error[:MAX_TEXT]
+    return structs.replace(
+        attempt, system_prompt=None, text=None, tool_calls=(), error=error, encoded=encoded
+    )
+
+
+def content_of(attempt: Attempt) -> Attributes:
+    instructions, reply = conversation.instructions(attempt), conversation.reply(attempt)
+    finish = attempt.finish_reason or attempt.outcome
+    found = {
+        "gen_ai.tool.definitions": conversation.tools(attempt),
+        "gen_ai.system_instructions": instructions["parts"] if instructions else [],
+        "gen_ai.input.messages": conversation.history(attempt),
+        "gen_ai.output.messages": [reply | {"finish_reason": finish}] if reply else [],
+    }
+    return {name: _newest(items) for name, items in found.items() if items}
+
+
+def _newest(items: list[Any]) -> str:
+    """A JSON array of as many of the last items as fit. It stays valid JSON, unlike a text cut short."""
+    kept: list[str] = []
+    room = MAX_CONTENT
+    for item in reversed(items):
+        text = dumps(_shortened(item, MAX_CONTENT // 2)).decode()
+        room -= len(text) + 1
+        if room < 0 and not kept:
+            text = dumps(_shortened(item, 256)).decode()
+            kept += [text] if len(text) < MAX_CONTENT else []
+        if room < 0:
+            break
+        kept.append(text)
+    return f"[{','.join(reversed(kept))}]"
+
+
+def _shortened(value: Any, limit: int) -> Any:
+    if isinstance(value, str):
+        return encodable(value, limit) + ("…" if len(value) > limit else "")
+    if isinstance(value, dict):
+        return {name: _shortened(item, limit) for name, item in value.items()}
+    return [_shortened(item, limit) for item in value] if isinstance(value, list) else value

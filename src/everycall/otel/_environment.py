@@ -1,0 +1,138 @@
+"""Providers of our own, built from the standard `OTEL_*` variables, that know what they failed to deliver."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from importlib.metadata import entry_points
+from typing import Any
+
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
+from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+from everycall._runtime.guard import log
+from everycall._runtime.threads import spawn
+
+# A recording waits 2 s for its observers, and the report of a loss must come within that.
+CLOSE_S = 1.5
+# The SDK's 2,048 is less than one burst of the records that an observer's queue may hold.
+QUEUED_SPANS = 16_384
+
+_PROTOCOLS = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
+
+Factory = Callable[[], Any]
+
+
+def _setting(*names: str) -> str:
+    return next(filter(None, (os.environ.get(name, "").strip() for name in names)), "")
+
+
+def is_directed(signal: str) -> bool:
+    """Whether any variable says where `signal`, which is TRACES or METRICS, should go."""
+    endpoints = f"OTEL_EXPORTER_OTLP_{signal}_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"
+    return bool(_setting(f"OTEL_{signal}_EXPORTER", *endpoints))
+
+
+def exporters(signal: str) -> list[Factory]:
+    """The exporters that the variables ask for. Raises `ValueError` for one that is not installed."""
+    if _setting("OTEL_SDK_DISABLED").lower() == "true":
+        return []
+    variable = f"OTEL_{signal}_EXPORTER"
+    offered = entry_points(group=f"opentelemetry_{signal.lower()}_exporter")
+    found = []
+    for name in dict.fromkeys(map(str.strip, (_setting(variable).lower() or "otlp").split(","))):
+        if name in ("none", ""):
+            continue
+        if name == "otlp":
+            names = f"OTEL_EXPORTER_OTLP_{signal}_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL"
+            protocol = _setting(*names).lower() or "http/protobuf"
+            if protocol not in _PROTOCOLS:
+                raise ValueError(
+                    f"OpenTelemetry for Python has no OTLP protocol {protocol!r}. "
+                    f"Set {names[1]} to {' or '.join(_PROTOCOLS)}."
+                )
+            name = _PROTOCOLS[protocol]
+            if name not in offered.names:
+                package = f"opentelemetry-exporter-{name.replace('_', '-')}"
+                raise ValueError(f"OTLP over {protocol} needs one more package: pip install {package}")
+        if name not in offered.names or not hasattr(factory := offered[name].load(), "export"):
+            raise ValueError(
+                f"{variable} names {name!r}, which is not an installed push exporter. "
+                "Choose otlp, console or none, or pass a provider of your own."
+            )
+        found.append(factory)
+    return found
+
+
+class _Delivery:
+    """Watches one exporter of ours."""
+
+    def __init__(self, exporter: Any) -> None:
+        self.exporter = exporter
+        self.spans = 0
+        self.behind = False
+        self._pid = os.getpid()
+        self._export, exporter.export = exporter.export, self._watched
+
+    def _watched(self, batch: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._pid != os.getpid():
+            return None  # The SDK restarts its threads after a fork, and would send the parent's sums again.
+        self.behind = True
+        result = self._export(batch, *args, **kwargs)
+        if result.name == "SUCCESS":
+            self.behind = False
+            self.spans += len(batch) if isinstance(batch, Sequence) else 0
+        return result
+
+
+class _CountingProcessor(BatchSpanProcessor):
+    ended = 0
+
+    def on_end(self, span: ReadableSpan) -> None:
+        self.ended += span.context.trace_flags.sampled
+        super().on_end(span)
+
+
+class OwnProviders:
+    """Each provider is built when it is first asked for."""
+
+    def __init__(self, content: bool) -> None:
+        self._queue_size = None if content or _setting("OTEL_BSP_MAX_QUEUE_SIZE") else QUEUED_SPANS
+        self._spans: list[tuple[_CountingProcessor, _Delivery]] = []
+        self._metrics: list[_Delivery] = []
+        self._built: list[TracerProvider | MeterProvider] = []
+
+    def tracer_provider(self, factories: list[Factory]) -> TracerProvider:
+        provider = TracerProvider(shutdown_on_exit=False)
+        for delivery in (_Delivery(factory()) for factory in factories):
+            processor = _CountingProcessor(delivery.exporter, max_queue_size=self._queue_size)
+            provider.add_span_processor(processor)
+            self._spans.append((processor, delivery))
+        self._built.append(provider)
+        return provider
+
+    def meter_provider(self, factories: list[Factory]) -> MeterProvider:
+        self._metrics = [_Delivery(factory()) for factory in factories]
+        readers = [PeriodicExportingMetricReader(delivery.exporter) for delivery in self._metrics]
+        self._built.append(provider := MeterProvider(readers, shutdown_on_exit=False))
+        return provider
+
+    def close(self) -> None:
+        """The SDK's own shutdown can take half a minute, so it runs on threads that we need not wait for."""
+        deadline = time.monotonic() + CLOSE_S
+        for thread in [spawn("otel", provider.shutdown) for provider in self._built]:
+            thread.join(max(deadline - time.monotonic(), 0.0))
+        losses = [
+            f"{processor.ended - delivery.spans} of {processor.ended} spans"
+            for processor, delivery in self._spans
+            if processor.ended > delivery.spans
+        ]
+        losses += ["the latest metrics" for delivery in self._metrics if delivery.behind]
+        if losses:
+            log.warning(
+                "everycall lost %s: the OpenTelemetry collector refused them or did not answer in time. "
+                "Check OTEL_EXPORTER_OTLP_ENDPOINT. "
+                "For a back end that takes no metrics, set OTEL_METRICS_EXPORTER=none.",
+                " and ".join(losses),
+            )

@@ -1,0 +1,158 @@
+import json
+import subprocess
+import sys
+import time
+
+import pytest
+
+from everycall import Usage, open_store
+from everycall._cli import COMMANDS
+from everycall._cli.options import DEFAULT_STORE
+from tests.cli.stores import attempt, event, step, store_run
+
+READERS = ["runs", "show", "costs", "export", "prune --older-than 1d"]
+
+
+def rows(output):
+    return [line.split() for line in output.split("\n\n")[0].splitlines()[1:]]
+
+
+def test_help_loads_no_command():
+    """Start-up is quick because a command's imports wait until it is named."""
+    code = "import sys, everycall._cli as c; c.main(['-h'], standalone_mode=False); print(*sys.modules)"
+    words = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split()
+    assert set(COMMANDS) <= set(words)
+    assert not {"msgspec", "rich", "sqlite3"} & set(words)
+
+
+@pytest.mark.parametrize("words", READERS)
+def test_a_missing_or_foreign_store_is_a_one_line_error(cli, folder, words):
+    """Nothing is created or changed by a command that only reads."""
+    assert cli(*words.split(), status=1).count("\n") == 1
+    assert not list(folder.iterdir())
+    (folder / "notes.db").write_text("mine")
+    assert "notes.db" in cli(*words.split(), "--store", "notes.db", status=1)
+    assert (folder / "notes.db").read_text() == "mine"
+
+
+def test_the_store_is_the_option_else_the_variable_else_the_default(cli):
+    """Each command finds its store in the same way."""
+    for where in (DEFAULT_STORE, "variable.db", "option.db"):
+        store_run(name=where, where=where)
+    variable = {"EVERYCALL_STORE": "variable.db"}
+    assert DEFAULT_STORE in cli("runs")
+    assert "variable.db" in cli("runs", env=variable)
+    assert "option.db" in cli("runs", "--store", "option.db", env=variable)
+
+
+def test_runs_lists_the_newest_first(cli):
+    """A list that was cut says how many there are."""
+    for number in range(3):
+        store_run([attempt()] * bool(number), id=f"r{number}", name=f"job{number}", at=1e9 + number)
+    assert [(row[0], *row[-6:]) for row in rows(cli("runs"))] == [
+        ("r2", "ok", "1", "1", "0", "$0.2500", "job2"),
+        ("r1", "ok", "1", "1", "0", "$0.2500", "job1"),
+        ("r0", "ok", "0", "0", "0", "-", "job0"),
+    ]
+    assert "newest 1 of 3" in cli("runs", "-n", 1)
+    assert [run["id"] for run in json.loads(cli("runs", "--json", "--search", "job1"))] == ["r1"]
+
+
+@pytest.mark.parametrize(
+    ("by", "key"),
+    {"model": "m", "provider": "p", "aux": "title", "step": "plan", "session": "s", "leg": "backup"}.items(),
+)
+def test_costs_groups_the_whole_store_or_one_run(cli, by, key):
+    """Attempts without the key form a group of their own, so the groups add up to the total."""
+    keyed = {"model": "m", "provider": "p", "aux_task": "title", "session_id": "s", "leg": "backup"}
+    store_run([step("plan", id="1"), attempt(step_id="1", **keyed), attempt(model=None)], id="first")
+    store_run([step("plan", id="2"), attempt(step_id="2", **keyed)], id="second")
+    assert [(row[0], row[1], row[-1]) for row in rows(cli("costs", "--by", by))] == [
+        (key, "2", "$0.5000"),
+        ("(none)", "1", "$0.2500"),
+        ("total", "3", "$0.7500"),
+    ]
+    assert [row[:2] for row in rows(cli("costs", "sec", "--by", by))] == [[key, "1"], ["total", "1"]]
+
+
+def test_costs_never_shows_the_unknown_as_zero(cli):
+    """In the table it is `?`, in JSON `null`, and a partial sum is marked."""
+    silent = attempt(model="silent", usage=None, cost_usd=None)
+    store_run([attempt(usage=Usage(100, 10, 40)), attempt(model="local", cost_usd=None), silent])
+    output = cli("costs")
+    assert [(row[0], *row[4:]) for row in rows(output)] == [
+        ("big", "100", "40", "10", "$0.2500"),
+        ("local", "100", "-", "10", "?"),
+        ("silent", "?", "?", "?", "?"),
+        ("total", "200+", "40+", "20+", "$0.2500+"),
+    ]
+    assert "1 attempt with unknown usage" in output and "1 attempt unpriced" in output
+    report = json.loads(cli("costs", "--json"))
+    assert list(report) == ["version", "by", "run_id", "groups", "totals"]
+    assert report["groups"][2] == {
+        "key": "silent",
+        "calls": 1,
+        "attempts": 1,
+        "failed": 0,
+        "usage": Usage().to_dict(),
+        "cost_usd": None,
+        "unknown_usage": 1,
+        "unpriced": 0,
+        "lost_s": 0.0,
+    }
+
+
+def test_export_is_each_record_with_its_type(cli):
+    """The lines equal `to_dict()`, and any text survives the trip."""
+    store_run([attempt()], id="older", at=1e9)
+    text = "é\0\ud83d\u2028\n"
+    store_run([step("s"), attempt(text=text), event("recover", 1, "primary", down_s=1.0)], id="newer")
+    lines = [json.loads(line) for line in cli("export").split("\n")[:-1]]
+    with open_store(DEFAULT_STORE) as store:
+        records = [list(store.runs())[1], *store.steps(), *store.attempts("newer"), *store.fallback_events()]
+    kinds = ["run", "step", "attempt", "fallback"]
+    assert lines == [{"type": kind, **each.to_dict()} for kind, each in zip(kinds, records, strict=True)]
+    assert lines[2]["text"] == text
+    assert cli("export", "older").count("\n") == 2
+    assert cli("export", "--all").count("\n") == 6
+
+
+@pytest.mark.parametrize("command", ["export", "show"])
+def test_a_closed_pipe_is_not_a_crash(start, command):
+    """`everycall export | head` prints no traceback."""
+    store_run([attempt(n) for n in range(3000)])
+    process = start(command)
+    assert process.stdout.readline()
+    process.stdout.close()
+    assert process.stderr.read() == ""
+
+
+def test_prune_deletes_only_what_is_older(cli):
+    """It says what went, and is then a no-op."""
+    now = time.time()
+    store_run([attempt(started_at=now - 31 * 86_400)], id="old", at=now - 31 * 86_400)
+    store_run([attempt(started_at=now - 29 * 86_400)], id="recent", at=now - 29 * 86_400)
+    assert "Deleted 1 run, 1 attempt" in cli("prune", "--older-than", "30d")
+    assert "nothing was deleted" in cli("prune", "--older-than", "720h")
+    assert [row[0] for row in rows(cli("runs"))] == ["recent"]
+
+
+@pytest.mark.parametrize("age", ["30", "-1d", "1M", "nand", "1mo", ""])
+def test_prune_refuses_an_unclear_age(cli, age):
+    """No unit is guessed, and nothing is deleted."""
+    store_run()
+    assert "such as 30d" in cli("prune", f"--older-than={age}", status=2)
+    assert len(rows(cli("runs"))) == 1
+
+
+def test_doctor_says_what_is_covered_and_whether_the_store_works(cli, folder):
+    """A store that is not made yet is no fault, and is not made; a foreign one fails the check."""
+    output = cli("doctor")
+    assert any(line.split()[:1] == ["openai"] and "  covered" in line for line in output.splitlines())
+    assert "gRPC, websockets" in output and "does not exist yet" in output
+    assert not list(folder.iterdir())
+    store_run()
+    assert "holds 1 run" in cli("doctor")
+    (folder / "notes.db").write_text("mine")
+    assert "openai" in cli("doctor", "--store", "notes.db", status=1)
+    assert "cannot be written" in cli("doctor", "--store", "notes.db/runs.db", status=1)

@@ -1,0 +1,76 @@
+import os
+import signal
+
+import pytest
+
+from tests.cli.stores import stored
+from tests.support.provider import Answer
+
+BUSY = """
+from ask import ask
+for _ in range(21):
+    ask()
+"""
+COUNTING = """
+import signal
+watched = [signal.SIGINT, signal.SIGHUP, signal.SIGUSR1]
+signal.pthread_sigmask(signal.SIG_BLOCK, watched)
+print("ready", flush=True)
+while True:
+    print(signal.Signals(signal.sigwait(watched)).name, flush=True)
+"""
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to us", "to the group"])
+@pytest.mark.parametrize(
+    ("number", "outcome"),
+    [(signal.SIGINT, "cancelled"), (signal.SIGTERM, "interrupted")],
+    ids=["INT", "TERM"],
+)
+def test_ctrl_c_and_sigterm_lose_nothing(start, write, provider, send, number, outcome):
+    """Every call is stored, the one in flight too; the summary is printed; we die as the program did."""
+    write("app.py", BUSY)
+    provider.script(*["fine"] * 20, Answer(hold=True))
+    process = start("run", "app.py")
+    provider.wait_for(21)
+    send(process.pid, number)
+    _, err = process.communicate(timeout=120)
+    run, attempts = stored()
+    assert [attempt.outcome for attempt in attempts] == ["ok"] * 20 + [outcome]
+    assert (process.returncode, run.outcome, run.dropped) == (-number, outcome, 0)
+    assert "21 attempts" in err
+
+
+def test_each_signal_arrives_once(start, write):
+    """One sent to the group, as a terminal's Ctrl-C is, is not passed on as well."""
+    write("app.py", COUNTING)
+    process = start("run", "app.py")
+    assert process.stdout.readline() == "ready\n"
+    for send, name in [
+        (os.killpg, "SIGINT"),
+        (os.kill, "SIGINT"),
+        (os.killpg, "SIGHUP"),
+        (os.kill, "SIGHUP"),
+    ]:
+        send(process.pid, getattr(signal, name))
+        assert process.stdout.readline() == f"{name}\n"
+        # Signals are passed on in order, so a double would come before this one.
+        os.kill(process.pid, signal.SIGUSR1)
+        assert process.stdout.readline() == "SIGUSR1\n"
+
+
+def test_killing_us_kills_the_program(start, write):
+    """SIGKILL leaves nothing running, and the run reads as interrupted."""
+    write("app.py", COUNTING)
+    process = start("run", "app.py")
+    assert process.stdout.readline() == "ready\n"
+    process.kill()
+    # The pipes close only when the program has gone too.
+    process.communicate(timeout=120)
+    assert stored()[0].outcome == "interrupted"
+
+
+def test_an_ignored_signal_stays_ignored(everycall, write):
+    """Under nohup, the program is immune to a hang-up as it would be without us."""
+    write("app.py", "import signal; print(signal.getsignal(signal.SIGHUP).name)")
+    assert everycall("run", "app.py", before=["nohup"]).stdout == "SIG_IGN\n"
