@@ -1,7 +1,6 @@
 """The records that a sink has accepted and not yet written. The sink's lock guards it."""
 
 from collections import deque
-from collections.abc import Iterable
 from itertools import islice
 
 from everycall._records.attempts import Attempt
@@ -16,7 +15,7 @@ MAX_RECORDS = 50_000
 MAX_BYTES = 64 << 20
 _BATCH_RECORDS = 1024
 _RECORD_BYTES = 1000
-_PART_BYTES = 100
+_TOOL_CALL_BYTES = 200
 
 
 class Backlog:
@@ -38,44 +37,33 @@ class Backlog:
     def __len__(self) -> int:
         return len(self._entries)
 
-    def add(self, entries: Iterable[Entry]) -> int:
+    def add(self, entries: list[Entry]) -> int:
         """Return the number of records lost for want of room."""
+        # Weighing shared content again for each attempt is quick, and harmless with room to spare.
+        try:
+            weight = sum([_own_weight(record) + sum(map(len, _shared(record))) for record, _ in entries])
+        except TypeError:  # A field is not of its type.
+            return sum(self.add([entry]) for entry in entries) if len(entries) > 1 else 1
+        if self._bytes + weight < MAX_BYTES // 4 and len(self._entries) + len(entries) <= MAX_RECORDS:
+            self._accept(entries, weight)
+            return 0
         lost = 0
         for entry in entries:
-            weight, parts = self._weigh(entry[0])
+            record, held = entry[0], self._newest_parts
+            new = [part for part in _shared(record) if id(part) not in held]
+            weight = _own_weight(record) + sum(map(len, new))
             if self._entries and (len(self._entries) >= MAX_RECORDS or self._bytes + weight > MAX_BYTES):
-                lost += is_final(entry[0])
-                continue
-            self._entries.append(entry)
-            self._newest_parts.update(parts)
-            self._newest_bytes += weight
-            self._bytes += weight
-        self.accepted = self.settled + len(self._entries)
+                lost += is_final(record)
+            else:
+                held.update(map(id, new))
+                self._accept([entry], weight)
         return lost
 
-    def _weigh(self, record: Record) -> tuple[int, list[int]]:
-        weight = _RECORD_BYTES + len(getattr(record, "error", None) or "")
-        if isinstance(record, Step):
-            return weight + len(record.encoded_attributes), []
-        if not isinstance(record, Attempt):
-            return weight, []
-        encoded, held = record.encoded, self._newest_parts
-        parts: tuple[bytes | str, ...] = (
-            *(encoded.messages or ()),
-            *encoded.tools,
-            encoded.params,
-            encoded.attributes,
-            record.system_prompt or "",
-        )
-        weight += 8 * len(parts) + len(record.text or "")
-        for call in record.tool_calls:
-            weight += _PART_BYTES + len(call.arguments or "")
-        new = []
-        for part in parts:
-            if id(part) not in held:
-                new.append(id(part))
-                weight += _PART_BYTES + len(part)
-        return weight, new
+    def _accept(self, entries: list[Entry], weight: int) -> None:
+        self._entries += entries
+        self.accepted += len(entries)
+        self._newest_bytes += weight
+        self._bytes += weight
 
     def oldest(self) -> list[Entry]:
         """The next batch. It stays here until it is settled."""
@@ -104,3 +92,22 @@ class Backlog:
 def is_final(record: Record) -> bool:
     """A start does not count as a loss of its own, since the end holds all that it did."""
     return getattr(record, "outcome", None) != "running"
+
+
+def _shared(record: Record) -> tuple[bytes | str, ...]:
+    """The content that other records may hold too."""
+    if not isinstance(record, Attempt):
+        return ()
+    encoded = record.encoded
+    return (*(encoded.messages or ()), *encoded.tools, encoded.params, record.system_prompt or "")
+
+
+def _own_weight(record: Record) -> int:
+    if isinstance(record, Attempt):
+        encoded = record.encoded
+        weight = 8 * len(encoded.messages or ()) + len(encoded.attributes) + len(record.text or "")
+        for call in record.tool_calls:
+            weight += _TOOL_CALL_BYTES + len(call.arguments or "")
+    else:
+        weight = len(record.encoded_attributes) if isinstance(record, Step) else 0
+    return _RECORD_BYTES + weight + len(getattr(record, "error", None) or "")

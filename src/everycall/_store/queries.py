@@ -158,6 +158,18 @@ class Queries:
             page = _with_content(connection, [fields for _, fields in found], Unpacker())
         return page[0] if page else None
 
+    def earlier(self, attempt: Attempt, limit: int) -> list[Attempt]:
+        """Newest first, with content: the attempts of earlier calls in its run, session and side task."""
+        where = "t.run = ? AND t.started_at <= ? AND t.call_id <> ?"
+        texts = [attempt.call_id]
+        for column, text in (("session_id", attempt.session_id), ("aux_task", attempt.aux_task)):
+            where += f" AND t.{column} {'IS NULL' if text is None else '= ?'}"
+            texts += [] if text is None else [text]
+        with self._snapshot() as connection:
+            values = run_key(connection, attempt.run_id), attempt.started_at, *map(rows.printable, texts)
+            found = select(connection, rows.ATTEMPTS, where, *values, limit=_count(limit), order="DESC")
+            return _with_content(connection, [fields for _, fields in found], Unpacker())
+
     def attempt_ids(self, run_id: str, suffix: str, limit: int = 5) -> list[str]:
         """The ids of the run's attempts that end so, or are so."""
         with self._snapshot() as connection:

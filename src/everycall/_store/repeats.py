@@ -14,6 +14,8 @@ class Claims:
     """The latest attempts given to the sinks of one store."""
 
     def __init__(self) -> None:
+        self.sinks = 0
+        """How many have been opened since the last time that none was open."""
         self._newer: dict[tuple[str, float], str] = {}
         self._older: dict[tuple[str, float], str] = {}
 
@@ -29,4 +31,6 @@ _by_location: WeakValueDictionary[str, Claims] = WeakValueDictionary()
 
 
 def claims_for(location: str) -> Claims:
-    return _by_location.setdefault(location, Claims())
+    claims = _by_location.setdefault(location, Claims())
+    claims.sinks += 1
+    return claims

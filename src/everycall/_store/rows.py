@@ -19,6 +19,7 @@ Origin = tuple[int, int, int]
 """The run, the writer and its revision."""
 
 _ORIGIN = ("run", "writer", "revision")
+_FLAGS = ("streaming", "trace_sampled")
 _INLINE_PARAMS_BYTES = 200
 _NO_USAGE = astuple(Usage())
 _unstorable = re.compile("[\0\ud800-\udfff]")
@@ -142,6 +143,9 @@ def fields_of(columns: tuple[str, ...], row: Row) -> Fields:
     if exact := fields.pop("exact"):
         true_values = json.loads(exact.decode("utf-8", "surrogatepass"))
         fields.update({name: value for name, value in true_values.items() if name in fields})
+    for flag in _FLAGS:
+        if (value := fields.get(flag)) is not None:
+            fields[flag] = bool(value)
     return fields
 
 
@@ -167,7 +171,6 @@ def attempt_from(fields: Fields, unpacker: Unpacker | None) -> Attempt:
             rate_limit=rate_limit,
         )
     del fields["run"], fields["writer"], fields["revision"], fields["repeated"]
-    fields["streaming"] = bool(fields["streaming"])
     fields["tool_calls"] = () if calls == "[]" else tuple(ToolCall(**call) for call in json.loads(calls))
     return Attempt(usage=usage, encoded=encoded, **fields)
 
@@ -180,7 +183,6 @@ def step_from(fields: Fields) -> Step:
 
 def event_from(fields: Fields) -> FallbackEvent:
     kind = EVENT_TYPES.get(fields["name"], FallbackEvent)
-    fields["streaming"] = bool(fields["streaming"])
     return kind(**{name: fields[name] for name in kind.__struct_fields__})
 
 

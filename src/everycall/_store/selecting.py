@@ -1,5 +1,7 @@
 """Rows as readers see them: with their run's id, and `interrupted` where their writer has died."""
 
+from typing import Literal
+
 from everycall._records.attempts import Attempt
 from everycall._store import liveness, rows
 from everycall._store.database import Connection
@@ -18,7 +20,12 @@ def run_key(connection: Connection, run_id: str) -> int:
 
 
 def select(
-    connection: Connection, table: Table, where: str, *parameters: object, limit: int | None = None
+    connection: Connection,
+    table: Table,
+    where: str,
+    *parameters: object,
+    limit: int | None = None,
+    order: Literal["ASC", "DESC"] = "ASC",
 ) -> list[tuple[int, Fields]]:
     """Rows of the table, which `where` calls `t`, each with its `seq`. With a limit, in start order."""
     columns = ("seq", *table.columns, "run_id")
@@ -27,7 +34,7 @@ def select(
         f" FROM {table.name} t WHERE {where}"
     )
     if limit is not None:
-        sql += f" ORDER BY t.{table.time}, t.seq LIMIT {limit:d}"
+        sql += f" ORDER BY t.{table.time} {order}, t.seq {order} LIMIT {limit:d}"
     found = [rows.fields_of(columns, row) for row in connection.rows(sql, *parameters)]
     if running := [fields for fields in found if fields.get("outcome") == "running"]:
         live = liveness.live_writers(connection)

@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from math import inf
 
 from everycall._records.attempts import Attempt
 from everycall._records.runs import Run
@@ -35,6 +36,11 @@ _FIRST_RETRY_S = 0.02
 _LONGEST_RETRY_S = 1.0
 _QUIET_S = 2.0
 """Trouble that passes this quickly, such as another writer's turn at the lock, is not worth a log line."""
+
+_OUTAGE_S = 30.0
+_OUTAGE_WAIT_S = 0.25
+_given_up: dict[str, float] = {}
+"""When a sink last waited for a store in vain. A server with a scope a request must not wait in each."""
 
 
 def open_sink(where: Where, run: Run, *, joined: bool = False) -> "Sink":
@@ -80,13 +86,17 @@ class Sink:
         try:
             with self._changed:
                 self._wake()
-                self._changed.wait_for(lambda: self._tries, _ENTRY_WAIT_S)
+                self._changed.wait_for(lambda: self._tries, self._patience(_ENTRY_WAIT_S))
                 self._entering = False
                 if self._trouble and not isinstance(self._trouble, Unreachable):
                     raise self._trouble
         except BaseException:
             self._stop()
             raise
+
+    def _patience(self, timeout: float) -> float:
+        in_outage = time.monotonic() - _given_up.get(self._database.location, -inf) < _OUTAGE_S
+        return min(timeout, _OUTAGE_WAIT_S) if in_outage else timeout
 
     @property
     def dropped(self) -> int:
@@ -99,16 +109,19 @@ class Sink:
             if self._closing or (claims := self._claims) is None:
                 self._lost += sum(map(is_final, records))
                 return
-            run_id, numbers = self._run_id, self._event_numbers
-            lost = self._backlog.add(
-                (record, claims.is_repeat(record, run_id) if isinstance(record, Attempt) else next(numbers))
+            run_id, numbers, shared = self._run_id, self._event_numbers, claims.sinks > 1
+            entries: list[Entry] = [
+                (record, claims.is_repeat(record, run_id) if shared else 0)
+                if isinstance(record, Attempt)
+                else (record, next(numbers))
                 for record in records
-            )
+            ]
+            lost = self._backlog.add(entries)
             self._lost += lost
             self._wake()
         if lost:
             self._log_once(
-                "full", f"The store {self._database.location} is too far behind: records are being lost."
+                "full", f"The store {self._database.location} cannot take more: records are being lost."
             )
 
     def note_dropped(self, count: int) -> None:
@@ -134,18 +147,16 @@ class Sink:
                 return self._stopped or bool(lasting and self._tries > tries + 1)
 
             deadline = time.monotonic() + timeout
-            while not done() and not hopeless() and (left := deadline - time.monotonic()) > 0:
+            while True:
                 self._next_try = 0.0
                 self._wake()
-                seen = self._tries
-                self._changed.wait(min(left, 0.1))
-                if self._trouble and self._tries > seen:
-                    self._changed.wait(min(left, 0.05))
-            return done()
+                left = deadline - time.monotonic()
+                if self._changed.wait_for(lambda: done() or hopeless(), min(left, 0.1)) or left <= 0.1:
+                    return done()
 
     def close(self, ended: Run | None, timeout: float) -> None:
         """Store the backlog and the run's end. What is unwritten after `timeout` seconds is dropped."""
-        deadline = time.monotonic() + timeout
+        began, timeout = time.monotonic(), self._patience(timeout)
         with self._changed:
             if self._closing:
                 return
@@ -156,8 +167,10 @@ class Sink:
         finally:
             self._stop()
         if self._thread:
-            self._thread.join(max(deadline - time.monotonic(), 0.1) if stored else 0.3)
+            self._thread.join(max(began + timeout - time.monotonic(), 0.1) if stored else 0.1)
         if not stored:
+            if time.monotonic() - began > _QUIET_S:
+                _given_up[self._database.location] = time.monotonic()
             reason = self._trouble or f"The store {self._database.location} did not answer in time."
             log.warning("%s The run was not stored whole: %d records were lost.", reason, self.dropped)
 
@@ -259,6 +272,7 @@ class Sink:
             self._changed.notify_all()
             caught_up = not self._backlog
         if trouble is None:
+            _given_up.pop(self._database.location, None)
             if caught_up and self._logged & {"trouble", "full"}:
                 self._logged -= {"trouble", "full"}
                 log.info("The store %s has caught up.", self._database.location)

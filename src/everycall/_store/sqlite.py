@@ -41,6 +41,8 @@ class SQLite:
         path = self.location
         if not files.size(path):
             return
+        if files.size(path) == 1:  # SQLite takes such a file for an empty one.
+            raise _foreign(path, "it is not a SQLite database")
         if not files.in_use(path):
             # Only an immutable connection makes no side files. It takes no locks either, so its verdict
             # stands only if no writer came by meanwhile.
@@ -123,7 +125,7 @@ class SQLiteConnection:
         # NORMAL loses nothing when the process dies, and only the last moments when the power does.
         self._script(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY;"
-            "PRAGMA journal_size_limit = 8388608; PRAGMA user_version"
+            "PRAGMA wal_autocheckpoint = 2000; PRAGMA journal_size_limit = 16777216; PRAGMA user_version"
         )
         self._wal = files.identity(self._path + "-wal")
 

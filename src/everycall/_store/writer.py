@@ -43,6 +43,7 @@ class Writer:
         self._database = database
         self._run = run
         self._joined = joined
+        self._must_inspect = joined  # An owner connects straight after `open_sink` has looked.
         self._token = os.urandom(8).hex()
         self._connection: Connection | None = None
         self._place: _Place | None = None
@@ -80,7 +81,9 @@ class Writer:
         if self._connection and not self._connection.is_current():
             self.disconnect()
         if self._connection is None:
-            self._database.inspect()
+            if self._must_inspect:
+                self._database.inspect()
+            self._must_inspect = True
             self._connection = self._database.connect("record")
             try:
                 schema.migrate(self._connection, self._database.location)

@@ -1,0 +1,87 @@
+"""What the store alone costs: CPU and space for each attempt, and the delay before a record is on disk.
+
+python benchmarks/store_cost.py [--store URL]
+"""
+
+import argparse
+import os
+import statistics
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+
+from everycall._store.database import chunks
+from tests.store import samples
+
+BATCH = 50
+
+
+def cpu_us(where, attempts, with_starts=False):
+    """Process CPU for each attempt, from opening the sink to closing it."""
+    batches = list(chunks(attempts, BATCH))
+    if with_starts:
+        batches = [part for batch in batches for part in ([*map(samples.started, batch)], batch)]
+    began = time.process_time()
+    with samples.writing(where, os.urandom(8).hex()) as sink:
+        for batch in batches:
+            sink.put(batch)
+            assert sink.flush(60)
+    assert sink.dropped == 0
+    return (time.process_time() - began) / len(attempts) * 1e6
+
+
+def delays_ms(where):
+    """From `put` to commit, while another thread never lets go of the GIL of its own accord."""
+    delays, done = [], threading.Event()
+
+    def spin():
+        while not done.is_set():
+            pass
+
+    spinner = threading.Thread(target=spin)
+    with samples.writing(where, os.urandom(8).hex()) as sink:
+        spinner.start()
+        for number in range(40):
+            batch = [samples.attempt(number * BATCH + index) for index in range(BATCH)]
+            began = time.perf_counter()
+            sink.put([*batch, samples.step(number), samples.event("request")])
+            sink.flush(60)
+            delays.append((time.perf_counter() - began) * 1000)
+        done.set()
+    spinner.join()
+    return statistics.median(delays), max(delays)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--store", help="a PostgreSQL URL to write to, in place of temporary SQLite files")
+    url = parser.parse_args().store
+    small = [samples.attempt(number) for number in range(10_000)]
+    same = [samples.attempt(number, messages=small[0].encoded.messages) for number in range(10_000)]
+    shapes = [
+        ("2 messages, always the same", same, False),
+        ("2 messages, the last one new", small, False),
+        ("the same, start and end stored apart", small, True),
+        ("100 messages of 1 KB, the last one new", list(samples.varied_ending(5000)), False),
+        ("a sliding window of 200 messages of 1 KB", list(samples.sliding_window(5000)), False),
+        ("a conversation of 500 calls, each adding 1 KB", list(samples.conversation(500)), False),
+        ("a conversation of 5,000 calls", list(samples.conversation(5000)), False),
+    ]
+    print(f"| batches of {BATCH} | CPU an attempt | on disk | an attempt |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        for number, (name, attempts, with_starts) in enumerate(shapes):
+            paths = [Path(folder, f"{number}-{round}.db") for round in range(5)]
+            cpu = statistics.median(cpu_us(url or path, attempts, with_starts) for path in paths)
+            size = 0 if url else paths[0].stat().st_size
+            space = "|" if url else f"{size / 1e6:.2f} MB | {size / len(attempts):,.0f} B"
+            print(f"| {name} | {cpu:.0f} µs | {space} |")
+        median, worst = delays_ms(url or Path(folder, "delay.db"))
+        print(f"\nPut to commit beside a busy thread: median {median:.0f} ms, worst {worst:.0f} ms")
+
+
+if __name__ == "__main__":
+    main()
