@@ -1,0 +1,75 @@
+"""The drivers of calls whose answer comes whole."""
+
+import inspect
+import time
+from collections.abc import Callable
+from types import CoroutineType
+from typing import Any, TypeVar
+
+from everycall._fallback.journey import Journey
+from everycall._fallback.legs import Leg
+from everycall._fallback.shapes import check_reply
+from everycall._runtime.context import At
+
+T = TypeVar("T")
+
+# Event loops round their timers, and may fire one this much early.
+_TIMER_SLACK_S = 0.002
+
+
+def begin_request(journey: Journey) -> None:
+    while delay := journey.advance():
+        time.sleep(delay)
+
+
+async def abegin_request(journey: Journey) -> None:
+    while delay := journey.advance():
+        import asyncio
+
+        await asyncio.sleep(delay + _TIMER_SLACK_S)
+
+
+def call(journey: Journey, ask: Callable[[Leg[Any]], T]) -> T:
+    with journey:
+        while True:
+            begin_request(journey)
+            try:
+                with At(journey.place):
+                    reply = ask(journey.leg)
+                refuse_coroutine(reply, "await llm.acall(...)")
+                check_reply(reply)
+            except Exception as error:
+                journey.fail(error)
+            else:
+                journey.succeed()
+                return reply
+
+
+async def acall(journey: Journey, ask: Callable[[Leg[Any]], Any]) -> Any:
+    with journey:
+        while True:
+            await abegin_request(journey)
+            try:
+                with At(journey.place):
+                    reply = await settled(ask(journey.leg))
+                check_reply(reply)
+            except Exception as error:
+                journey.fail(error)
+            else:
+                journey.succeed()
+                return reply
+
+
+async def settled(result: Any) -> Any:
+    """The value of an awaitable, or of a coroutine that returns one."""
+    if inspect.isawaitable(result):
+        result = await result
+    while type(result) is CoroutineType:
+        result = await result
+    return result
+
+
+def refuse_coroutine(result: object, cure: str) -> None:
+    if type(result) is CoroutineType:
+        result.close()
+        raise TypeError(f"The function returned a coroutine, which this method cannot run. Use `{cure}`.")

@@ -1,0 +1,110 @@
+"""What must be known of SDK clients: how to turn their retries off, and where they keep their keys.
+
+No SDK is imported. google-genai and botocore have no public way to copy a client, so this is the one
+module that touches their private names; where those have changed, the client is used as it is.
+"""
+
+import logging
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from everycall._fallback.legs import Leg
+from everycall._records.redaction import credentials_in
+
+log = logging.getLogger("everycall.fallback")
+
+_KEY_ATTRIBUTES = ("api_key", "auth_token", "access_key", "secret_key", "token", "aws_secret_key")
+
+
+def without_retries(leg: Leg[Any]) -> Any:
+    """A copy of the leg's client that sends each request once, and shares the original's connections."""
+    client = leg.client
+    packages = {kind.__module__.partition(".")[0] for kind in type(client).__mro__}
+    try:
+        if is_stainless(client):
+            given = {"base_url": leg.base_url, "api_key": leg.api_key}
+            return client.with_options(max_retries=0, **{name: it for name, it in given.items() if it})
+        if "botocore" in packages and "_endpoint" in vars(client):
+            return _botocore(client)
+        if "google" in packages and "_api_client" in vars(client):
+            return _genai(client)
+    except Exception as error:
+        log.warning(
+            "The retries of this %s could not be turned off (%s), so it may repeat requests. "
+            "Turn them off where you make the client.",
+            type(client).__name__,
+            type(error).__name__,
+        )
+    return client
+
+
+def is_stainless(client: object) -> bool:
+    """Whether this is a client of openai, anthropic or another SDK from the same generator."""
+    return hasattr(type(client), "with_options") and isinstance(getattr(client, "max_retries", None), int)
+
+
+def own_headers(client: Any) -> dict[str, str]:
+    """The headers that such a client adds to each request."""
+    headers = {**client.auth_headers, **client.default_headers}
+    return {name.lower(): value for name, value in headers.items() if isinstance(value, str)}
+
+
+def credentials(leg: Leg[Any]) -> list[str]:
+    """Every credential that the leg or its client is known to hold just now."""
+    found = [leg.api_key or "", *credentials_in(leg.base_url or "", {})]
+    for path in ((), ("_api_client",), ("_request_signer", "_credentials")):
+        # A client may be any object, and a property of the user's may raise anything.
+        with suppress(Exception):
+            holder = leg.client
+            for name in path:
+                holder = vars(holder)[name]
+            # Private holders are read without their properties, which may refresh over the network.
+            read = vars(holder).get if path else lambda name: getattr(leg.client, name, None)
+            found += [key for name in _KEY_ATTRIBUTES if isinstance(key := read(name), str)]
+    with suppress(Exception):
+        headers = own_headers(leg.client) if is_stainless(leg.client) else getattr(leg.client, "headers", {})
+        url = str(getattr(leg.client, "base_url", ""))
+        found += credentials_in(url, headers if isinstance(headers, Mapping) else {})
+    return [key for key in found if key]
+
+
+def _botocore(client: Any) -> Any:
+    endpoint = _borrow(vars(client)["_endpoint"], _needs_retry=lambda *_, **__: False)
+    return _borrow(client, _endpoint=endpoint)
+
+
+def _genai(client: Any) -> Any:
+    api = vars(client)["_api_client"]
+    old = vars(api)
+    # Having options at all also stops the one retry that the SDK adds by itself over aiohttp.
+    once = sys.modules["google.genai.types"].HttpRetryOptions(attempts=1)
+    quiet = _borrow(
+        api,
+        _http_options=old["_http_options"].model_copy(update={"retry_options": once}),
+        _retry=old["_retry"].copy(stop=lambda _: True),
+        _async_retry=old["_async_retry"].copy(stop=lambda _: True),
+    )
+
+    def rebound(holder: Any) -> Any:
+        parts = {
+            name: rebound(part)
+            for name, part in vars(holder).items()
+            if getattr(part, "__dict__", {}).get("_api_client") is api
+        }
+        return _borrow(holder, **parts, _api_client=quiet)
+
+    return rebound(client)
+
+
+def _borrow(original: Any, **changes: Any) -> Any:
+    """A shallow copy that keeps the original alive, and leaves the original to close what they share."""
+    kind = type(original)
+    for name in changes:
+        getattr(original, name)
+    if hasattr(kind, "__del__"):
+        kind = type(kind.__name__, (kind,), {"__del__": lambda _: None, "__module__": kind.__module__})
+    copy = object.__new__(kind)
+    vars(copy).update(vars(original), **changes, _everycall_original=original)
+    return copy

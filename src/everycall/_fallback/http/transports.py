@@ -1,0 +1,210 @@
+"""The HTTP clients. Each has a transport that sends through an ordinary inner client.
+
+A failure on the last leg reaches the SDK as it came where it is a reply, so that the SDK raises its own
+exception, and otherwise as one of httpx's errors.
+"""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
+from functools import partial
+from typing import Any
+
+from everycall._fallback import calls, streams
+from everycall._fallback.chain import Chain
+from everycall._fallback.errors import BrokenReply, ErrorReply, StreamTimeout
+from everycall._fallback.http import httpx
+from everycall._fallback.http.echoes import Echoes
+from everycall._fallback.http.replies import Chunks, Reply
+from everycall._fallback.http.requests import ModelRequest, check_legs
+from everycall._fallback.journey import Journey
+from everycall._fallback.legs import Leg
+from everycall._fallback.shapes import PING
+from everycall._runtime.context import here
+from everycall._wire.routes import Route, match
+
+_INNER_OPTIONS = ("verify", "cert", "trust_env", "http1", "http2", "proxy", "mounts", "limits", "transport")
+_FAILURES = (httpx.HTTPError, BrokenReply, StreamTimeout)
+
+
+def make_client(chain: Chain, options: dict[str, Any]) -> httpx.Client:
+    inner, outer = _split(chain, options)
+    return httpx.Client(transport=Transport(chain, httpx.Client(**inner)), **outer)
+
+
+def make_async_client(chain: Chain, options: dict[str, Any]) -> httpx.AsyncClient:
+    inner, outer = _split(chain, options)
+    return httpx.AsyncClient(transport=AsyncTransport(chain, httpx.AsyncClient(**inner)), **outer)
+
+
+def _split(chain: Chain, options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The defaults are those of the openai and anthropic SDKs: httpx's own are too tight for models."""
+    check_legs(chain.legs)
+    options = {
+        "limits": httpx.Limits(max_connections=1000, max_keepalive_connections=100),
+        "timeout": httpx.Timeout(600, connect=5),
+        "follow_redirects": True,
+        **options,
+    }
+    return {name: options.pop(name) for name in _INNER_OPTIONS if name in options}, options
+
+
+class _Relay:
+    """One request of the SDK's, on its way down the legs."""
+
+    def __init__(self, chain: Chain, original: httpx.Request, request: ModelRequest, echoes: Echoes) -> None:
+        self._original, self._request, self._echoes = original, request, echoes
+        self.streaming = request.streaming
+        self.start = partial(Journey, chain, here(), request.streaming, request.model)
+        self._replies: list[Reply] = []
+
+    @property
+    def reply(self) -> Reply:
+        """That of the latest request."""
+        return self._replies[0]
+
+    def send(self, client: httpx.Client, leg: Leg[Any]) -> Chunks | None:
+        # A request that has passed its deadline may still get its reply, on another thread.
+        replies = self._replies = []
+        response = client.send(self._request.to(leg), stream=True, follow_redirects=True)
+        replies.append(reply := Reply(response, self._request.is_home(leg)))
+        if self.streaming and response.status_code < 400:
+            return Chunks(reply)
+        try:
+            response.read()
+        finally:
+            response.close()
+        reply.check()
+        return None
+
+    async def asend(self, client: httpx.AsyncClient, leg: Leg[Any]) -> Chunks | None:
+        response = await client.send(self._request.to(leg), stream=True, follow_redirects=True)
+        self._replies = [Reply(response, self._request.is_home(leg))]
+        if self.streaming and response.status_code < 400:
+            return Chunks(self.reply)
+        try:
+            await response.aread()
+        finally:
+            await response.aclose()
+        self.reply.check()
+        return None
+
+    def failed(self, error: Exception) -> httpx.Response:
+        if isinstance(error, httpx.HTTPStatusError | ErrorReply):
+            return self.reply.for_sdk()
+        raised = _as_httpx(error)
+        if isinstance(raised, httpx.RequestError):
+            self._echoes.keep(self._original, raised)
+        raise raised
+
+
+def _as_httpx(error: Exception) -> Exception:
+    if not isinstance(error, BrokenReply | StreamTimeout):
+        return error
+    raised = (httpx.ReadTimeout if isinstance(error, StreamTimeout) else httpx.RemoteProtocolError)(
+        str(error)
+    )
+    for note in getattr(error, "__notes__", ()):
+        raised.add_note(note)
+    return raised
+
+
+def _relay(chain: Chain, request: httpx.Request, route: Route, echoes: Echoes) -> _Relay | None:
+    model_request = ModelRequest(request, route, chain.legs)
+    if not model_request.is_model_call:
+        return None
+    echoes.repeat(request)
+    return _Relay(chain, request, model_request, echoes)
+
+
+class Transport(httpx.BaseTransport):
+    def __init__(self, chain: Chain, client: httpx.Client) -> None:
+        self._chain, self._client, self._echoes = chain, client, Echoes()
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        relay = None
+        if route := match(request.method, request.url.path):
+            request.read()
+            relay = _relay(self._chain, request, route, self._echoes)
+        if relay is None:
+            return self._client.send(request, stream=True)
+        ask = partial(relay.send, self._client)
+        try:
+            if not relay.streaming:
+                calls.call(relay.start(), ask)
+                return relay.reply.for_sdk()
+            chunks = streams.stream(relay.start, ask)
+            next(chunks, None)
+            return relay.reply.for_sdk(_Body(relay.reply, chunks))
+        except _FAILURES as error:
+            return relay.failed(error)
+
+    def close(self) -> None:
+        self._client.close()
+
+
+class AsyncTransport(httpx.AsyncBaseTransport):
+    def __init__(self, chain: Chain, client: httpx.AsyncClient) -> None:
+        self._chain, self._client, self._echoes = chain, client, Echoes()
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        relay = None
+        if route := match(request.method, request.url.path):
+            await request.aread()
+            relay = _relay(self._chain, request, route, self._echoes)
+        if relay is None:
+            return await self._client.send(request, stream=True)
+        ask = partial(relay.asend, self._client)
+        try:
+            if not relay.streaming:
+                await calls.acall(relay.start(), ask)
+                return relay.reply.for_sdk()
+            chunks = streams.astream(relay.start, ask)
+            await anext(chunks, None)
+            return relay.reply.for_sdk(_AsyncBody(relay.reply, chunks))
+        except _FAILURES as error:
+            return relay.failed(error)
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+
+class _Body(httpx.SyncByteStream):
+    def __init__(self, reply: Reply, chunks: Generator[object, None, None]) -> None:
+        self._reply, self._chunks = reply, chunks
+
+    def __iter__(self) -> Iterator[bytes]:
+        failure = None
+        try:
+            for chunk in self._chunks:
+                if chunk is PING:
+                    yield from self._reply.drain()
+        except (BrokenReply, StreamTimeout) as error:
+            failure = error
+        yield from self._reply.drain()
+        # An SDK that knows the error event has raised its own exception by now, and reads no further.
+        if failure is not None:
+            raise _as_httpx(failure)
+
+    def close(self) -> None:
+        self._chunks.close()
+
+
+class _AsyncBody(httpx.AsyncByteStream):
+    def __init__(self, reply: Reply, chunks: AsyncGenerator[object, None]) -> None:
+        self._reply, self._chunks = reply, chunks
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        failure = None
+        try:
+            async for chunk in self._chunks:
+                if chunk is PING:
+                    for data in self._reply.drain():
+                        yield data
+        except (BrokenReply, StreamTimeout) as error:
+            failure = error
+        for data in self._reply.drain():
+            yield data
+        if failure is not None:
+            raise _as_httpx(failure)
+
+    async def aclose(self) -> None:
+        await self._chunks.aclose()

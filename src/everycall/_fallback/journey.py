@@ -1,0 +1,191 @@
+"""One call on its way through the machine, for any driver.
+
+Use it as a context manager: leaving ends the request in flight, however the driver was stopped, so each
+`request` gets exactly one ending and no probe's place is lost.
+"""
+
+import random
+import time
+from time import monotonic
+from typing import Any, Self
+
+from everycall._fallback import reports, symptoms, table
+from everycall._fallback.chain import Chain, lock
+from everycall._fallback.clients import log
+from everycall._fallback.gate import Gate, Restart
+from everycall._fallback.legs import Leg, model_label
+from everycall._fallback.machine import Fact, Failure, Route
+from everycall._fallback.reports import Wording
+from everycall._records.events import EVENT_TYPES
+from everycall._runtime.context import Place
+from everycall._runtime.flights import Call
+from everycall._runtime.guard import fault
+
+# Leaves the user's seeded sequence alone, and differs between forked workers.
+_jitter = random.SystemRandom().random
+
+
+class Journey:
+    __slots__ = (
+        "_call",
+        "_chain",
+        "_delay",
+        "_error",
+        "_failures",
+        "_gate",
+        "_has_delivered",
+        "_is_heard",
+        "_is_over",
+        "_listeners",
+        "_model",
+        "_restarts",
+        "_route",
+        "_streaming",
+        "leg",
+        "place",
+    )
+
+    leg: Leg[Any]
+    """The leg of the request in flight."""
+
+    def __init__(self, chain: Chain, place: Place, streaming: bool, http_model: str | None = None) -> None:
+        """`http_model` is given for an HTTP request: the model that it names, or the empty string."""
+        self._chain, self._streaming, self._model = chain, streaming, http_model
+        # Bytes have no way to tell their reader of a restart.
+        self._restarts = chain.restarts and http_model is None
+        self._call = Call()
+        self.place = place.with_call(self._call)
+        """Where the leg's function and its stream run, so that their attempts join this call."""
+        self._listeners = place.listeners()
+        self._is_heard = bool(self._listeners) or not chain.audience.is_empty
+        self._route = Route([] if self._is_heard else None)
+        self._delay = 0.0
+        self._error: Exception | None = None
+        self._failures: dict[int, Wording] = {}
+        self._gate: Gate | None = None
+        self._is_over = self._has_delivered = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # The error's traceback holds the driver's frame, which holds this.
+        self._error = None
+        if not self._route.in_flight:
+            return
+        if self._gate is not None and self._gate.is_whole:
+            self.succeed()
+        else:
+            with lock:
+                self._chain.machine.cancel(self._route, monotonic())
+            self._report()
+
+    def advance(self) -> float:
+        """Start a request and return 0, or return seconds to wait first. Raises when the call has failed."""
+        route = self._route
+        wait: float | None = self._delay
+        if self._is_over:
+            wait = None
+        elif not wait:
+            with lock:
+                wait = self._chain.machine.advance(route, monotonic())
+        if wait is None:
+            raise self._final_error()
+        self._delay = 0.0
+        if not wait:
+            self._error = None
+            self.leg = self._chain.legs[route.leg]
+            self._call.leg = self.leg.name
+            if self._model:
+                self._chain.models_asked[route.leg] = self._model
+            if route.facts:
+                self._report()
+        return wait
+
+    def open_gate(self) -> Gate:
+        chain = self._chain
+        restart = Restart(self.leg.name) if self._has_delivered else None
+        self._gate = Gate(chain.first_chunk_s, chain.idle_s, chain.is_content, restart)
+        return self._gate
+
+    def succeed(self) -> None:
+        with lock:
+            self._chain.machine.succeed(self._route, monotonic())
+        if self._route.facts:
+            self._report()
+
+    def fail(self, error: Exception) -> None:
+        chain, route = self._chain, self._route
+        failure, wording = self._judge(error)
+        partial = self._gate is not None and self._gate.is_open
+        self._error, self._failures[route.leg], self._gate = error, wording, None
+        self._has_delivered = self._has_delivered or partial
+        self._is_over = partial and not self._restarts
+        jitter = _jitter()
+        with lock:
+            self._delay = chain.machine.fail(route, failure, monotonic(), jitter, partial)
+            if any(failure.verdict):
+                chain.last_errors[route.leg] = wording
+        self._report()
+
+    def _judge(self, error: Exception) -> tuple[Failure, Wording]:
+        verdict, signs = table.FINAL, symptoms.Symptoms()
+        wording = Wording(type(error).__name__, "")
+        try:
+            found = symptoms.read(error)
+            verdict, signs = table.verdict(found), found or signs
+            content = reports.keeps_content(self.place.listeners())
+            wording = reports.word(error, signs.status, self._chain.legs, content)
+        except Exception:
+            fault("classifying a failure")
+        verdict = self._chain.classify(error) or verdict
+        text = wording.message or wording.kind
+        return Failure(verdict, text, type(error).__name__, signs.status, signs.retry_after), wording
+
+    def _final_error(self) -> Exception:
+        error = self._error
+        assert error is not None, "the machine gives up only after a failure"
+        try:
+            for leg, wording in self._failures.items():
+                note = f"{self._chain.name}: leg {self._chain.legs[leg].name} had failed with {wording}"
+                # One exception object may be raised by call after call.
+                if leg != self._route.leg and note not in getattr(error, "__notes__", ()):
+                    error.add_note(note)
+        except (AttributeError, TypeError):
+            pass  # A frozen exception takes no notes.
+        return error
+
+    def _report(self) -> None:
+        facts, self._route.facts = self._route.facts, [] if self._is_heard else None
+        try:
+            for fact in facts or ():
+                self._tell(fact)
+        except Exception:
+            fault("reporting a fallback event")
+
+    def _tell(self, fact: Fact) -> None:
+        chain = self._chain
+        leg = chain.legs[fact.leg]
+        model = self._model if self._model and leg.model is None else model_label(leg)
+        if self._is_heard:
+            step = self.place.active_step()
+            runs = [listener.run_id for listener in self._listeners if listener.is_open]
+            event = EVENT_TYPES[fact.name](
+                name=fact.name,
+                leg=leg.name,
+                model=model,
+                fallback=chain.name,
+                call_id=self._call.id,
+                run_id=runs[-1] if runs else None,
+                step_id=None if step is None else step.id,
+                streaming=self._streaming,
+                at=time.time(),
+                **fact.fields,
+            )
+            told = [listener for listener in self._listeners if listener.start(event)]
+            if not chain.audience.is_empty:
+                chain.audience.tell(event, told)
+        level = reports.level_of(fact)
+        if level is not None and log.isEnabledFor(level):
+            latest = next(reversed(self._failures.values()), None)
+            reports.write(level, fact, chain.name, leg.name, model, latest)

@@ -1,0 +1,119 @@
+"""The classification table: from a failure's symptoms to a verdict.
+
+A known code decides first, then the status. Words in the message are heard only from a provider that
+gave no specific code, and only for the statuses that they can refine.
+"""
+
+import re
+
+from everycall._fallback.machine import Verdict
+from everycall._fallback.symptoms import Symptoms
+
+TRANSIENT = Verdict(retry=True, next_leg=True, cooldown=True)
+UNUSABLE = Verdict(retry=False, next_leg=True, cooldown=True)
+UNSUITABLE = Verdict(retry=False, next_leg=True, cooldown=False)
+FINAL = Verdict(retry=False, next_leg=False, cooldown=False)
+
+
+def _plain(code: str) -> str:
+    """One spelling for `model_not_found`, `ModelNotFound` and `MODEL-NOT-FOUND`."""
+    return re.sub(r"[^a-z0-9]", "", code.lower())
+
+
+def _codes(text: str) -> frozenset[str]:
+    return frozenset(map(_plain, text.split()))
+
+
+_QUOTA = _codes("""
+    insufficient_quota billing_hard_limit_reached billing_not_active billing_error billing_disabled
+    insufficient_balance insufficient_credits insufficient_funds credit_balance_exhausted payment_required
+    exceeded_current_quota_error usage_limit_reached ServiceQuotaExceededException
+    contract_spend_limit_reached enforced_spend_limit_reached linked_organization_spend_limit_reached
+    linked_billing_required linked_organization_billing_unavailable organization_on_hold
+""")
+_ACCESS = _codes("""
+    invalid_api_key API_KEY_INVALID API_KEY_EXPIRED authentication_error permission_error UNAUTHENTICATED
+    PERMISSION_DENIED account_deactivated AccessDeniedException UnrecognizedClientException
+    ExpiredTokenException
+""")
+_NO_MODEL = _codes("""
+    model_not_found model_not_available model_not_supported model_decommissioned model_deprecated
+    unknown_model invalid_model DeploymentNotFound ResourceNotFoundException
+""")
+_TOO_LONG = _codes("""
+    context_length_exceeded context_window_exceeded model_context_window_exceeded exceed_context_size_error
+    too_many_prompt_tokens prompt_too_long
+""")
+_FILTERED = _codes("""
+    content_filter content_filtered content_policy_violation image_content_policy_violation moderation_blocked
+    ResponsibleAIPolicyViolation bio_policy misalignment_policy_violation
+""")
+_THROTTLED = _codes("ThrottlingException Throttling TooManyRequestsException")
+_RATE_LIMIT = _codes("rate_limit_exceeded rate_limit_error")
+_BAD_REQUEST = _codes("""
+    invalid_request_error invalid_request bad_request BadRequestError INVALID_ARGUMENT FAILED_PRECONDITION
+    ValidationException not_found not_found_error NotFoundError
+""")
+_GENERIC = _BAD_REQUEST | _codes("error unknown unknown_error api_error RESOURCE_EXHAUSTED too_many_requests")
+
+_SHORT_WINDOW = re.compile(
+    r"(?i)per[ _-]?(?:min|sec)|\b[rt]pm\b|/min\b|(?:try again|retry) in [0-9.]+ ?m?s\b"
+)
+_DAILY = re.compile(r"(?i)per[ _-]?(?:day|month)|\b(?:daily|monthly)\b.{0,30}\b(?:quota|limit)")
+_QUOTA_WORDS = re.compile(
+    r"(?i)exceeded your current quota|insufficient[ _](?:quota|credit|balance|funds)|credit balance"
+    r"|out of credits|billing (?:hard limit|details|account|is not|not)|enable billing"
+    r"|plans? (?:&|and) billing|(?:spend|spending|usage) (?:limit|cap)"
+)
+_KEY_WORDS = re.compile(
+    r"(?i)api[ _-]?key (?:is )?(?:not valid|invalid|expired)|(?:incorrect|invalid) api[ _-]?key"
+)
+_MODEL_WORDS = re.compile(
+    r"(?i)\Amodel: |(?:unknown|invalid|no such) model(?: name| id)?(?:\W*\Z|:| ['\"`])|not a valid model"
+    r"|model identifier is invalid"
+    r"|\bmodels?\b[ /:]*(?:\S+ )?(?:(?:is |was )?not found|does not exist|not exist"
+    r"|has been (?:deprecated|decommissioned))"
+)
+_UNSUITABLE_WORDS = re.compile(
+    r"(?i)context[ _](?:length|window|size|limit)|(?:prompt|input) (?:is )?too long"
+    r"|too many (?:input )?tokens|input token count.{0,40}exceeds|maximum prompt length"
+    r"|content[ _](?:filter|policy|management policy)|safety system"
+)
+
+
+def verdict(symptoms: Symptoms | None) -> Verdict:
+    if symptoms is None:
+        return FINAL
+    if symptoms.network:
+        return TRANSIENT
+    codes = set(map(_plain, symptoms.codes))
+    named = codes | set(map(_plain, symptoms.types))
+    if named & (_TOO_LONG | _FILTERED):
+        return UNSUITABLE
+    if named & (_QUOTA | _ACCESS | _NO_MODEL):
+        return UNUSABLE
+    if named & _THROTTLED:
+        return TRANSIENT
+    status = symptoms.status or 200
+    if status < 300:
+        is_bad = named & _BAD_REQUEST or any(code.startswith("invalid") for code in codes)
+        status = symptoms.inner_status or (400 if is_bad else 500)
+    if status in (401, 402, 403):
+        return UNUSABLE
+    message = "" if codes - _GENERIC or named & _RATE_LIMIT else symptoms.message
+    if status == 429:
+        return UNUSABLE if _is_spent(message, symptoms.retry_after) else TRANSIENT
+    if status in (408, 409) or status >= 500:
+        return TRANSIENT
+    if _UNSUITABLE_WORDS.search(message):
+        return UNSUITABLE
+    if _QUOTA_WORDS.search(message) or _KEY_WORDS.search(message) or _MODEL_WORDS.search(message):
+        return UNUSABLE
+    return UNUSABLE if status == 404 and re.search(r"(?i)\bmodels?\b", message) else FINAL
+
+
+def _is_spent(message: str, retry_after: float | None) -> bool:
+    """Whether a 429 is about a quota that waiting a little will not bring back."""
+    if _DAILY.search(message):
+        return True
+    return retry_after is None and not _SHORT_WINDOW.search(message) and bool(_QUOTA_WORDS.search(message))
