@@ -1,0 +1,52 @@
+"""`everycall view`: serve the store to a browser on this machine."""
+
+import os
+import threading
+import webbrowser
+from contextlib import suppress
+
+import click
+
+from everycall._cli.options import store_option
+from everycall._store.queries import open_queries
+
+
+@click.command("view")
+@store_option
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8642,
+    show_default=True,
+    help="The port on 127.0.0.1. With 0, any free one.",
+)
+@click.option("--open", "open_browser", is_flag=True, help="Open the viewer in the default browser.")
+def command(store: str, port: int, open_browser: bool) -> None:
+    """Browse the store in a web browser, and follow runs as they happen.
+
+    The viewer only reads, and only this machine can reach it.
+    """
+    try:
+        from everycall._view.server import build_server, listen
+    except ImportError as error:
+        raise click.ClickException(
+            f"The viewer needs Starlette and uvicorn ({error}). Install them: pip install 'everycall[view]'. "
+            "`everycall report -o run.html` works without."
+        ) from None
+    with open_queries(store) as queries:
+        server = build_server(queries)
+        try:
+            listener = listen(port)
+        except OSError as error:
+            reason = os.strerror(error.errno) if error.errno else str(error)
+            raise click.ClickException(
+                f"Cannot listen on 127.0.0.1:{port}: {reason}. Choose another with --port, or any free "
+                "one with --port 0."
+            ) from None
+        with listener, suppress(KeyboardInterrupt):
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
+            click.echo(f"Viewing {click.format_filename(queries.location)} at {url} (Ctrl-C stops)")
+            if open_browser:
+                # A text-mode browser does not return until it is closed.
+                threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+            server.run([listener])

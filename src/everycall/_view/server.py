@@ -1,0 +1,77 @@
+"""Serves the viewer. This is the only module that needs the `view` extra.
+
+- It only reads: any method but GET and HEAD is refused.
+- It answers only to a loopback name in the Host header, so a web page cannot reach it by pointing its
+  own domain at 127.0.0.1. Any port will do, for the sake of SSH tunnels.
+"""
+
+import re
+import socket
+
+import uvicorn
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import request_response
+from starlette.types import ASGIApp
+
+from everycall._records.jsontext import dumps
+from everycall._store.errors import StoreError
+from everycall._store.queries import Queries
+from everycall._view.answers import ANSWERS, NotFound
+from everycall._view.page import build_page
+
+_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
+
+
+def build_app(queries: Queries) -> ASGIApp:
+    page = build_page()
+    headers = {
+        "Content-Security-Policy": f"{page.policy}; frame-ancestors 'none'",
+        "Cache-Control": "no-store",
+        "Cross-Origin-Resource-Policy": "same-origin",
+        "Referrer-Policy": "no-referrer",
+        "X-Content-Type-Options": "nosniff",
+        "Allow": "GET, HEAD",
+    }
+    routes = {f"/api/{name}": answer for name, answer in ANSWERS.items()}
+
+    def json(body: object, status: int = 200) -> Response:
+        return Response(dumps(body), status, headers, "application/json")
+
+    def respond(request: Request) -> Response:
+        path = request.scope["path"]
+        if not _LOOPBACK.fullmatch(",".join(request.headers.getlist("host"))):
+            return json({"error": "The viewer answers only at 127.0.0.1 or localhost."}, 400)
+        if request.method not in ("GET", "HEAD"):
+            return json({"error": "The viewer is read-only."}, 405)
+        if path == "/":
+            return Response(page.html, 200, headers, "text/html")
+        if path not in routes:
+            return json({"error": "There is no such page. The viewer is at /."}, 404)
+        try:
+            return json(routes[path](queries, request.query_params))
+        except NotFound as error:
+            return json({"error": str(error)}, 404)
+        except StoreError as error:
+            return json({"error": str(error)}, 503)
+
+    return request_response(respond)
+
+
+def build_server(queries: Queries) -> uvicorn.Server:
+    config = uvicorn.Config(
+        build_app(queries),
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=2,
+    )
+    return uvicorn.Server(config)
+
+
+def listen(port: int) -> socket.socket:
+    """Raises `OSError` if the port is taken. Port 0 picks a free one."""
+    return socket.create_server(("127.0.0.1", port))

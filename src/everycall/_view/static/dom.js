@@ -1,0 +1,80 @@
+// Builds elements. A string child always becomes a text node, and nothing in the viewer parses markup:
+// that is what keeps a model's text from ever running.
+
+export function h(selector, attributes = {}, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag);
+  element.classList.add(...classes);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value == null || value === false) continue;
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (name === "style") for (const pair of Object.entries(value)) element.style.setProperty(...pair);
+    else element.setAttribute(name, value === true ? "" : value);
+  }
+  return fill(element, children);
+}
+
+/** Replaces an element's children. Lists are flattened; null, false and "" are left out. */
+export function fill(element, ...children) {
+  const fragment = document.createDocumentFragment();
+  for (const child of children.flat(Infinity)) {
+    if (child != null && child !== false && child !== "") fragment.append(child);
+  }
+  element.replaceChildren(fragment);
+  return element;
+}
+
+/** Like `fill`, but focus, open folds and selected text survive wherever the content is the same. */
+export function refill(element, ...children) {
+  patch(element, fill(document.createElement("div"), children));
+}
+
+function patch(old, fresh) {
+  const wanted = [...fresh.childNodes];
+  const had = [...old.childNodes];
+  wanted.forEach((node, i) => {
+    const current = had[i];
+    if (!current) old.append(node);
+    else if (current.isEqualNode(node)) return;
+    else if (current.nodeName === "DETAILS" && current.firstChild.isEqualNode(node.firstChild)) return;
+    else if (current.hasChildNodes() && current.cloneNode().isEqualNode(node.cloneNode())) patch(current, node);
+    else current.replaceWith(node);
+  });
+  for (const node of had.slice(wanted.length)) node.remove();
+}
+
+/** A fold whose content is built when it is first opened. */
+export function fold(summary, content, open = false) {
+  const details = h("details", { open }, h("summary", {}, summary));
+  const build = () => details.childNodes.length === 1 && details.append(h("div", {}, content()));
+  details.addEventListener("toggle", build);
+  if (open) build();
+  return details;
+}
+
+export function emptyState(title, ...explanation) {
+  return h("div.empty", {}, h("h2", {}, title), explanation);
+}
+
+/**
+ * A search field. Once typing pauses it calls `onSearch(text, refines)`, where `refines` says that there
+ * was a search before. Its `show(text)` follows the address without disturbing someone who is typing.
+ */
+export function searchField(label, onSearch) {
+  let timer;
+  let shown = "";
+  const report = () => {
+    const refines = shown !== "";
+    shown = field.value;
+    if (field.isConnected) onSearch(shown, refines);
+  };
+  const oninput = () => {
+    clearTimeout(timer);
+    timer = setTimeout(report, 120);
+  };
+  const field = h("input.search", { type: "search", placeholder: label, "aria-label": label, oninput });
+  field.show = (text = "") => {
+    if (text !== shown) field.value = shown = text;
+  };
+  return field;
+}

@@ -1,0 +1,70 @@
+// Where records come from: the server, or the data inside a report. Both answer in the same shapes.
+
+async function get(path, query = {}) {
+  let response;
+  try {
+    response = await fetch(`api/${path}?${new URLSearchParams(Object.entries(query).filter(([, v]) => v))}`);
+  } catch {
+    throw new Error("The viewer's server does not answer. Is `everycall view` still running?");
+  }
+  const body = await response.json().catch(() => null);
+  if (!response.ok || !body) throw new Error(body?.error ?? `The server answered ${response.status}.`);
+  return body;
+}
+
+const server = {
+  live: true,
+  runs: (query) => get("runs", query),
+  run: (query) => get("run", query),
+  attempt: (query) => get("attempt", query),
+};
+
+/** `report.py` describes how the contents are packed. */
+function report({ timeline, contents, texts }) {
+  function messagesOf(content) {
+    const chain = [content];
+    while (chain.at(-1).previous) chain.push(contents[chain.at(-1).previous.id]);
+    return chain.reduceRight(
+      (base, { messages }) => messages.flatMap((part) => (Array.isArray(part) ? base.slice(...part) : texts[part])),
+      [],
+    );
+  }
+
+  return {
+    live: false,
+    onlyRun: timeline.run.id,
+    run: async () => timeline,
+    async attempt({ id }) {
+      const content = contents[id];
+      const shared = Object.entries(content.shared).map(([name, index]) => [name, JSON.parse(texts[index])]);
+      return { ...content, ...Object.fromEntries(shared), messages: content.messages && messagesOf(content) };
+    },
+  };
+}
+
+const embedded = document.getElementById("report-data");
+export const source = embedded ? report(JSON.parse(embedded.textContent)) : server;
+
+/**
+ * Calls `refresh` now, and again after the milliseconds that it returns, while the tab is visible.
+ * Calls never overlap. Returns a function that stops it.
+ */
+export function poll(refresh, onError) {
+  let timer;
+  let stopped = false;
+  const tick = async (first) => {
+    let wait = 500;
+    try {
+      if (first || !document.hidden) wait = await refresh(() => stopped);
+    } catch (error) {
+      if (!stopped) onError(error);
+      wait = 2000;
+    }
+    if (source.live && !stopped) timer = setTimeout(tick, wait);
+  };
+  tick(true);
+  return () => {
+    stopped = true;
+    clearTimeout(timer);
+  };
+}

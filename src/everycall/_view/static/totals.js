@@ -1,0 +1,60 @@
+// Sums over the attempts under a step, a filter or a bar of a chart. The rules and field names are
+// those of a run's own totals (_records/totals.py), and a test holds the two together.
+
+import { UNKNOWN, compact, count, dollars } from "./format.js";
+
+const COUNTS = ["input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"];
+
+export const isSpend = (attempt) => attempt.source === "live" || attempt.source === "manual";
+
+export function noTotals() {
+  return { attempts: 0, failed: 0, usage: {}, cost_usd: 0, unknown_usage: 0, unpriced: 0 };
+}
+
+export function totalsOf(attempt) {
+  const totals = noTotals();
+  totals.attempts = 1;
+  totals.failed = Number(attempt.outcome === "error");
+  if (!isSpend(attempt)) return totals;
+  if (!attempt.usage) totals.unknown_usage = Number(attempt.status == null || attempt.status < 300);
+  else if (attempt.cost_usd == null) totals.unpriced = 1;
+  else totals.cost_usd = attempt.cost_usd;
+  totals.usage = { ...attempt.usage };
+  return totals;
+}
+
+export function addTotals(sum, part) {
+  sum.attempts += part.attempts;
+  sum.failed += part.failed;
+  sum.cost_usd += part.cost_usd;
+  sum.unknown_usage += part.unknown_usage;
+  sum.unpriced += part.unpriced;
+  for (const name of COUNTS) {
+    if (part.usage[name] != null) sum.usage[name] = (sum.usage[name] ?? 0) + part.usage[name];
+  }
+  return sum;
+}
+
+export function tokensOf({ usage }) {
+  const { input_tokens: input, output_tokens: output } = usage;
+  return input == null && output == null ? null : (input ?? 0) + (output ?? 0);
+}
+
+/** "≥" marks a sum with unknown parts; "–" means that nothing was spent. */
+export function costText(totals) {
+  const partial = totals.unknown_usage + totals.unpriced > 0;
+  if (totals.cost_usd) return (partial ? "≥ " : "") + dollars(totals.cost_usd);
+  if (partial) return UNKNOWN;
+  return tokensOf(totals) == null ? "–" : dollars(0);
+}
+
+export function tokensText(totals) {
+  const tokens = tokensOf(totals);
+  if (tokens == null) return totals.unknown_usage ? UNKNOWN : "–";
+  return (totals.unknown_usage ? "≥ " : "") + compact(tokens);
+}
+
+export function unknownParts({ unknown_usage, unpriced }) {
+  const parts = [unknown_usage && `${count(unknown_usage)} without usage`, unpriced && `${count(unpriced)} unpriced`];
+  return parts.filter(Boolean).join(", ");
+}

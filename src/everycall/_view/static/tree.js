@@ -1,0 +1,139 @@
+// Turns a run's flat records into the timeline's tree. No DOM here.
+//
+// - Every record appears once. One whose parent is not in the run becomes a root.
+// - A call gets a node of its own only when it has more than one thing to show.
+// - Nothing recurses, so depth is no limit.
+
+import { addTotals, noTotals, totalsOf } from "./totals.js";
+
+/** What can stand out about an attempt, by its name in the address. */
+export const MARKS = {
+  error: "Failed",
+  retry: "Retried",
+  fallback: "Fallback",
+  broken: "Broken streams",
+  aux: "Auxiliary",
+};
+
+export const isBrokenStream = ({ streaming, outcome, status }) =>
+  streaming && outcome !== "ok" && outcome !== "running" && status != null && status < 300;
+
+/** A call that skips a cooling leg is marked on its attempt: a row each would bury the move itself. */
+const hasRow = (event) => event.name === "recover" || (event.name === "degrade" && event.reason !== "cooldown");
+
+function newNode(kind, id, record, start, end) {
+  const totals = noTotals();
+  return { kind, id, key: `${kind}:${id}`, record, start, end, totals, parent: null, children: [], marks: {} };
+}
+
+function attemptNode(attempt, index, attempts, events) {
+  const node = newNode("attempt", attempt.id, attempt, attempt.started_at, attempt.ended_at);
+  const before = attempts[index - 1];
+  node.totals = totalsOf(attempt);
+  node.move = events.find((event) => event.name === "degrade" && event.degrade_to === attempt.leg);
+  node.isRetry = attempt.retry_count > 0 && (!before || before.leg === attempt.leg);
+  node.gap = before?.ended_at == null ? 0 : Math.max(0, attempt.started_at - before.ended_at);
+  node.call = { attempts, events };
+  node.marks = {
+    error: attempt.outcome === "error",
+    retry: attempts.length > 1 || attempt.retry_count > 0,
+    fallback: events.some((event) => event.name === "degrade"),
+    broken: isBrokenStream(attempt),
+    aux: attempt.aux_task != null,
+  };
+  return node;
+}
+
+function eventNode(event) {
+  const node = newNode("event", `${event.call_id}:${event.name}:${event.leg}`, event, event.at, event.at);
+  node.marks.fallback = true;
+  return node;
+}
+
+function adopt(parent, child) {
+  child.parent = parent;
+  parent.children.push(child);
+}
+
+/** `nodes` is in display order, parents first. */
+export function buildTree({ attempts, steps, events }) {
+  const root = newNode("root");
+  const stepNodes = new Map();
+  for (const step of steps.values()) {
+    const node = newNode("step", step.id, step, step.started_at, step.ended_at);
+    node.marks.error = step.outcome === "error";
+    stepNodes.set(step.id, node);
+  }
+  const place = (node, stepId) => adopt(stepNodes.get(stepId) ?? root, node);
+  for (const node of stepNodes.values()) place(node, node.record.parent_id);
+
+  const calls = Map.groupBy(attempts.values(), (attempt) => attempt.call_id);
+  const eventsByCall = Map.groupBy(events.values(), (event) => event.call_id);
+  for (const [id, tries] of calls) {
+    tries.sort((a, b) => a.retry_count - b.retry_count || a.started_at - b.started_at);
+    const told = eventsByCall.get(id) ?? [];
+    const parts = tries.map((attempt, index) => attemptNode(attempt, index, tries, told));
+    let holder = stepNodes.get(tries[0].step_id) ?? root;
+    if (tries.length > 1) {
+      const call = newNode("call", id, tries.at(-1), tries[0].started_at, tries.at(-1).ended_at);
+      adopt(holder, call);
+      holder = call;
+    }
+    for (const part of [...parts, ...told.filter(hasRow).map(eventNode)]) adopt(holder, part);
+  }
+  for (const [id, told] of eventsByCall) {
+    if (!calls.has(id)) for (const event of told.filter(hasRow)) place(eventNode(event), event.step_id);
+  }
+
+  const nodes = [];
+  root.depth = -1;
+  for (const stack = [root]; stack.length; ) {
+    const node = stack.pop();
+    if (node !== root) nodes.push(node);
+    node.children.sort((a, b) => a.start - b.start);
+    for (const child of node.children.toReversed()) {
+      child.depth = node.depth + 1;
+      stack.push(child);
+    }
+  }
+  for (const node of nodes.toReversed()) addTotals(node.parent.totals, node.totals);
+  return { nodes, byKey: new Map(nodes.map((node) => [node.key, node])) };
+}
+
+const SEARCHED = `id call_id name kind model response_model provider api leg aux_task outcome status error_type
+  error finish_reason source session_id turn_id task_id platform trace_id provider_request_id`.split(/\s+/);
+
+function searchText({ record }) {
+  const fields = SEARCHED.map((name) => record[name]);
+  return [...fields, ...(record.tool_names ?? []), record.attributes].join("\n").toLowerCase();
+}
+
+/** The nodes that pass the filters. A word that matches a step matches everything under it. */
+export function matching({ nodes }, { q, only, model }) {
+  const words = (q ?? "").toLowerCase().split(/\s+/).filter(Boolean);
+  const missing = new Map();
+  return nodes.filter((node) => {
+    if (words.length) {
+      const inherited = missing.get(node.parent) ?? words;
+      const text = node.kind === "call" || !inherited.length ? "" : searchText(node);
+      missing.set(node, inherited.filter((word) => !text.includes(word)));
+      if (missing.get(node).length) return false;
+    }
+    if (model && (node.kind !== "attempt" || node.record.model !== model)) return false;
+    return !only || node.marks[only] === true;
+  });
+}
+
+/** The rows to show: the matches with their ancestors, less whatever is folded away. */
+export function visibleRows({ nodes }, matches, folded) {
+  const kept = new Set();
+  for (const match of matches) {
+    for (let node = match; node && !kept.has(node); node = node.parent) kept.add(node);
+  }
+  let foldedDepth = Infinity;
+  return nodes.filter((node) => {
+    if (node.depth > foldedDepth || !kept.has(node)) return false;
+    foldedDepth = folded.has(node.key) ? node.depth : Infinity;
+    return true;
+  });
+}

@@ -1,0 +1,139 @@
+"""`everycall view` as a command and as an HTTP server."""
+
+import json
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import closing
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+import pytest
+from click.testing import CliRunner
+
+from everycall._cli import main
+from everycall._store.queries import open_queries
+from everycall._view import answers
+from tests.store.samples import attempt, write
+from tests.view.browsing import COMMAND, viewing
+
+pytest.importorskip("starlette")
+pytest.importorskip("uvicorn")
+
+
+def ask(url, path="/", method="GET", **headers):
+    with closing(HTTPConnection(urlsplit(url).netloc, timeout=60)) as connection:
+        connection.request(method, path, headers=headers)
+        response = connection.getresponse()
+        return response.status, response.headers, response.read()
+
+
+def view(*arguments):
+    return CliRunner().invoke(main, ["view", *map(str, arguments)])
+
+
+def test_only_loopback_names_are_answered(url):
+    """A page that points its own domain at 127.0.0.1 gets nothing; a tunnel's other port works."""
+    for host in ("localhost", "LOCALHOST:9000", "127.0.0.1:1", "[::1]:80"):
+        assert ask(url, "/api/runs", Host=host)[0] == 200
+    for host in (
+        "",
+        "example.test",
+        "localhost.example.test",
+        "127.0.0.1.example.test",
+        "localhost:80@example.test",
+    ):
+        for path in ("/", "/api/runs"):
+            status, _, body = ask(url, path, Host=host)
+            assert (status, list(json.loads(body))) == (400, ["error"])
+
+
+def test_it_only_reads(url, store):
+    """Only GET and HEAD work, and browsing leaves the store as it was."""
+    before = store.read_bytes()
+    for path in ("/", "/api/runs", "/api/run?id=support", "/api/attempt?run=support&id=rescued"):
+        statuses = [
+            ask(url, path, method)[0] for method in ("GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS")
+        ]
+        assert statuses == [200, 200, 405, 405, 405, 405]
+    assert store.read_bytes() == before
+
+
+def test_the_policy_is_strict(url):
+    """The page may run only its own script, talk only to its own server, and never be framed."""
+    _, headers, _ = ask(url)
+    policy = dict(rule.split(" ", 1) for rule in headers["Content-Security-Policy"].split("; "))
+    assert policy["default-src"] == policy["frame-ancestors"] == "'none'"
+    assert policy["connect-src"] == "'self'"
+    assert policy["script-src"].startswith("'sha256-") and " " not in policy["script-src"]
+    assert "Access-Control-Allow-Origin" not in headers
+
+
+def test_odd_questions_get_plain_answers(url):
+    """A mangled link is never a server error."""
+    for path, status in {
+        "/api/runs?page=-1&q=%00%ff'%25&outcome=%00": 200,
+        f"/api/runs?page={'9' * 5000}": 200,
+        "/api/runs?page=%C2%B2": 200,
+        "/api/run?id=support&since=junk": 200,
+        "/api/run": 404,
+        "/api/run?id=%00": 404,
+        "/api/attempt?run=support&id=%00": 404,
+        "/static/main.js": 404,
+    }.items():
+        assert ask(url, path)[0] == status, path
+
+
+def test_a_store_that_vanishes_is_reported(tmp_path):
+    """The server outlives its store, and says what is wrong."""
+    write(tmp_path / "runs.db", [attempt(1)])
+    with viewing(tmp_path / "runs.db") as url:
+        for file in tmp_path.glob("runs.db*"):
+            file.unlink()
+        status, _, body = ask(url, "/api/runs")
+    assert status == 503
+    assert "There is no store" in json.loads(body)["error"]
+
+
+def test_a_run_past_the_limit_says_so(store, monkeypatch):
+    """A run too long for a browser is cut at a stated size, and its totals stay whole."""
+    monkeypatch.setattr(answers, "MOST_RECORDS", 5)
+    answer = answers.run(open_queries(store), {"id": "support"})
+    assert (len(answer["attempts"]), answer["cut"], answer["run"]["totals"]["attempts"]) == (5, True, 7)
+
+
+def test_a_taken_port_names_the_cure(store):
+    """The error names the port and the option."""
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        result = view("--store", store, "--port", port)
+    assert result.exit_code == 1
+    assert f"127.0.0.1:{port}" in result.output and "--port 0" in result.output
+
+
+def test_a_missing_extra_names_the_cure(store, monkeypatch):
+    """Without uvicorn, the error says what to install."""
+    monkeypatch.delitem(sys.modules, "everycall._view.server", raising=False)
+    monkeypatch.setitem(sys.modules, "uvicorn", None)
+    result = view("--store", store)
+    assert result.exit_code == 1
+    assert "pip install 'everycall[view]'" in result.output
+
+
+def test_a_missing_store_is_not_made(tmp_path):
+    """A mistyped path is an error, not an empty viewer."""
+    result = view("--store", tmp_path / "typo.db")
+    assert result.exit_code == 1
+    assert "There is no store" in result.output
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_stops_it_quietly(store):
+    """Ctrl-C is the normal way out: no traceback, and status 0."""
+    command = [*COMMAND, "view", "--store", store, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        assert ask(process.stdout.readline().split()[3])[0] == 200
+        process.send_signal(signal.SIGINT)
+        assert (process.communicate(timeout=60), process.returncode) == (("", ""), 0)
