@@ -1,0 +1,39 @@
+"""LangGraph's nodes and LangChain's tools."""
+
+from functools import partial
+from typing import Any
+
+from everycall._runtime.imports import Installer
+from everycall.integrations._seams import Framework, Seam, first_argument
+from everycall.integrations._units import named_instance, note_tool_error, stepping
+
+LANGGRAPH = Framework("langgraph", "1.3")
+LANGCHAIN = Framework("langchain-core", "1.9")
+
+
+def _node(instance: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, None] | None:
+    name = first_argument(args, kwargs, "task").name
+    return None if name == "__start__" else (name, None)
+
+
+def _swallowed(wrapped: Any, instance: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    with LANGCHAIN.reading():
+        note_tool_error(first_argument(args, kwargs, "e"))
+    return wrapped(*args, **kwargs)
+
+
+_NODE_SEAMS = (
+    Seam("_runner.run_with_retry", stepping(LANGGRAPH, "node", _node, awaited=False), False, ("task",)),
+    Seam("_runner.arun_with_retry", stepping(LANGGRAPH, "node", _node, awaited=True), True, ("task",)),
+)
+_TOOL_SEAMS = (
+    Seam("BaseTool.run", stepping(LANGCHAIN, "tool", named_instance, awaited=False)),
+    Seam("BaseTool.arun", stepping(LANGCHAIN, "tool", named_instance, awaited=True), awaited=True),
+    Seam("_handle_tool_error", _swallowed, reads=("e",)),
+    Seam("_handle_validation_error", _swallowed, reads=("e",)),
+)
+
+INSTALLERS: dict[str, Installer] = {
+    "langgraph.pregel": partial(LANGGRAPH.hooked, _NODE_SEAMS),
+    "langchain_core.tools.base": partial(LANGCHAIN.hooked, _TOOL_SEAMS),
+}

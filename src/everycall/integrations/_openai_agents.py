@@ -1,0 +1,171 @@
+"""The OpenAI Agents SDK's agents and tools.
+
+A run is one loop, in one task, that passes from agent to agent. It asks for an agent span whenever an agent
+takes over, with tracing on or off, so that is where a step starts. The step ends at the next one, or with
+the run, whose outcome it takes. A streamed run loops in a task of its own, away from its consumer.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from contextvars import ContextVar
+from types import ModuleType
+from typing import Any
+
+from everycall._runtime.context import At, here, place_var
+from everycall._runtime.endings import CANCELLED, OK, WAITING, Ending
+from everycall._runtime.imports import Installer
+from everycall._runtime.patches import Wrapper
+from everycall._runtime.steps import ActiveStep, start_step
+from everycall.integrations._seams import Framework, Seam, first_argument
+from everycall.integrations._units import current_unit, ending_by, note_tool_error, stepping, when_recording
+
+AGENTS = Framework("openai-agents", "0.28")
+
+
+class _Run:
+    def __init__(self) -> None:
+        self.place = here()
+        self.agent: ActiveStep | None = None
+
+    def take_over(self, name: str) -> None:
+        self.end_agent(OK)
+        self.agent = start_step(self.place, name, "agent", {})
+        place_var.set(self.place.with_step(self.agent))
+
+    def end_agent(self, ending: Ending) -> None:
+        if self.agent is not None:
+            self.agent.end(ending)
+
+
+_run: ContextVar[_Run | None] = ContextVar("everycall.agents_run", default=None)
+
+Judge = Callable[[Any, BaseException | None, dict[str, Any]], Ending]
+"""A run's ending, from what it returned, what it raised and its keyword arguments."""
+
+
+def _running(judge: Judge) -> Wrapper:
+    async def wrapper(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        run, tool = _Run(), current_unit("tool")
+
+        def end(result: object, error: BaseException | None) -> None:
+            ending = OK if error is None else ending_by(error)
+            with AGENTS.reading():
+                ending = judge(result, error, kwargs)
+            run.end_agent(ending)
+            if ending is WAITING and tool is not None and getattr(tool.subject, "_is_agent_tool", False):
+                tool.ending = WAITING
+
+        token = _run.set(run)
+        try:
+            with At(run.place):
+                result = await wrapped(*args, **kwargs)
+        except BaseException as error:
+            end(None, error)
+            raise
+        finally:
+            with suppress(ValueError):  # The collector closes a coroutine in any context.
+                _run.reset(token)
+        end(result, None)
+        return result
+
+    return when_recording(wrapper)
+
+
+def _judge_plain(result: Any, error: BaseException | None, kwargs: dict[str, Any]) -> Ending:
+    if error is not None:
+        return ending_by(error)
+    return WAITING if result.interruptions else OK
+
+
+def _judge_streamed(result: None, error: BaseException | None, kwargs: dict[str, Any]) -> Ending:
+    """The loop leaves some errors for the consumer to raise, and then returns or is cancelled."""
+    streamed = kwargs["streamed_result"]
+    if not isinstance(error, Exception):
+        if any(check.output.tripwire_triggered for check in streamed.input_guardrail_results):
+            return Ending("error", "InputGuardrailTripwireTriggered", "An input guardrail was triggered")
+        if streamed.max_turns is not None and streamed.current_turn > streamed.max_turns:
+            return Ending("error", "MaxTurnsExceeded", f"Max turns ({streamed.max_turns}) exceeded")
+    ending = _judge_plain(streamed, error, kwargs)
+    cut_short = streamed.final_output is None and streamed._cancel_mode != "none"  # noqa: SLF001
+    return CANCELLED if ending is OK and cut_short else ending
+
+
+@when_recording
+def _agent_span(wrapped: Any, instance: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if run := _run.get():
+        with AGENTS.reading():
+            run.take_over(str(first_argument(args, kwargs, "name")))
+    return wrapped(*args, **kwargs)
+
+
+def _function_tool(instance: None, args: object, kwargs: dict[str, Any]) -> tuple[str, object]:
+    return kwargs["function_tool"].name, kwargs["function_tool"]
+
+
+def _built_in_tool(instance: None, args: object, kwargs: dict[str, Any]) -> tuple[str, None]:
+    return kwargs["tool_name"], None
+
+
+def _local_shell(instance: object, args: object, kwargs: dict[str, Any]) -> tuple[str, None]:
+    return kwargs["call"].local_shell_tool.name, None
+
+
+def _asks_approval(item: object) -> bool:
+    return getattr(item, "type", None) == "tool_approval_item"
+
+
+def _noting(error_of: Callable[[Any, tuple[Any, ...], dict[str, Any]], BaseException]) -> Wrapper:
+    """For a seam that the SDK passes as it turns a tool's error into a result for the model."""
+
+    def wrapper(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = wrapped(*args, **kwargs)
+        with AGENTS.reading():
+            note_tool_error(error_of(instance, args, kwargs))
+        return result
+
+    return wrapper
+
+
+_invoke = stepping(AGENTS, "tool", _function_tool, awaited=True)
+_ACTIONS = "run_internal.tool_actions"
+_SEAMS = (
+    Seam("run.AgentRunner.run", _running(_judge_plain), awaited=True),
+    Seam("run.start_streaming", _running(_judge_streamed), True, ("streamed_result",)),
+    Seam("run.agent_span", _agent_span, reads=("name",)),
+    Seam("run_internal.run_loop.agent_span", _agent_span, reads=("name",)),
+    Seam(
+        "run_internal.tool_execution._invoke_function_tool_with_metadata", _invoke, True, ("function_tool",)
+    ),
+    Seam("tool._invoke_function_tool_with_metadata", _invoke, True, ("function_tool",)),
+    Seam(
+        "tool.maybe_invoke_function_tool_failure_error_function",
+        _noting(lambda _, args, kwargs: kwargs["error"]),
+        awaited=True,
+        reads=("error",),
+    ),
+    Seam("ToolTimeoutError.__init__", _noting(lambda error, args, kwargs: error)),
+    Seam(
+        f"{_ACTIONS}.with_tool_function_span",
+        stepping(AGENTS, "tool", _built_in_tool, awaited=True, waits=_asks_approval),
+        awaited=True,
+        reads=("tool_name",),
+    ),
+    Seam(
+        f"{_ACTIONS}.LocalShellAction.execute",
+        stepping(AGENTS, "tool", _local_shell, awaited=True),
+        awaited=True,
+        reads=("call",),
+    ),
+    Seam(f"{_ACTIONS}.log_tool_action_error", _noting(lambda _, args, kwargs: args[1])),
+)
+
+
+def _install(module: ModuleType) -> AbstractContextManager[None]:
+    # Many projects have a package of their own by this name, and it may re-export the SDK's names.
+    maker = vars(module).get("set_default_openai_key")
+    if getattr(maker, "__module__", None) != module.__name__:
+        return nullcontext()
+    return AGENTS.hooked(_SEAMS, module)
+
+
+INSTALLERS: dict[str, Installer] = {"agents": _install}

@@ -1,0 +1,192 @@
+"""Pydantic AI's agents and tools.
+
+Every kind of run is an `Agent.iter` block, and under `iter` and `run_stream` the body of that block is the
+consumer's code. So the step lasts as long as the block but is not active in it: it is resumed at each door
+through which the consumer drives the run. The doors find their run by the identity of its state or stream.
+"""
+
+import inspect
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from functools import partial
+from typing import Any
+
+from everycall._runtime.context import here
+from everycall._runtime.endings import ABANDONED, OK, WAITING, Ending
+from everycall._runtime.imports import Installer
+from everycall._runtime.patches import Wrapper
+from everycall.integrations._seams import Framework, Seam, first_argument
+from everycall.integrations._units import Unit, current_unit, ending_by, stepping, when_recording
+
+PYDANTIC_AI = Framework("pydantic-ai-slim", "2.82")
+
+_runs: dict[int, Unit] = {}
+"""By the `id` of each open run's state, and of its open streams."""
+
+Key = Callable[[Any, tuple[Any, ...], dict[str, Any]], object]
+
+
+@contextmanager
+def _known_by(key: object, run: Unit) -> Iterator[None]:
+    _runs[id(key)] = run
+    try:
+        yield
+    finally:
+        _runs.pop(id(key), None)
+
+
+class _Inside:
+    """Enters and leaves `manager` inside the run, and leaves the block between outside it."""
+
+    def __init__(self, run: Unit, manager: AbstractAsyncContextManager[Any]) -> None:
+        self._run, self._manager = run, manager
+
+    async def __aenter__(self) -> Any:
+        with self._run.resumed():
+            return await self._manager.__aenter__()
+
+    async def __aexit__(self, *raised: Any) -> bool | None:
+        with self._run.resumed():
+            return await self._manager.__aexit__(*raised)
+
+
+@asynccontextmanager
+async def _iter(self: Any, manager: AbstractAsyncContextManager[Any], infer_name: bool) -> AsyncIterator[Any]:
+    # An agent without a name takes that of its caller's variable. The search for that caller passes over
+    # frames whose first argument is `self`, the agent, as this one's is.
+    name = "agent"
+    with PYDANTIC_AI.reading():
+        if infer_name and self.name is None:
+            self._infer_name_from_generator(inspect.currentframe())
+        name = str(self.name or name)
+    run = Unit(here(), name, "agent")
+    agent_run = state = consumers_error = None
+    try:
+        async with _Inside(run, manager) as agent_run:
+            with PYDANTIC_AI.reading():
+                state = agent_run.ctx.state
+            with _known_by(state or run, run):
+                try:
+                    yield agent_run
+                except BaseException as error:
+                    consumers_error = id(error)
+                    raise
+    except BaseException as error:
+        ending = _judge(agent_run) if id(error) == consumers_error else ABANDONED
+        run.step.end(ending_by(error) if ending is ABANDONED else ending)
+        raise
+    run.step.end(_judge(agent_run))
+
+
+def _judge(agent_run: Any) -> Ending:
+    with PYDANTIC_AI.reading():
+        if (result := agent_run.result) is None:
+            return ABANDONED
+        if type(result.output).__name__ in ("DeferredToolRequests", "PendingModelResponse"):
+            return WAITING
+    return OK
+
+
+@when_recording
+def _start_run(wrapped: Any, agent: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return _iter(agent, wrapped(*args, **kwargs), kwargs.get("infer_name", True))
+
+
+def _door(key: Key, enter: Callable[[Unit, Callable[[], Any]], Any]) -> Wrapper:
+    def wrapper(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        run = None
+        if _runs:
+            with PYDANTIC_AI.reading():
+                run = _runs.get(id(key(instance, args, kwargs)))
+        return wrapped(*args, **kwargs) if run is None else enter(run, partial(wrapped, *args, **kwargs))
+
+    return wrapper
+
+
+async def _awaited(run: Unit, call: Callable[[], Any]) -> Any:
+    with run.resumed():
+        return await call()
+
+
+@asynccontextmanager
+async def _model_stream(run: Unit, call: Callable[[], Any]) -> AsyncIterator[Any]:
+    async with _Inside(run, call()) as stream:
+        with _known_by(stream, run):
+            yield stream
+
+
+@asynccontextmanager
+async def _tool_stream(run: Unit, call: Callable[[], Any]) -> AsyncIterator[Any]:
+    async with _Inside(run, call()) as events:
+        yield _pulled(run, events)
+
+
+def _events(run: Unit, call: Callable[[], Any]) -> AsyncIterator[Any]:
+    return _pulled(run, call())
+
+
+async def _pulled(run: Unit, events: AsyncIterator[Any]) -> AsyncIterator[Any]:
+    while True:
+        with run.resumed():
+            try:
+                event = await anext(events)
+            except StopAsyncIteration:
+                return
+        yield event
+
+
+def _itself(stream: Any, args: object, kwargs: object) -> object:
+    return stream
+
+
+def _own_state(agent_run: Any, args: object, kwargs: object) -> object:
+    return agent_run.ctx.state
+
+
+def _state_of_run(instance: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
+    return first_argument(args, kwargs, "agent_run").ctx.state
+
+
+def _state_of_context(node: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
+    return first_argument(args, kwargs, "ctx").state
+
+
+def _tool(manager: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, None] | None:
+    validated = first_argument(args, kwargs, "validated")
+    # A model may ask for a tool that does not exist.
+    return None if validated.tool is None else (validated.call.tool_name, None)
+
+
+@when_recording
+async def _tool_body(wrapped: Any, manager: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Sees the tool's own error before a capability's hook answers in its place, or tries again."""
+    tool, ending = current_unit("tool"), OK
+    try:
+        return await wrapped(*args, **kwargs)
+    except BaseException as error:
+        ending = ending_by(error)
+        raise
+    finally:
+        if tool is not None:
+            tool.ending = ending
+
+
+_SEAMS = (
+    Seam("Agent.iter", _start_run),
+    Seam("AgentRun._run_node_with_hooks", _door(_own_state, _awaited), awaited=True),
+    Seam("AgentRun._wrap_and_advance_streaming", _door(_own_state, _awaited), awaited=True),
+    Seam("agent.AbstractAgent._complete_streamed_run", _door(_state_of_run, _awaited), True, ("agent_run",)),
+    Seam("ModelRequestNode.stream", _door(_state_of_context, _model_stream), reads=("ctx",)),
+    Seam("CallToolsNode.stream", _door(_state_of_context, _tool_stream), reads=("ctx",)),
+    Seam("result.AgentStream.__aiter__", _door(_itself, _events)),
+    Seam("result.AgentStream.validate_response_output", _door(_itself, _awaited), awaited=True),
+    Seam(
+        "tool_manager.ToolManager.execute_tool_call",
+        stepping(PYDANTIC_AI, "tool", _tool, awaited=True),
+        awaited=True,
+        reads=("validated",),
+    ),
+    Seam("tool_manager.ToolManager._raw_execute", _tool_body, awaited=True),
+)
+
+INSTALLERS: dict[str, Installer] = {"pydantic_ai": partial(PYDANTIC_AI.hooked, _SEAMS)}

@@ -1,0 +1,97 @@
+"""The places where we hook a framework, and what happens when a version lacks one.
+
+- Each seam is checked before it is patched. One that is missing, or has another shape, is left alone, and
+  the framework's other seams still work.
+- A framework is warned about once in a process, whatever else turns out to be wrong with it.
+- A module's function is patched only once its whole package has loaded. Any sooner, and a `from ... import`
+  elsewhere in the package would keep our wrapper for good.
+"""
+
+import inspect
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+from everycall._runtime.guard import fault, log
+from everycall._runtime.patches import Wrapper, patch
+
+
+class Seam(NamedTuple):
+    path: str
+    """Dotted, from the hooked module."""
+    wrapper: Wrapper
+    awaited: bool = False
+    """Whether it must be an `async def`, as the wrapper awaits what it returns."""
+    reads: tuple[str, ...] = ()
+    """The parameters that the wrapper reads."""
+
+    def locate(self, module: object) -> tuple[object, str]:
+        *parents, name = self.path.split(".")
+        for parent in parents:
+            module = getattr(module, parent, None)
+        return module, name
+
+    def problem(self, module: object) -> str | None:
+        target = getattr(*self.locate(module), None)
+        if not callable(target):
+            return f"{self.path} is missing"
+        code = getattr(inspect.unwrap(target), "__code__", None)
+        if code is None or (code.co_flags & inspect.CO_VARARGS and code.co_flags & inspect.CO_VARKEYWORDS):
+            return None  # Another library's wrapper hides the shape.
+        if self.awaited != bool(code.co_flags & inspect.CO_COROUTINE):
+            return f"{self.path} is {'not' if self.awaited else 'now'} a coroutine function"
+        parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        lost = [name for name in self.reads if name not in parameters]
+        return f"{self.path} has no parameter {lost[0]!r}" if lost else None
+
+
+class Framework:
+    def __init__(self, distribution: str, tested_with: str) -> None:
+        self.distribution = distribution
+        self.tested_with = tested_with
+        self.warned = False
+
+    @contextmanager
+    def hooked(self, seams: Iterable[Seam], module: object) -> Iterator[None]:
+        with ExitStack() as patches:
+            for seam in seams:
+                owner, name = seam.locate(module)
+                if problem := seam.problem(module):
+                    self.warn(problem)
+                elif inspect.isroutine(getattr(owner, name)):  # Anything else is a test's mock.
+                    patches.enter_context(patch(owner, name, seam.wrapper))
+            yield
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Guard a look at the framework's objects. If it fails, the user's call goes on."""
+        try:
+            yield
+        except (AttributeError, LookupError) as error:
+            self.warn(f"its objects have changed: {error}")
+        except Exception:
+            fault(f"reading an object of {self.distribution}")
+
+    def unsupported(self, problem: str) -> str:
+        from importlib import metadata  # Slow to import, and seldom needed.
+
+        try:
+            version = metadata.version(self.distribution)
+        except metadata.PackageNotFoundError:
+            version = "(version unknown)"
+        return (
+            f"everycall does not support {self.distribution} {version}: {problem}. "
+            f"Upgrade everycall, or use {self.distribution} {self.tested_with}."
+        )
+
+    def warn(self, problem: str) -> None:
+        if not self.warned:
+            self.warned = True
+            log.warning(
+                "%s Until then some of its steps are missing; attempts are still recorded.",
+                self.unsupported(problem),
+            )
+
+
+def first_argument(args: tuple[Any, ...], kwargs: dict[str, Any], name: str) -> Any:
+    return args[0] if args else kwargs[name]

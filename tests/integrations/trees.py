@@ -1,0 +1,73 @@
+"""What the frameworks' tests share: a model that calls tools by its name, and a run drawn as a tree."""
+
+import asyncio
+import gc
+import textwrap
+import time
+
+from openai import AsyncOpenAI, OpenAI
+
+from tests.support.provider import Answer, ToolCall
+
+HELLO = [{"role": "user", "content": "Hello"}]
+
+
+def by_model_name(request):
+    """The model `boss:a,b` calls the tools a and b, and answers once it has results. Others just answer."""
+    tools = request.model.partition(":")[2]
+    history = request.json.get("messages") or request.json["input"]
+    if not tools or any(
+        item.get("role") == "tool" or item.get("type") == "function_call_output" for item in history
+    ):
+        return Answer("One two three")
+    return Answer(tool_calls=[ToolCall(name) for name in tools.split(",")])
+
+
+class Models:
+    """Clients of the scripted provider, for tools and consumers that call a model themselves."""
+
+    def __init__(self, provider):
+        provider.default = by_model_name
+        self.provider = provider
+        self.url = provider.url + "/v1"
+        self.client = OpenAI(base_url=self.url, api_key="key", max_retries=0)
+        self.async_client = AsyncOpenAI(base_url=self.url, api_key="key", max_retries=0)
+
+    def ask(self, model):
+        return self.client.chat.completions.create(model=model, messages=HELLO).choices[0].message.content
+
+    async def aask(self, model):
+        reply = await self.async_client.chat.completions.create(model=model, messages=HELLO)
+        return reply.choices[0].message.content
+
+
+def draw(run):
+    """Steps as `kind name [outcome] [error type]` and attempts as `> model`; siblings in sorted order."""
+    steps, attempts = run.steps, run.attempts
+    known = {step.id for step in steps}
+    assert len(known) == len(steps)
+    assert {step.parent_id for step in steps} | {attempt.step_id for attempt in attempts} <= known | {None}
+
+    def under(parent_id):
+        branches = [f"> {each.model.partition(':')[0]}\n" for each in attempts if each.step_id == parent_id]
+        for step in steps:
+            if step.parent_id == parent_id:
+                words = (step.kind, step.name, step.outcome != "ok" and step.outcome, step.error_type)
+                branches.append(" ".join(filter(None, words)) + "\n" + textwrap.indent(under(step.id), "  "))
+        return "".join(sorted(branches))
+
+    return under(None)
+
+
+def assert_tree(run, expected):
+    assert draw(run) == textwrap.dedent(expected).strip() + "\n"
+
+
+async def all_ended(run):
+    """Wait for work that the collector or a background task finishes."""
+    deadline = time.monotonic() + 30
+    await asyncio.sleep(0.01)
+    while any(step.outcome == "running" for step in run.steps):
+        assert time.monotonic() < deadline, draw(run)
+        gc.collect()
+        await asyncio.sleep(0.05)
