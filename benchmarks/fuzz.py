@@ -74,7 +74,7 @@ def main():
     if len(sys.argv) < 2 or sys.argv[1] not in TARGETS:
         sys.exit(f"usage: fuzz.py {'|'.join(TARGETS)} [libFuzzer's options]")
     target, seeds = TARGETS[sys.argv[1]]
-    # libFuzzer exits the process itself, so nothing could remove this folder afterwards.
+    # libFuzzer ends the process itself, so this folder outlives the run.
     folder = Path(tempfile.mkdtemp(prefix="everycall-fuzz-"))
     (corpus := folder / "corpus").mkdir()
     for number, seed in enumerate(seeds):

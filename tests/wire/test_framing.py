@@ -2,6 +2,7 @@
 
 import gzip
 import zlib
+from itertools import pairwise
 
 import brotli
 import pytest
@@ -28,9 +29,7 @@ def test_sse_under_any_split(line_end, cuts):
     """Events are the same however the bytes are split, and comments show only when asked for."""
     body, decoder = STREAM.replace(b"\n", line_end), sse.Decoder(comments=True)
     edges = [0, *sorted(cuts), None]
-    events = [
-        event for start, end in zip(edges, edges[1:], strict=False) for event in decoder.feed(body[start:end])
-    ]
+    events = [event for start, end in pairwise(edges) for event in decoder.feed(body[start:end])]
     assert events + decoder.close() == EVENTS
     assert list(sse.split(body)) == [event for event in EVENTS if not event.comment]
 

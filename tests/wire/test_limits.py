@@ -99,6 +99,16 @@ def test_value_bomb():
     assert used < len(body)
 
 
+def test_slow_path_is_bounded(monkeypatch):
+    """A body whose every piece needs lenient decoding is read at its ends only."""
+    for module in ("bodies", "shapes"):
+        monkeypatch.setattr(f"everycall._wire.{module}.MAX_SLOW_OBJECTS", 100_000)
+    reply = answer(CHAT, b"".join(data(*[{"model": 1, "padding": [{}] * 99}] * 2000, *s.CHAT_EVENTS)))
+    assert (reply.outcome, reply.incomplete, reply.usage) == ("ok", "too_large", s.USAGE)
+    request = ask(s.MESSAGES, {**s.ASK, "system": [{"text": 1}] * 110_000})
+    assert (request.model, request.incomplete) == ("m", "too_large")
+
+
 def test_many_embeddings_are_not_a_bomb():
     """Vectors are skipped, however many numbers they hold."""
     body = b'{"data":[{"embedding":[%b0]}],"usage":{"prompt_tokens":7}}' % (b"0," * 3_000_000)

@@ -27,7 +27,7 @@ def test_whole(sample, complete):
 
 @each(s.STREAMS)
 def test_cut_at_every_byte(sample):
-    """Before its last event a stream is an error if it ended and abandoned if the reader did; text is kept."""
+    """A stream that ends early is an error, one dropped early is abandoned, and both keep their text."""
     request = s.ask(sample.url, {**s.ASK, "input": "Hi", "stream_options": {"include_usage": True}})
     with_text = len(b"".join(sample.pieces[:3]))
     for size in range(7, len(sample.body) - 2):

@@ -7,13 +7,14 @@ block at a time, so memory follows the body's size and not the number of events.
 import binascii
 import io
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 from everycall._wire import eventstream, mending, sse
 from everycall._wire.draft import Draft, Parser
 from everycall._wire.errors import read_error
-from everycall._wire.shapes import Part, Shape, TooManyValues
+from everycall._wire.shapes import MAX_SLOW_OBJECTS, Part, Shape, TooManyValues
 
 _SSE_STARTS = (b"data:", b"event:", b":", b"id:", b"retry:")
 _DONE = b"[DONE]"
@@ -102,6 +103,9 @@ def _read_payloads(draft: Draft, parser: Parser[Any, Any], payloads: Iterable[by
     draft.streamed = True
     payloads = iter(payloads)
     while draft.junk < _MAX_JUNK and (batch := list(islice(payloads, _BATCH))):
+        draft.slow_objects += len(batch) + b"".join(batch).count(b"{")
+        if draft.slow_objects > MAX_SLOW_OBJECTS:
+            raise TooManyValues
         events = []
         for payload in batch:
             if (event := parser.event.read(payload)) is not None:
@@ -144,7 +148,13 @@ def _unwrap(payload: bytes) -> bytes:
 
 def read_ends(draft: Draft, parser: Parser[Any, Any], head: bytes, tail: bytes) -> None:
     """Read what the two ends of a body say, when its middle was not kept."""
-    head, tail = head[:_HEAD].removeprefix(mending.BOM).lstrip(), tail[-4 * _TAIL :]
+    draft.slow_objects = 0
+    with suppress(TooManyValues):
+        _read_ends(draft, parser, head[:_HEAD].removeprefix(mending.BOM).lstrip(), tail[-2 * _TAIL :])
+    draft.incomplete = "too_large"
+
+
+def _read_ends(draft: Draft, parser: Parser[Any, Any], head: bytes, tail: bytes) -> None:
     if head.startswith(b"\0"):
         _read_frames(draft, parser, head)
         _read_frames(draft, parser, tail[eventstream.find_frame(tail) :])
@@ -169,5 +179,5 @@ def read_ends(draft: Draft, parser: Parser[Any, Any], head: bytes, tail: bytes) 
         document = parser.document.read(b"{%b}" % b",".join(part for part in members if part.strip()))
         if document := document or parser.document.read(b"{%b}" % members[0]):
             parser.read_document(draft, document)
+        # The part of the document that was not kept may not have arrived.
         draft.ended = False
-    draft.incomplete = "too_large"

@@ -64,6 +64,8 @@ class Draft(Struct, gc=False):
     streamed: bool = False
     done_mark: bool = False
     """The stream had OpenAI's `[DONE]`."""
+    slow_objects: int = 0
+    """Roughly, the objects in events that were decoded one by one."""
     junk: int = 0
     """Events that could not be read."""
     ends_in_junk: bool = False

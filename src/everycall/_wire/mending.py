@@ -33,7 +33,8 @@ def valid_utf8(data: bytes) -> bytes:
     try:
         data.decode()
     except UnicodeError:
-        return data.decode("utf-8", "replace").encode()
+        # A replacement character takes three bytes, which a huge body cannot afford for each bad one.
+        return data.decode("utf-8", "replace" if len(data) <= 2**20 else "ignore").encode()
     return data
 
 

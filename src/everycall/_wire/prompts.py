@@ -17,6 +17,7 @@ Fields = dict[str, Value]
 Prompt = tuple[str | None, list[Raw] | None, list[Raw] | None, int | None]
 """The system prompt, the messages, the tools and the output limit."""
 
+_MAX_SYSTEM_MESSAGES = 256
 # The text settings of `other` endpoints. Any other text may be a prompt, and is kept as content.
 _SETTING = re.compile(
     r"agent|background|(encoding_|output_|response_|stream_)?format|input_fidelity|input_type|language"
@@ -52,7 +53,7 @@ def _plain(value: Value | Raw) -> str | None:
 
 def _leading_system(messages: list[Raw]) -> str | None:
     texts = []
-    for raw in messages:
+    for raw in messages[:_MAX_SYSTEM_MESSAGES]:
         message = _MESSAGE.read(raw)
         if message is None or (message.role != "system" and message.role != "developer"):
             break

@@ -60,7 +60,11 @@ def read_request(
         streaming = route.streaming or (api is routes.OTHER and fields.get("stream_format") == "sse")
     else:
         streaming = stream is True or stream == "true"
-    system_prompt, messages, tools, max_tokens = _NO_PROMPT if incomplete else READERS[api](fields)
+    try:
+        prompt = _NO_PROMPT if incomplete else READERS[api](fields)
+    except TooManyValues:
+        prompt, incomplete = _NO_PROMPT, "too_large"
+    system_prompt, messages, tools, max_tokens = prompt
     return Request(
         api=api,
         provider=endpoint.provider,

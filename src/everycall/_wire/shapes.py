@@ -26,13 +26,16 @@ Count = Annotated[int, Meta(ge=0, le=2**40)]
 MAX_VALUES = 2_000_000
 """The most values in one document: each can become an object some fifty times the size of its text."""
 
+MAX_SLOW_OBJECTS = 600_000
+"""The most objects of one body that are decoded one by one, at some microseconds each."""
+
 _SAFE_DEPTH = 8192
 _MISFIT: Any = object()
 _FAULTS = (DecodeError, UnicodeError, RecursionError)
 
 
 class TooManyValues(Exception):
-    """Decoding this document could take far more memory than its size suggests."""
+    """Decoding this document could take far more memory or time than its size suggests."""
 
 
 class Part(Struct, gc=False):
@@ -73,7 +76,9 @@ class Shape(Generic[T]):
         return mending.flatten(data) if _stack_at_risk(data) else data
 
     def _read_leniently(self, data: bytes) -> T | None:
-        if len(data) > MAX_VALUES and data.count(b",") > MAX_VALUES:
+        if len(data) > MAX_SLOW_OBJECTS and (
+            data.count(b",") > MAX_VALUES or data.count(b"},") > MAX_SLOW_OBJECTS
+        ):
             raise TooManyValues
         try:
             data = mending.mend(data)
