@@ -81,7 +81,7 @@ class Watch:
         """Start an attempt in the recordings that see this place."""
         source = self.canned.source if self.canned else "live"
         try:
-            exchange = begin(route, url, headers, body, uploading=uploading, source=source)
+            exchange = begin(route, url, headers, body, uploading=uploading, source=source, waited_s=waited_s)
         except Exception:
             fault("starting an attempt")
             return

@@ -1,0 +1,6 @@
+"""For the tests of an agent: recorded replies, and injected faults. Both act on the whole process."""
+
+from everycall.testing._inject import inject
+from everycall.testing._replay import ReplayMiss, replay
+
+__all__ = ["ReplayMiss", "inject", "replay"]

@@ -1,0 +1,67 @@
+"""`inject`: fail the next model calls without sending them."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
+
+from everycall._taps.stand_ins import Canned, Outgoing
+from everycall._wire.requests import read_request
+from everycall.testing._block import Block, tapped
+from everycall.testing._faults import FAULTS, canned_fault
+
+
+class Injection:
+    """What `with inject(...) as injection` gives."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        """How many attempts have been failed so far."""
+
+
+def inject(fault: str, times: int | None = 1, model: str | None = None) -> Block[Injection]:
+    """Fail the next `times` attempts in this process, or all of them with `None`, as the provider would.
+
+    `fault` is `rate_limit`, `quota`, `server_error`, `timeout`, `disconnect`, `cut_stream` or `stream_error`.
+    `model` is a shell pattern, such as `"gpt-5*"`; attempts for other models pass. An SDK's own retries are
+    attempts too. Nothing is sent for a failed attempt, and its record has the source `injected`.
+    """
+    if fault not in FAULTS:
+        raise ValueError(f"inject() knows no fault {fault!r}. Use one of: {', '.join(FAULTS)}.")
+    if times is not None and type(times) is not int:
+        raise TypeError(f"times must be a whole number, or None for every attempt, not {times!r}.")
+    if times is not None and times < 0:
+        raise ValueError(f"times must be 0 or more, or None for every attempt, not {times}.")
+    if model is not None and not isinstance(model, str):
+        raise TypeError(f'model must be a pattern such as "gpt-5*", or None for any model, not {model!r}.')
+    return Block(_injecting(_Injector(fault, times, model)))
+
+
+@contextmanager
+def _injecting(injector: "_Injector") -> Iterator[Injection]:
+    with tapped(injector):
+        yield injector.injection
+
+
+class _Injector:
+    # Ahead of any replay, which then neither plays nor keeps the attempt.
+    rank = 0
+
+    def __init__(self, fault: str, times: int | None, model: str | None) -> None:
+        self._fault, self._times, self._model = fault, times, model
+        self._lock = threading.Lock()
+        self.injection = Injection()
+
+    def take(self, request: Outgoing) -> Canned | None:
+        call = read_request(*request)
+        if call is None or not self._is_for(call.model or ""):
+            return None
+        with self._lock:
+            if self.injection.count == self._times:
+                return None
+            self.injection.count += 1
+        return canned_fault(self._fault, request.route, call)
+
+    def _is_for(self, model: str) -> bool:
+        # A name such as "opus[1m]" is not a pattern that matches itself.
+        return self._model in (None, model) or fnmatchcase(model, self._model or "")

@@ -1,0 +1,210 @@
+"""`replay`: record model calls once, then answer them from a file.
+
+A block either records or plays, never both, so a test that plays cannot spend money.
+"""
+
+import logging
+import os
+import re
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from everycall._records.redaction import Redactor
+from everycall._taps.stand_ins import Canned, Outgoing
+from everycall._wire.requests import read_request
+from everycall.testing import _file
+from everycall.testing._block import Block, tapped
+from everycall.testing._file import Asked, Entry
+from everycall.testing._replies import SOURCE, Take, canned_reply
+from everycall.testing._requests import Fields, describe, difference, distance, fields_of, redacted
+
+log = logging.getLogger("everycall.testing")
+
+MODES = ("once", "none", "rewrite")
+_RECORD_AGAIN = 'record it again with mode="rewrite" (pytest: --replay-mode=rewrite)'
+
+Pattern = str | re.Pattern[str]
+
+
+class ReplayMiss(AssertionError):
+    """The replay file has no answer for a request. Nothing was sent."""
+
+
+def replay(
+    path: str | os.PathLike[str], mode: str | None = None, ignore: Pattern | Iterable[Pattern] = ()
+) -> Block[None]:
+    """Answer every model call of this process from the file at `path`, or record them to it.
+
+    `mode` is `once` (play the file, or record it if there is none), `none` (never record) or `rewrite`
+    (always record). The default is `once`, or `none` when the variable `CI` is set. `ignore` holds regular
+    expressions for text, such as dates and ids, that may differ between runs.
+
+    A request that the file does not hold raises `ReplayMiss`, and so does the end of the block. A block that
+    raises while it records leaves the file as it was.
+    """
+    if mode is None:
+        mode = "once" if os.environ.get("CI", "").lower() in ("", "0", "false") else "none"
+    if mode not in MODES:
+        raise ValueError(f"The replay mode for {path} must be one of {', '.join(MODES)}, not {mode!r}.")
+    several = [ignore] if isinstance(ignore, str | bytes | re.Pattern) else ignore or ()
+    patterns = [_compile(each) for each in several]
+    return Block(_replaying(Path(os.path.realpath(path)), mode, patterns))
+
+
+def _compile(pattern: object) -> re.Pattern[str]:
+    if isinstance(pattern, re.Pattern) and isinstance(pattern.pattern, str):
+        return pattern
+    if not isinstance(pattern, str):
+        raise TypeError(f"ignore takes regular expressions, as text or compiled, not {pattern!r}.")
+    try:
+        return re.compile(pattern)
+    except re.error as error:
+        raise ValueError(
+            f"{pattern!r} in ignore is not a regular expression: {error}. Use re.escape() for plain text."
+        ) from None
+
+
+@contextmanager
+def _replaying(path: Path, mode: str, ignore: list[re.Pattern[str]]) -> Iterator[None]:
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder. Give replay() a file's name, such as refund.jsonl.")
+    records = mode == "rewrite" or (mode == "once" and not path.exists())
+    with _recording(path) if records else _playing(path, ignore):
+        yield
+
+
+@contextmanager
+def _recording(path: Path) -> Iterator[None]:
+    # Checked first, so that no paid call is made for nothing.
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(path.parent, os.W_OK):
+        raise PermissionError(f"Cannot record to {path}: its folder is not writable.")
+    recorder = _Recorder()
+    try:
+        with tapped(recorder):
+            yield
+    except BaseException:
+        if recorder.takes:
+            log.warning("%s was not written, because the block that recorded it raised an exception.", path)
+        raise
+    if recorder.takes or path.exists():
+        _file.write(path, recorder.entries())
+
+
+@contextmanager
+def _playing(path: Path, ignore: list[re.Pattern[str]]) -> Iterator[None]:
+    player = _Player(path, ignore)
+    try:
+        with tapped(player):
+            yield
+    except ReplayMiss:
+        raise
+    except Exception as error:
+        if player.first_miss:
+            raise ReplayMiss(player.first_miss) from error
+        raise
+    if player.first_miss:
+        raise ReplayMiss(player.first_miss)
+
+
+class _Recorder:
+    rank = 1
+
+    def __init__(self) -> None:
+        self.takes: list[Take] = []
+
+    def take(self, request: Outgoing) -> Take | None:
+        call = read_request(*request)
+        if call is None:
+            return None
+        take = Take(request, call)
+        self.takes.append(take)
+        return take
+
+    def entries(self) -> list[Entry]:
+        redactor, takes = Redactor(), self.takes.copy()
+        # A credential that one request carries may stand in the text of an earlier one.
+        for take in takes:
+            describe(take.request, take.call, redactor)
+        return [take.entry(redactor) for take in takes]
+
+
+class _Player:
+    rank = 1
+
+    def __init__(self, path: Path, ignore: list[re.Pattern[str]]) -> None:
+        self._path, self._ignore = path, ignore
+        self._entries = _file.read(path) if path.exists() else []
+        self._played: set[int] = set()
+        self._redactor = Redactor()
+        self._index: dict[frozenset[tuple[str, str]], list[Entry]] = {}
+        self._lock = threading.Lock()
+        self.first_miss: str | None = None
+
+    def take(self, request: Outgoing) -> Canned | None:
+        call = read_request(*request)
+        if call is None:
+            return None
+        with self._lock:
+            asked = describe(request, call, self._redactor)
+            sent = fields_of(asked, self._ignore)
+            alike = self._alike(sent)
+            waiting = [entry for entry in alike if entry.line not in self._played]
+            if not waiting:
+                miss = self._miss(self._used_up(asked, alike) if alike else self._not_held(asked, sent))
+                return Canned(SOURCE, failure=lambda: miss)
+            entry = next((entry for entry in waiting if entry.asked.url == asked.url), waiting[0])
+            self._played.add(entry.line)
+        return canned_reply(entry, lambda: self._miss(self._read_too_far(entry)))
+
+    def _alike(self, sent: Fields) -> list[Entry]:
+        key = frozenset(sent.items())
+        if key not in self._index:
+            # The key now in use may be a placeholder that the recorded text holds too, so the file is
+            # redacted with every credential seen so far.
+            self._index = {}
+            for entry in self._entries:
+                fields = fields_of(redacted(entry.asked, self._redactor), self._ignore)
+                self._index.setdefault(frozenset(fields.items()), []).append(entry)
+        return self._index.get(key, [])
+
+    def _miss(self, message: str) -> ReplayMiss:
+        self.first_miss = self.first_miss or message
+        return ReplayMiss(message)
+
+    def _not_held(self, asked: Asked, sent: Fields) -> str:
+        if not self._entries:
+            state = "holds no requests" if self._path.exists() else "does not exist"
+            return (
+                f"{self._path} {state}, so it cannot answer {_name(asked)}. "
+                'Record it with mode="rewrite" (pytest: --replay-mode=rewrite).'
+            )
+
+        def rank(key: frozenset[tuple[str, str]]) -> tuple[float, bool]:
+            return distance(dict(key), sent), self._index[key][-1].line in self._played
+
+        nearest = min(self._index, key=rank)
+        return (
+            f"{self._path} does not hold {_name(asked)}. The nearest, on line {self._index[nearest][0].line}, "
+            f"differs in:\n{difference(dict(sorted(nearest)), sent)}\n"
+            f"If the change is meant, {_RECORD_AGAIN}. If the text varies between runs, add it to ignore=."
+        )
+
+    def _used_up(self, asked: Asked, alike: list[Entry]) -> str:
+        times = "once" if len(alike) == 1 else f"{len(alike)} times"
+        return (
+            f"{self._path} holds {_name(asked)} {times} (line {alike[0].line}), and it has now been made "
+            f"more often. If that is meant, {_RECORD_AGAIN}."
+        )
+
+    def _read_too_far(self, entry: Entry) -> str:
+        return (
+            f"{self._path}, line {entry.line}: this reply was {entry.how} while it was recorded, and is now "
+            f"read further. If that is meant, {_RECORD_AGAIN}."
+        )
+
+
+def _name(asked: Asked) -> str:
+    return f"this request to {asked.endpoint}" + (f" for {asked.model!r}" if asked.model else "")

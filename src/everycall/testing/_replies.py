@@ -1,0 +1,132 @@
+"""From a real reply to a file's entry, and from an entry to a canned reply."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator
+
+from everycall._records.redaction import Redactor
+from everycall._runtime.flights import Headers
+from everycall._taps.stand_ins import Canned, Chunk, Outgoing, by_name
+from everycall._wire import eventstream
+from everycall._wire.compression import decompress
+from everycall._wire.parsed import Request
+from everycall._wire.replies import read_reply
+from everycall.testing._file import Binary, Entry, Frame, Head, How, Piece, Text
+from everycall.testing._requests import describe
+
+SOURCE = "replay"
+# Those that change what an SDK does. The rest vary from run to run, or name the account.
+_KEPT_HEADERS = re.compile(
+    r"content-type|location|retry-after(-ms)?|x-should-retry|x-amzn-errortype"
+    r"|x-amzn-bedrock-(content-type|.*token-count)"
+)
+_TEXTUAL = re.compile(r"text/|.*json|.*xml")
+_EVENT_END = re.compile(r"(?<=\n\n)|(?<=\r\n\r\n)")
+_NEVER_CONNECTED = {"ConnectError", "NewConnectionError", "ClientConnectorError"}
+_WAIT_FOR_CANCELLATION_S = 60.0
+
+
+class Take:
+    """One real exchange, kept as it came until the block ends and every credential is known."""
+
+    def __init__(self, request: Outgoing, call: Request) -> None:
+        self.request, self.call = request, call
+        self._status: int | None = None
+        self._headers: dict[str, str] = {}
+        self._chunks: list[bytes] = []
+        self._how: How = "abandoned"
+
+    def replied(self, status: int, headers: Headers) -> None:
+        self._headers, self._status = by_name(headers), status
+
+    def received(self, chunk: Chunk) -> None:
+        self._chunks.append(bytes(chunk))
+
+    def completed(self) -> None:
+        self._how = "complete"
+
+    def closed(self) -> None:
+        if not isinstance(sys.exception(), Exception | GeneratorExit | None):
+            self._how = "cancelled"
+
+    def failed(self, error: BaseException) -> None:
+        names = {kind.__name__ for kind in type(error).__mro__}
+        if not isinstance(error, Exception):
+            self._how = "abandoned" if isinstance(error, GeneratorExit) else "cancelled"
+        elif names & _NEVER_CONNECTED:
+            self._how = "refused"
+        else:
+            self._how = "timeout" if any("Timeout" in name for name in names) else "disconnect"
+
+    def entry(self, redactor: Redactor) -> Entry:
+        asked, status, how = describe(self.request, self.call, redactor), self._status, self._how
+        if status is None:
+            return Entry(asked, how=how)
+        body = decompress(b"".join(self._chunks), self._headers.get("content-encoding", ""), sys.maxsize)
+        headers = {
+            name: redactor.text(value)
+            for name, value in sorted(self._headers.items())
+            if _KEPT_HEADERS.fullmatch(name)
+        }
+        outcome = read_reply(self.call, status, headers, body, complete=False).outcome
+        # SDKs close a stream at its last event.
+        if how in ("abandoned", "cancelled") and outcome != "abandoned":
+            how = "complete"
+        redact = redactor.error if status >= 400 else redactor.text
+        pieces = list(_pieces(body, headers.get("content-type", ""), redact))
+        return Entry(asked, Head(status, headers), pieces, how)
+
+
+def _pieces(body: bytes, content_type: str, redact: Callable[[str], str]) -> Iterator[Piece]:
+    if content_type.startswith(eventstream.CONTENT_TYPE):
+        read = 0
+        for frame in eventstream.decode(body):
+            read += frame.size
+            yield Frame(dict(frame.headers), redact(frame.payload.decode(errors="surrogateescape")))
+        body = body[read:]
+    if not body:
+        return
+    text = body.decode(errors="surrogateescape")
+    if not _TEXTUAL.match(content_type) and re.search("[\0\udc80-\udcff]", text):
+        yield Binary(_bytes(redact(text)))
+    elif "event-stream" in content_type:
+        yield from (Text(redact(event)) for event in _EVENT_END.split(text) if event)
+    elif "ndjson" in content_type:
+        yield from (Text(redact(line)) for line in re.split(r"(?<=\n)", text) if line)
+    else:
+        yield Text(redact(text))
+
+
+def _bytes(text: str) -> bytes:
+    try:
+        return text.encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        return text.encode(errors="backslashreplace")
+
+
+def _chunk(piece: Piece) -> bytes:
+    if isinstance(piece, Binary):
+        return piece.base64
+    text = _bytes(piece.text)
+    return eventstream.encode(piece.headers, text) if isinstance(piece, Frame) else text
+
+
+def canned_reply(entry: Entry, past_the_end: Callable[[], Exception]) -> Canned:
+    """`past_the_end` is raised at a reader who goes on where the recorded one had stopped."""
+    canned = Canned(SOURCE)
+    if entry.head is not None:
+        headers = [pair for pair in entry.head.headers.items() if pair[0].lower() not in _FRAMING]
+        canned = Canned(SOURCE, entry.head.status, headers, [_chunk(piece) for piece in entry.pieces])
+    if entry.how == "complete":
+        return canned
+    if entry.how == "abandoned":
+        return canned._replace(failure=past_the_end)
+    if entry.how == "cancelled":
+        return canned._replace(failure=past_the_end, stall_s=_WAIT_FOR_CANCELLATION_S)
+    return canned._replace(
+        failure=entry.how if entry.head is None or entry.how == "timeout" else "disconnect"
+    )
+
+
+# A person may add headers to a file, but the tap frames the body itself.
+_FRAMING = ("content-length", "transfer-encoding")

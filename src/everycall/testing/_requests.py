@@ -1,0 +1,136 @@
+"""What a request means, apart from how it was sent; and how two requests differ."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from email.parser import BytesHeaderParser
+from typing import Any
+from urllib.parse import parse_qs, urlsplit
+
+from everycall._records.jsontext import loads
+from everycall._records.redaction import Redactor
+from everycall._taps.stand_ins import Outgoing
+from everycall._wire.compression import decompress
+from everycall._wire.parsed import MAX_BODY, Request
+from everycall.testing._file import Asked
+
+_MASK = "<ignored>"
+_HISTORY = ("messages", "input", "contents")
+_SHOWN_FIELDS = 8
+_SHOWN_CHARACTERS = 160
+
+Fields = dict[str, str]
+"""Each leaf of a request as JSON, by its path, such as `messages[0].content`."""
+
+
+def describe(request: Outgoing, call: Request, redactor: Redactor) -> Asked:
+    """The request as a file holds it: without headers, port, query, credentials or media."""
+    redactor.learn_request(request.url, request.headers)
+    url = urlsplit(request.url)
+    # Of the query only this changes the reply: Gemini streams in another format without it.
+    alt = "".join(f"?alt={value}" for value in parse_qs(url.query).get("alt", ()))
+    asked = Asked(
+        f"{url.scheme}://{url.hostname}{url.path}", request.route.suffix + alt, call.model, _body(request)
+    )
+    return redacted(asked, redactor)
+
+
+def redacted(asked: Asked, redactor: Redactor) -> Asked:
+    body = asked.body
+    if isinstance(body, dict):
+        history = {name: body[name] for name in _HISTORY if name in body}
+        settings = {name: body[name] for name in sorted(body) if name not in history}
+        body = redactor.value(settings, settings=True) | redactor.value(history)
+    else:
+        body = redactor.value(body)
+    model = asked.model and redactor.text(asked.model)
+    return Asked(redactor.text(asked.url), redactor.text(asked.endpoint), model, body)
+
+
+def _body(request: Outgoing) -> Any:
+    data = decompress(request.body, request.headers.get("content-encoding", ""), MAX_BODY)
+    if found := re.search(r'(?i)^multipart/.*boundary="?([^";\s]+)', request.headers.get("content-type", "")):
+        return _form(data, found[1].encode())
+    try:
+        return loads(data)
+    except (ValueError, RecursionError):
+        return _digest(data)
+
+
+def _form(data: bytes, boundary: bytes) -> dict[str, Any]:
+    """A file's name is left out, being often a temporary one."""
+    fields: dict[str, list[Any]] = {}
+    for part in (b"\r\n" + data).split(b"\r\n--" + boundary)[1:-1]:
+        head, _, content = part.partition(b"\r\n\r\n")
+        headers = BytesHeaderParser().parsebytes(head.lstrip())
+        name = str(headers.get_param("name", "", "content-disposition"))
+        is_file = headers.get_filename() is not None or b"\0" in content
+        fields.setdefault(name, []).append(_digest(content) if is_file else content.decode(errors="replace"))
+    return {name: values[0] if len(values) == 1 else values for name, values in fields.items()}
+
+
+def _digest(data: bytes) -> dict[str, Any]:
+    return {"size": len(data), "sha256": hashlib.sha256(data).hexdigest()}
+
+
+def fields_of(asked: Asked, ignore: Sequence[re.Pattern[str]]) -> Fields:
+    """Requests match if these are equal. The model is never masked: dates tell its versions apart."""
+    body = asked.body
+    if isinstance(body, dict) and body.get("model") == asked.model:
+        body = {name: value for name, value in body.items() if name != "model"}
+    fields = {"(endpoint)": _json(asked.endpoint), "(model)": _json(asked.model)}
+    return fields | dict(_leaves(body, "", ignore))
+
+
+def _leaves(value: Any, path: str, ignore: Sequence[re.Pattern[str]]) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict) and value:
+        for name, item in value.items():
+            step = f".{name}" if name.isidentifier() else f"[{_json(name)}]"
+            yield from _leaves(item, (path + step).removeprefix("."), ignore)
+    elif isinstance(value, list) and value:
+        for at, item in enumerate(value):
+            yield from _leaves(item, f"{path}[{at}]", ignore)
+    else:
+        if isinstance(value, str):
+            for pattern in ignore:
+                value = pattern.sub(lambda found: found[0] and _MASK, value)
+        yield path, _json(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
+
+
+def _changed(recorded: Fields, sent: Fields) -> list[str]:
+    return [path for path in sent | recorded if recorded.get(path) != sent.get(path)]
+
+
+def distance(recorded: Fields, sent: Fields) -> float:
+    """A field that only one has counts 1; one that differs, less the more alike its values are."""
+    total = 0.0
+    for path in _changed(recorded, sent):
+        old, new = _excerpts(recorded.get(path, ""), sent.get(path, ""))
+        total += 1.01 - SequenceMatcher(None, old, new).ratio()
+    return total
+
+
+def difference(recorded: Fields, sent: Fields) -> str:
+    changed = _changed(recorded, sent)
+    lines = []
+    for path in changed[:_SHOWN_FIELDS]:
+        old, new = _excerpts(recorded.get(path, "(absent)"), sent.get(path, "(absent)"))
+        lines += [f"  {path}", f"    - recorded: {old}", f"    + sent:     {new}"]
+    if len(changed) > _SHOWN_FIELDS:
+        lines.append(f"  and {len(changed) - _SHOWN_FIELDS} more fields")
+    return "\n".join(lines)
+
+
+def _excerpts(old: str, new: str) -> Iterator[str]:
+    """Each text, shortened to the part around their first difference."""
+    is_long = max(len(old), len(new)) > _SHOWN_CHARACTERS
+    alike = next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), 0)
+    start = max(0, alike - _SHOWN_CHARACTERS // 3) if is_long else 0
+    end = start + _SHOWN_CHARACTERS
+    return ("..." * (start > 0) + text[start:end] + "..." * (len(text) > end) for text in (old, new))
