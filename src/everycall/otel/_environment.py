@@ -2,12 +2,14 @@
 
 import os
 import time
+import uuid
 from collections.abc import Callable, Sequence
 from importlib.metadata import entry_points
 from typing import Any
 
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
+from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
@@ -65,6 +67,14 @@ def exporters(signal: str) -> list[Factory]:
     return found
 
 
+def in_forked_child(resource: Resource) -> Resource:
+    """Two processes under one instance id would overwrite each other's sums."""
+    name = "service.instance.id"
+    if name in _setting("OTEL_RESOURCE_ATTRIBUTES"):
+        return resource
+    return resource.merge(Resource({name: str(uuid.uuid4())}))
+
+
 class _Delivery:
     """Watches one exporter of ours."""
 
@@ -97,14 +107,15 @@ class _CountingProcessor(BatchSpanProcessor):
 class OwnProviders:
     """Each provider is built when it is first asked for."""
 
-    def __init__(self, content: bool) -> None:
+    def __init__(self, resource: Resource, content: bool) -> None:
+        self._resource = resource
         self._queue_size = None if content or _setting("OTEL_BSP_MAX_QUEUE_SIZE") else QUEUED_SPANS
         self._spans: list[tuple[_CountingProcessor, _Delivery]] = []
         self._metrics: list[_Delivery] = []
         self._built: list[TracerProvider | MeterProvider] = []
 
     def tracer_provider(self, factories: list[Factory]) -> TracerProvider:
-        provider = TracerProvider(shutdown_on_exit=False)
+        provider = TracerProvider(resource=self._resource, shutdown_on_exit=False)
         for delivery in (_Delivery(factory()) for factory in factories):
             processor = _CountingProcessor(delivery.exporter, max_queue_size=self._queue_size)
             provider.add_span_processor(processor)
@@ -115,7 +126,7 @@ class OwnProviders:
     def meter_provider(self, factories: list[Factory]) -> MeterProvider:
         self._metrics = [_Delivery(factory()) for factory in factories]
         readers = [PeriodicExportingMetricReader(delivery.exporter) for delivery in self._metrics]
-        self._built.append(provider := MeterProvider(readers, shutdown_on_exit=False))
+        self._built.append(provider := MeterProvider(readers, self._resource, shutdown_on_exit=False))
         return provider
 
     def close(self) -> None:

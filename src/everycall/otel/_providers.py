@@ -11,6 +11,7 @@ from typing import Any
 
 from opentelemetry import metrics, trace
 from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 
 from everycall._runtime.context import here
@@ -47,6 +48,8 @@ class Providers:
         self._exporters = {
             signal: environment.exporters(signal) if self._needs_own(signal) else [] for signal in self._given
         }
+        # Finding the resource takes a thread pool, which an exiting interpreter no longer allows.
+        self._resource = Resource.create() if any(self._exporters.values()) else Resource.get_empty()
         self._patches = ExitStack()
         weakref.finalize(self, self._patches.close).atexit = False
         self._watching = False
@@ -54,12 +57,13 @@ class Providers:
         self._watch_shutdown()
 
     def _forget(self) -> None:
-        self._own = environment.OwnProviders(self._content)
+        self._own = environment.OwnProviders(self._resource, self._content)
         self._built: dict[str, Any] = {}
         self._tracer: tuple[object, trace.Tracer] | None = None
         self._instruments: tuple[object, Instruments] | None = None
 
     def after_fork(self) -> None:
+        self._resource = environment.in_forked_child(self._resource)
         self._forget()
 
     def release(self) -> Callable[[], None]:

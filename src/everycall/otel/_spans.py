@@ -24,7 +24,7 @@ from opentelemetry.trace import (
 )
 
 from everycall._records.attempts import Attempt
-from everycall._records.events import FallbackEvent
+from everycall._records.events import FallbackEvent, RequestEvent
 from everycall._records.steps import Step
 from everycall.otel import _attributes as attributes
 from everycall.otel._providers import Providers
@@ -54,6 +54,7 @@ class _Call:
     events: list[FallbackEvent] = field(default_factory=list)
     content: attributes.Attributes = field(default_factory=dict)
     in_flight: int = 0
+    last_event: str = "success"
     over: bool = False
 
 
@@ -119,7 +120,10 @@ class Spans:
         key = event.run_id, event.call_id
         call = self._hold(key, event.step_id, event.at)
         call.events.append(event)
-        call.over |= event.name == "success"
+        if isinstance(event, RequestEvent):
+            # The success of a probe is followed by `recover`, which belongs on the same span.
+            call.last_event = "recover" if event.mode == "probe" else "success"
+        call.over |= event.name == call.last_event
         self._settle(key, call)
 
     def send_ended_calls(self) -> None:
