@@ -74,6 +74,21 @@ def test_the_backlog_is_bounded(path, monkeypatch, caplog, bound):
     assert caplog.text.count("records are being lost") == 1
 
 
+def test_a_worker_that_waits_for_room_loses_nothing(path, monkeypatch):
+    """However much faster than the store it is; and it is not held up by a store in trouble."""
+    monkeypatch.setattr(backlog, "MAX_RECORDS", 20)
+    monkeypatch.setattr("everycall._store.sink._QUIET_S", 3600)
+    batches = [[attempt(10 * tens + ones) for ones in range(10)] for tens in range(30)]
+    with writing(path) as sink:
+        for batch in batches:
+            sink.wait_for_room()
+            sink.put(batch)
+        assert sink.flush(30) and sink.dropped == 0
+        with locked(path):
+            sink.put([step(number) for number in range(20)])
+            sink.wait_for_room()
+
+
 def test_shared_content_does_not_fill_the_backlog(path):
     """A conversation that sent 125 MB is held as the 500 KB that it is."""
     with writing(path) as sink, locked(path):

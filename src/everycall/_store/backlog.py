@@ -13,7 +13,7 @@ Entry = tuple[Record, int]
 
 MAX_RECORDS = 50_000
 MAX_BYTES = 64 << 20
-_BATCH_RECORDS = 1024
+_BATCH_RECORDS = 4096
 _RECORD_BYTES = 1000
 _TOOL_CALL_BYTES = 200
 
@@ -36,6 +36,9 @@ class Backlog:
 
     def __len__(self) -> int:
         return len(self._entries)
+
+    def is_half_full(self) -> bool:
+        return len(self._entries) > MAX_RECORDS // 2 or self._bytes > MAX_BYTES // 2
 
     def add(self, entries: list[Entry]) -> int:
         """Return the number of records lost for want of room."""

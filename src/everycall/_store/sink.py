@@ -124,6 +124,14 @@ class Sink:
                 "full", f"The store {self._database.location} cannot take more: records are being lost."
             )
 
+    def wait_for_room(self) -> None:
+        """For a worker that can outrun a sound store. It does not wait for one that is in trouble."""
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self._trouble or self._stopped or not self._backlog.is_half_full(),
+                (self._busy_since or time.monotonic()) + _QUIET_S - time.monotonic(),
+            )
+
     def note_dropped(self, count: int) -> None:
         """Add records that were lost before they got here to the run's stored `dropped`."""
         with self._changed:

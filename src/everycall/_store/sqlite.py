@@ -19,7 +19,7 @@ APPLICATION_ID = int.from_bytes(b"evcl")
 
 _LOCK_WAIT_S = {"record": 0.25, "read": 10.0, "prune": 30.0}
 _CHECKED_WHOLE_BYTES = 2 << 20
-_ROWS_A_STATEMENT = 128
+_ROWS_A_STATEMENT = 512  # SQLite allows 32,766 parameters, so a table may have 63 columns.
 _PAGES_A_VACUUM = 2000
 _REFUSED_VALUE = (sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_MISMATCH)
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
