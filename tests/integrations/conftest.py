@@ -1,11 +1,12 @@
 import pytest
 
-from everycall.integrations import _handlers, _langchain, _openai_agents, _pydantic_ai
+from everycall.integrations import _handlers, _langchain, _llama_index, _openai_agents, _pydantic_ai
 
 FRAMEWORKS = (
     _handlers.AGENT_FRAMEWORK,
     _langchain.LANGCHAIN,
     _langchain.LANGGRAPH,
+    _llama_index.LLAMA_INDEX,
     _openai_agents.AGENTS,
     _pydantic_ai.PYDANTIC_AI,
 )

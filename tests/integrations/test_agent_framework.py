@@ -82,7 +82,7 @@ async def test_parallel_tools_that_call_a_model(models, way):
 @plain_and_streamed
 @pytest.mark.usefixtures("tracing")
 async def test_layers_make_one_step(models, way):
-    """A subclass, its middleware and the framework's own layers are one run, and middleware's calls are in it."""
+    """A subclass, its middleware and the framework's layers are one run, which holds middleware's calls."""
 
     class Polite(Agent):
         def run(self, *args, **kwargs):

@@ -19,6 +19,7 @@ from langgraph.types import Command, RetryPolicy, interrupt
 
 import everycall
 from tests.integrations.trees import HELLO, all_ended, assert_tree
+from tests.support.provider import Answer
 
 
 class State(TypedDict):
@@ -59,7 +60,7 @@ sync_and_async = pytest.mark.parametrize("way", ["invoke", "ainvoke"])
 
 @pytest.mark.parametrize("way", ["invoke", "ainvoke", "stream", "astream", "astream_events"])
 async def test_parallel_tools_that_call_a_model(models, way):
-    """Each call links to its node or tool, the tools overlap, and a stream's consumer sees no step of theirs."""
+    """Each call links to its node or tool, the tools overlap, and a consumer sees no step of theirs."""
     both = threading.Barrier(2, timeout=30)
 
     def north():
@@ -130,7 +131,7 @@ async def test_an_agent_as_a_tool_with_tracing_on(models, way):
 
 @sync_and_async
 async def test_an_interrupt_waits(way):
-    """An interrupt ends its tool, its node and the subgraph's node `waiting`; the resumed ones are new steps."""
+    """An interrupt ends its tool, its node and the subgraph's node `waiting`; resuming makes new steps."""
 
     @tool
     def approve():
@@ -281,3 +282,29 @@ async def test_code_outside_the_recording_is_left_alone():
 
     assert result == {"seen": [None]}
     assert (await recording).steps == []
+
+
+def test_no_content_reaches_a_step():
+    """With `content=False`, arguments that an error quotes are in no step."""
+
+    @tool
+    def count(number: int):
+        """Counts."""
+
+    with everycall.record(content=False) as run, pytest.raises(ValueError, match="MARKER"):
+        count.invoke({"number": "MARKER"})
+
+    assert_tree(run, "tool count error ValidationError")
+    assert "MARKER" not in str(run.steps[0].to_dict())
+
+
+async def test_a_dropped_stream(models):
+    """The node that was running ends once, `cancelled`, and the consumer's next call is its own."""
+    models.provider.script(Answer("One two three", stall_after=1))
+    with everycall.record() as run:
+        async for _ in agent_of(models, "boss").astream({"messages": HELLO}, stream_mode="messages"):
+            await models.aask("between")
+            break
+        await all_ended(run)
+
+    assert_tree(run, "> between\nnode model cancelled\n  > boss")

@@ -102,7 +102,7 @@ async def test_parallel_tools_that_call_a_model(models, way):
 @plain_and_streamed
 @pytest.mark.usefixtures("spans")
 async def test_a_handoff(models, way):
-    """The agent that hands off ends `ok` before the next begins, beside it, and only that one takes the error."""
+    """The agent that hands off ends `ok` before the next begins, beside it; the error is that one's."""
     triage = agent_of(models, "triage", handoffs=[agent_of(models, "billing")])
     models.provider.script(Answer(tool_calls=[ToolCall("transfer_to_billing")]), Failure(400))
     with everycall.record() as run, pytest.raises(Exception, match="400"):
@@ -146,7 +146,7 @@ async def test_swallowed_tool_errors(models, way):
 
 @plain_and_streamed
 async def test_approval(models, way):
-    """A run that asks for approval ends `waiting`, up through an agent as a tool; a tool has a step once it runs."""
+    """An approval request ends `waiting` up through an agent as a tool; a tool has a step once it runs."""
 
     @function_tool(needs_approval=True)
     def refund() -> str:
@@ -240,3 +240,14 @@ async def test_a_custom_tool(models):
         await Runner.run(agent_of(models, "boss", custom), "Hello")
 
     assert_tree(run, "agent boss\n  > boss\n  > boss\n  tool grep error OSError\n    > grep")
+
+
+async def test_a_dropped_stream(models):
+    """The SDK finishes the run in the background, and the step ends with it."""
+    with everycall.record() as run:
+        async for _ in Runner.run_streamed(agent_of(models, "boss"), "Hello").stream_events():
+            await models.aask("between")
+            break
+        await all_ended(run)
+
+    assert_tree(run, "> between\nagent boss\n  > boss")

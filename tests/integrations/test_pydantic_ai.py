@@ -267,3 +267,25 @@ async def test_an_agent_still_takes_its_variables_name():
         "by_stream",
         None,
     ]
+
+
+async def test_a_dropped_generator_that_holds_a_run(models, caplog):
+    """Another task finalises it: the run ends once, with nothing of ours logged or left active."""
+    models.provider.script(Answer("One two three", stall_after=2))
+
+    async def reply():
+        async with agent_of(models, "boss").run_stream("Hello") as result:
+            async for text in result.stream_text(debounce_by=None):
+                yield text
+
+    async def consume():
+        async for _ in reply():
+            assert everycall.current() is None
+            return
+
+    with everycall.record() as run:
+        await asyncio.create_task(consume())
+        await all_ended(run)
+
+    assert [step.outcome for step in run.steps] == ["abandoned"]
+    assert "everycall" not in {record.name for record in caplog.records}
