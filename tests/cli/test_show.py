@@ -96,8 +96,10 @@ def test_a_cut_tree_says_so_and_its_summary_is_whole(cli):
     store_run([attempt(n) for n in range(5)])
     output = cli("show", "--limit", 2)
     assert "#2 " in output and "#3 " not in output
-    assert "first 2 of 5 attempts" in output and "5 calls" in output
+    assert "at 2 of 5 attempts" in output and "5 calls" in output
     assert "#5 " in cli("show", "--limit", 0)
+    store_run([step(f"s{n}", n) for n in range(50)], id="steps", at=2e9)
+    assert "s49" not in cli("show", "--limit", 2)
 
 
 def test_a_run_is_named_by_any_unique_start_of_its_id(cli):

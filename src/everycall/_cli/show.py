@@ -1,7 +1,9 @@
 """`everycall show`."""
 
 from collections.abc import Iterator
-from itertools import islice, takewhile
+from itertools import islice
+from math import inf
+from typing import TypeVar
 
 import click
 
@@ -12,7 +14,10 @@ from everycall._recording.summary import counted, format_seconds
 from everycall._records.runs import Run
 from everycall._store.queries import Queries, open_queries
 
+T = TypeVar("T")
+
 DEFAULT_LIMIT = 10_000
+_OTHERS_AN_ATTEMPT = 5
 
 
 @click.command("show")
@@ -49,19 +54,29 @@ def _tree(queries: Queries, run: Run, limit: int) -> Iterator[str]:
     yield paint(f"Run {run.id}  {terminal.shorten(run.name or '', 200)}".rstrip(), "strong")
     yield f"{outcome}, started {terminal.local_time(run.started_at)}{took}\n"
 
-    remaining = queries.outlines(run.id)
-    attempts = list(islice(remaining, limit or None))
-    first_left_out = next(remaining, None)
-    cut = first_left_out.started_at if first_left_out else float("inf")
-    steps = list(takewhile(lambda step: step.started_at < cut, queries.steps(run.id)))
-    events = list(takewhile(lambda event: event.at < cut, queries.fallback_events(run.id)))
+    others = limit * _OTHERS_AN_ATTEMPT
+    attempts, attempts_cut = _first(queries.outlines(run.id), limit, "started_at")
+    steps, steps_cut = _first(queries.steps(run.id), others, "started_at")
+    events, events_cut = _first(queries.fallback_events(run.id), others, "at")
+    cut = min(attempts_cut, steps_cut, events_cut)
+    attempts = [attempt for attempt in attempts if attempt.started_at <= cut]
+    steps = [step for step in steps if step.started_at < cut]
+    events = [event for event in events if event.at < cut]
     if steps or attempts or events:
         yield from tree.draw(run.started_at, steps, attempts, events)
-        if first_left_out:
-            drawn = f"The tree and its sums hold the first {limit:,} of {run.totals.attempts:,} attempts."
+        if cut < inf:
+            drawn = (
+                f"The tree and its sums stop early, at {len(attempts):,} of {run.totals.attempts:,} attempts."
+            )
             yield paint(f"{drawn} --limit 0 draws all.", "odd")
         yield ""
     yield figures.summary(queries, run)
     if attempts:
         hint = f"everycall show {run.id} --attempt 1{store_words(queries.location)}"
         yield paint(f"Read a conversation: {hint}", "faint")
+
+
+def _first(records: Iterator[T], limit: int, time_field: str) -> tuple[list[T], float]:
+    """The first records, and the time of the first one left out."""
+    kept = list(islice(records, limit or None))
+    return kept, getattr(next(records, None), time_field, inf)
