@@ -1,5 +1,7 @@
 """Turns what the calling thread noted into frozen, redacted records. For the recording's worker alone."""
 
+import functools
+import itertools
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -12,6 +14,7 @@ from everycall._recording.retries import Link, Retries
 from everycall._records.attempts import SPEND_SOURCES, Attempt, Encoded
 from everycall._records.events import DegradeEvent, ErrorEvent, FallbackEvent
 from everycall._records.steps import Step
+from everycall._runtime.context import SpanContext
 from everycall._runtime.endings import OK, Ending
 from everycall._runtime.flights import Exchange, Flight, Headers
 from everycall._runtime.manual import ManualFlight
@@ -20,6 +23,7 @@ from everycall._wire.parsed import Reply, Request
 from everycall._wire.replies import read_reply
 from everycall._wire.requests import read_request
 
+_LATIN_1 = itertools.repeat("latin-1")
 _NO_REPLY = Reply(outcome="abandoned")
 
 
@@ -66,7 +70,7 @@ class Builder:
         for each in reversed(flight.attributes):
             attributes.update(each)
         tags = self._tags(step.tags) if step else NO_TAGS
-        trace_id, parent_span_id = _span_ids(flight.span)
+        trace_id, parent_span_id, trace_sampled = _span_ids(flight.span)
         return Attempt(
             id=flight.id,
             run_id=self._run_id,
@@ -82,6 +86,7 @@ class Builder:
             aux_task=tags.aux_task,
             trace_id=trace_id,
             parent_span_id=parent_span_id,
+            trace_sampled=trace_sampled,
             api=request.api,
             provider=privacy.label(request.provider),
             base_url=privacy.label(request.base_url),
@@ -148,7 +153,7 @@ class Builder:
 
     def start_step(self, step: ActiveStep) -> Step:
         tags = self._tags(step.tags)
-        trace_id, parent_span_id = _span_ids(step.span)
+        trace_id, parent_span_id, trace_sampled = _span_ids(step.span)
         return Step(
             id=step.id,
             run_id=self._run_id,
@@ -162,6 +167,7 @@ class Builder:
             aux_task=tags.aux_task,
             trace_id=trace_id,
             parent_span_id=parent_span_id,
+            trace_sampled=trace_sampled,
             started_at=step.started_at,
             encoded_attributes=self._privacy.attributes(step.first_attributes),
         )
@@ -194,16 +200,24 @@ class Builder:
 
 
 def _header_map(headers: Headers) -> dict[str, str]:
-    return {
-        (name.decode("latin-1") if isinstance(name, bytes) else name).lower(): (
-            value.decode("latin-1") if isinstance(value, bytes) else value
-        )
-        for name, value in headers
-    }
+    names, values = tuple(zip(*headers, strict=True)) or ((), ())
+    try:
+        return dict(zip(_lower_names(names), map(str, values, _LATIN_1), strict=True))
+    except TypeError:  # Not all the values are bytes.
+        return dict(zip(_lower_names(names), map(_as_text, values), strict=True))
 
 
-def _span_ids(span: tuple[int, int] | None) -> tuple[str | None, str | None]:
-    return (f"{span[0]:032x}", f"{span[1]:016x}") if span else (None, None)
+@functools.lru_cache(maxsize=256)
+def _lower_names(names: tuple[bytes | str, ...]) -> tuple[str, ...]:
+    return tuple(_as_text(name).lower() for name in names)
+
+
+def _as_text(value: object) -> str:
+    return value.decode("latin-1") if isinstance(value, bytes) else str(value)
+
+
+def _span_ids(span: SpanContext | None) -> tuple[str | None, str | None, bool | None]:
+    return (f"{span[0]:032x}", f"{span[1]:016x}", span[2]) if span else (None, None, None)
 
 
 def _read_reply(exchange: Exchange, request: Request, ending: Ending) -> Reply:

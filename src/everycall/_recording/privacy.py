@@ -115,8 +115,11 @@ class Privacy:
     def attributes(self, attributes: Mapping[str, Any]) -> bytes:
         return self._redactor.json(dumps(plain(attributes))) if attributes else b"{}"
 
-    def headers(self, headers: Mapping[str, str] | None) -> bytes:
-        return dumps({name: self.label(value) for name, value in headers.items()}) if headers else b"{}"
+    def headers(self, headers: dict[str, str]) -> bytes:
+        data = dumps(headers)
+        if self._redactor.suspects(data):
+            return dumps({name: self._redactor.label(value) for name, value in headers.items()})
+        return data
 
     def _apply_custom(self, text: str) -> str:
         """The user's redaction fails closed: text that it could not check is not kept."""

@@ -69,6 +69,7 @@ class Attempt(Struct, frozen=True, kw_only=True, gc=False):
     aux_task: str | None = None
     trace_id: str | None = None
     parent_span_id: str | None = None
+    trace_sampled: bool | None = None
 
     api: str = "other"
     provider: str | None = None

@@ -2,7 +2,7 @@
 
 A credential is found in three ways: it was seen in a request's headers, URL or body fields (`learn`); it
 has a well-known shape; or it is the value of a field with a telling name. JSON that shows none of the
-cheap hints of these is passed on as it is, undecoded.
+`hints` of these is passed on as it is, undecoded.
 """
 
 import base64
@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from everycall._records import media
+from everycall._records import hints, media
 from everycall._records.jsontext import dumps, loads
 
 REDACTED = "[redacted]"
@@ -34,7 +34,7 @@ _CREDENTIAL_OBJECTS = re.compile(r"(?i)(?:headers|authentication|auth|credential
 
 _SHAPES = re.compile(
     r"(?<![A-Za-z0-9])(?:"
-    r"sk-(?=[\w-]{0,200}[0-9A-Z*])[\w*-]{16,}|sk-[\w-]{0,15}\*{3,}[\w*-]*"
+    r"sk-(?=[\w-]{0,200}[0-9A-Z*])[\w*-]{16,}"
     r"|(?:gsk_|hf_|r8_|gh[pousr]_|xai-|pplx-|csk-)[A-Za-z0-9]{20,}"
     r"|(?:nvapi-|github_pat_|xox[abprs]-)[\w-]{20,}"
     r"|[sr]k_(?:live|test)_[A-Za-z0-9]{16,}|AIza[\w-]{30,}|ya29\.[\w.-]{20,}|A[KS]IA[A-Z0-9]{16}"
@@ -45,24 +45,20 @@ _SHAPES = re.compile(
     r"(?:-----END [A-Z ]{0,20}KEY-----)?",
     re.ASCII,
 )
-# In each of these, group 1 is kept and the rest is the credential.
-_LABELLED = tuple(
-    re.compile(pattern, re.ASCII | re.IGNORECASE)
-    for pattern in (
-        r"(\bbearer )(?=[\w.~+/=-]{0,200}[0-9])[\w.~+/=-]{12,}",
-        r"(authorization: basic )[A-Za-z0-9+/=]{8,}",
-        r"(://)[^\s/:@\"'\\]{0,256}:[^\s/@\"'\\]{1,256}(?=@)",
-        rf"([?&](?:[\w-]{{0,20}}(?:{_NAME}|signature)|key|token|sig)=)[^\s&\"'\\<>]+",
-        rf"({_NAME}\\*[\"'] ?[:=] ?\\*\")(?:[^\"\\]|\\+[^\"\\])+",
-        rf"({_NAME}' ?: ?')[^'\n]+",
-        rf"({_NAME} ?[:=] ?[\"']?)(?=[\w+/=-]{{0,200}}[0-9])[\w+/=-]{{16,}}",
-    )
+_MASKED = re.compile(r"\bsk-[\w-]{0,15}\*{3,}[\w*-]*")
+# In these, the groups are kept and the rest is the credential.
+_INTRODUCED = re.compile(
+    r"(\bbearer )(?=[\w.~+/=-]{0,200}[0-9])[\w.~+/=-]{16,}|(://)[^\s/:@\"'\\]{0,256}:[^\s/@\"'\\]{1,256}(?=@)",
+    re.ASCII | re.IGNORECASE,
 )
-# Lower-case text that holds none of these matches no pattern above.
-_HINT = re.compile(
-    rb"key|token|secret|passw|auth|credential|connection|cookie|bearer |://|sig(?:nature)?=|headers"
-    rb"|sk[-_]|rk_|hf_|r8_|gh[pousr]_|xai-|pplx-|nvapi-|github_pat_|xox|aiza|ya29\.|a[ks]ia|absk|eyj"
-    rb"|base64|b64_|images?\"|data\"|\"bytes\"|\"result\"|\\u00[2-7]|\\/"
+_LABELLED = re.compile(
+    rf"({_NAME})(?:"
+    r"(\\{0,8}[\"'] ?[:=] ?\\{0,8}\")(?:[^\"\\]|\\{1,8}[^\"\\])++"
+    r"|(' ?: ?')[^'\n]+"
+    r"|(: basic )[A-Za-z0-9+/=]{8,}"
+    r"|( ?[:=] ?[\"']?)(?=[\w+/=-]{0,200}[0-9])[\w+/=-]{16,}"
+    rf")|([?&](?:[\w-]{{0,20}}(?:{_NAME}|signature)|key|token|sig)=)[^\s&\"'\\<>]+",
+    re.ASCII | re.IGNORECASE,
 )
 
 
@@ -98,14 +94,12 @@ class Redactor:
 
     def label(self, text: str) -> str:
         """Remove credentials alone, from text that gives a record its structure: a key, a model, a URL."""
-        if not self._suspect(text.encode("utf-8", "replace")):
-            return text
         for secret in self._distinctive:
             text = text.replace(secret, REDACTED)
-        text = _SHAPES.sub(REDACTED, text)
-        for pattern in _LABELLED:
-            text = pattern.sub(rf"\1{REDACTED}", text)
-        return text
+        data = text.encode("utf-8", "replace")
+        if hints.has_shape(data):
+            text = _INTRODUCED.sub(_keep_groups, _SHAPES.sub(REDACTED, text))
+        return _LABELLED.sub(_keep_groups, text) if hints.has_label(data) else text
 
     def error(self, text: str) -> str:
         """Redact an error message, where a provider may echo even a short key, or a masked one."""
@@ -115,11 +109,11 @@ class Redactor:
                 text = re.sub(rf"(?:{head}[\w-]{{0,20}})?(?:\*{{3,200}}|\.\.\.){tail}\b", REDACTED, text)
             if secret not in self._distinctive and secret in text:
                 text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", REDACTED, text)
-        return self.text(text)
+        return self.text(_MASKED.sub(REDACTED, text) if "***" in text else text)
 
     def json(self, data: bytes, *, settings: bool = False) -> bytes:
         """Redact one JSON value, and replace inline media. `settings` are a request's own fields."""
-        if self._custom is None and not self._suspect(data):
+        if self._custom is None and not self.suspects(data):
             return data
         try:
             value = loads(data)
@@ -149,8 +143,13 @@ class Redactor:
                 clean[name] = self.value(item, settings=settings, depth=depth + 1, inside=key)
         return clean
 
-    def _suspect(self, data: bytes) -> bool:
-        return _HINT.search(data.lower()) is not None or any(map(data.__contains__, self._needles))
+    def suspects(self, data: bytes) -> bool:
+        """False if this JSON surely holds no credential and no media."""
+        return hints.in_json(data) or any(map(data.__contains__, self._needles))
+
+
+def _keep_groups(match: re.Match[str]) -> str:
+    return "".join(match.groups("")) + REDACTED
 
 
 def is_credential_header(name: str) -> bool:

@@ -23,6 +23,7 @@ class Step(Struct, frozen=True, kw_only=True, gc=False):
     aux_task: str | None = None
     trace_id: str | None = None
     parent_span_id: str | None = None
+    trace_sampled: bool | None = None
 
     started_at: float
     ended_at: float | None = None

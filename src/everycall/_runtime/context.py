@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from everycall._runtime.flights import Call
     from everycall._runtime.steps import ActiveStep
 
+SpanContext = tuple[int, int, bool]
+"""A trace id, a span id, and whether the trace is sampled."""
+
 
 class Listener(Protocol):
     """An open recording, as the calling thread sees it. No method blocks, and finalisers may call them."""
@@ -123,10 +126,10 @@ def process_wide(listener: Listener) -> Iterator[None]:
             _process_wide = tuple(other for other in _process_wide if other is not listener)
 
 
-def application_span() -> tuple[int, int] | None:
-    """The trace and span ids of the current OpenTelemetry span, if the application has one."""
+def application_span() -> SpanContext | None:
+    """The application's current OpenTelemetry span, if it has one."""
     current_span = getattr(sys.modules.get("opentelemetry.trace"), "get_current_span", None)
     if current_span is None:
         return None
     span = current_span().get_span_context()
-    return (span.trace_id, span.span_id) if span.is_valid else None
+    return (span.trace_id, span.span_id, span.trace_flags.sampled) if span.is_valid else None

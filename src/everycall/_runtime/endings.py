@@ -17,8 +17,39 @@ CANCELLED = Ending("cancelled")
 INTERRUPTED = Ending("interrupted")
 WAITING = Ending("waiting")
 
+# The exceptions with which frameworks steer are not errors. They are known by package and class name, since
+# one crosses the user's own steps and other frameworks'. `None` makes an exception to a base class's row.
+_SIGNALS: dict[tuple[str, str], Ending | None] = {
+    ("agent_framework", "MiddlewareTermination"): OK,
+    ("agent_framework", "UserInputRequiredException"): WAITING,
+    ("agent_framework", "WorkflowInterrupted"): WAITING,
+    ("langgraph", "GraphBubbleUp"): OK,
+    ("langgraph", "GraphDrained"): WAITING,
+    ("langgraph", "GraphInterrupt"): WAITING,
+    ("pydantic_ai", "ApprovalRequired"): WAITING,
+    ("pydantic_ai", "CallDeferred"): WAITING,
+    ("pydantic_ai", "RunCancelled"): CANCELLED,
+    ("pydantic_ai", "RunTimedOut"): None,
+    ("pydantic_ai", "SkipToolExecution"): OK,
+}
+# These carry a tool's own exception to the model.
+_ENVELOPES = {("pydantic_ai", "ToolFailedError"), ("pydantic_ai", "ToolRetryError")}
+
 
 def ending_of(error: BaseException | None) -> Ending:
+    """How a step ends."""
+    if error is None:
+        return OK
+    for kind in type(error).__mro__:
+        key = (str(kind.__module__).partition(".")[0], kind.__name__)
+        if key in _SIGNALS:
+            return _SIGNALS[key] or attempt_ending_of(error)
+        if key in _ENVELOPES:
+            return attempt_ending_of(error.__cause__ or error)
+    return attempt_ending_of(error)
+
+
+def attempt_ending_of(error: BaseException | None) -> Ending:
     if error is None:
         return OK
     if isinstance(error, Exception):

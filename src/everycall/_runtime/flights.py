@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from everycall._runtime.context import Listener, Place, application_span, here
-from everycall._runtime.endings import ABANDONED, CANCELLED, OK, Ending, ending_of
+from everycall._runtime.endings import ABANDONED, CANCELLED, OK, Ending, attempt_ending_of
 from everycall._runtime.ids import new_id
 from everycall._wire.parsed import MAX_BODY
 
@@ -191,7 +191,7 @@ class Exchange(Flight):
 
     def failed(self, error: BaseException) -> None:
         """Sending or reading raised `error`, which may be a cancellation or GeneratorExit."""
-        ending = CANCELLED if isinstance(error, SystemExit) else ending_of(error)
+        ending = CANCELLED if isinstance(error, SystemExit) else attempt_ending_of(error)
         self.end(ending, len(self.reply_body.data))
 
 

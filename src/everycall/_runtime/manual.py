@@ -10,7 +10,7 @@ import msgspec
 from everycall._records.attempts import ToolCall, Usage
 from everycall._records.jsontext import dumps, plain
 from everycall._runtime.context import Place, here
-from everycall._runtime.endings import ending_of
+from everycall._runtime.endings import attempt_ending_of
 from everycall._runtime.flights import Flight
 from everycall._wire.parsed import Reply, Request
 
@@ -42,7 +42,7 @@ class ManualAttempt:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if self._flight is not None:
-            self._flight.end(ending_of(error), len(self._flight.reply.text or ""))
+            self._flight.end(attempt_ending_of(error), len(self._flight.reply.text or ""))
 
     async def __aenter__(self) -> "ManualAttempt":
         return self.__enter__()

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from everycall._runtime.context import Listener, Place, application_span, here
+from everycall._runtime.context import Listener, Place, SpanContext, application_span, here
 from everycall._runtime.endings import Ending
 from everycall._runtime.guard import fault
 from everycall._runtime.ids import new_id
@@ -52,7 +52,7 @@ class ActiveStep:
         self.attributes = self.first_attributes = attributes
         self.parent = parent
         self.tags = tags
-        self.span: tuple[int, int] | None = None
+        self.span: SpanContext | None = None
         self.started_at = self.ended_at = 0.0
         self.ending: Ending | None = None
         # It ended in another context than it began in, so that one still names it and must look past it.

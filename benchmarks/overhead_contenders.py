@@ -1,0 +1,124 @@
+"""One contender's process for overhead.py: it reads `WORK COUNT` lines and answers with CPU seconds.
+
+Each contender is a function that sets up once and returns a context manager for one round. Leaving that
+flushes; `recorded()` then says how many calls it saw in the round.
+"""
+
+import contextlib
+import json
+import logging
+import os
+import sys
+import tempfile
+import time
+
+import overhead_work
+
+os.environ.update(OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT="span_only", DO_NOT_TRACK="1")
+
+
+def bare():
+    return contextlib.nullcontext, None
+
+
+def everycall():
+    from everycall import open_store, record
+
+    folder, runs = tempfile.TemporaryDirectory(), []
+
+    def scope():
+        runs[:] = [record(os.path.join(folder.name, "runs.db"))]
+        return runs[0]
+
+    def recorded():
+        with open_store(os.path.join(folder.name, "runs.db")) as store:
+            attempts = store.attempts(runs.pop().id)
+            return sum(bool(each.text and each.messages and each.cost_usd) for each in attempts)
+
+    return scope, recorded
+
+
+def _peer(set_up):
+    from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
+
+    class Nowhere(SpanExporter):
+        calls = 0
+
+        def export(self, spans):
+            self.calls += sum(span.parent is None for span in spans)
+            return SpanExportResult.SUCCESS
+
+    # One peer warns of every attribute past the span's limit, and should not pay for printing that.
+    logging.disable(logging.WARNING)
+    nowhere = Nowhere()
+    flush = set_up(nowhere, lambda: BatchSpanProcessor(nowhere))
+
+    @contextlib.contextmanager
+    def scope():
+        nowhere.calls = 0
+        yield
+        flush()
+
+    return scope, lambda: nowhere.calls
+
+
+def _instrumentor(kind):
+    def set_up(_, processor):
+        from opentelemetry.sdk.trace import TracerProvider
+
+        provider = TracerProvider()
+        provider.add_span_processor(processor())
+        kind().instrument(tracer_provider=provider)
+        return provider.force_flush
+
+    return _peer(set_up)
+
+
+def opentelemetry():
+    from opentelemetry.instrumentation.genai.openai import OpenAIInstrumentor
+
+    return _instrumentor(OpenAIInstrumentor)
+
+
+def openinference():
+    from openinference.instrumentation.openai import OpenAIInstrumentor
+
+    return _instrumentor(OpenAIInstrumentor)
+
+
+def langfuse():
+    def set_up(nowhere, _):
+        import langfuse.openai
+
+        keys = {"public_key": "pk", "secret_key": "sk", "base_url": "http://127.0.0.1:1"}
+        return langfuse.Langfuse(**keys, span_exporter=nowhere).flush
+
+    return _peer(set_up)
+
+
+def logfire():
+    def set_up(_, processor):
+        import logfire
+
+        logfire.configure(send_to_logfire=False, console=False, additional_span_processors=[processor()])
+        logfire.instrument_openai()
+        return logfire.force_flush
+
+    return _peer(set_up)
+
+
+def main(name):
+    scope, recorded = globals()[name]()
+    works = {}
+    for line in sys.stdin:
+        work, count = line.split()
+        run = works.get(work) or works.setdefault(work, getattr(overhead_work, work)())
+        process, thread = time.process_time(), time.thread_time()
+        with scope():
+            run(int(count))
+        spent = {"process": time.process_time() - process, "thread": time.thread_time() - thread}
+        print(json.dumps(spent | {"recorded": recorded and recorded()}), flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
