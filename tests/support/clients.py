@@ -248,6 +248,12 @@ KINDS = {
 ASYNC_KINDS = [kind for kind in KINDS if kind.endswith("-async")]
 
 
+def kinds_of(error):
+    """An exception's class, and its cause's if an SDK has wrapped that of an HTTP library."""
+    wrapped = type(error).__module__.startswith(("openai", "anthropic", "litellm"))
+    return type(error), type(error.__cause__) if wrapped else None
+
+
 def each_client(*kinds):
     return pytest.mark.parametrize("kind", kinds or KINDS)
 

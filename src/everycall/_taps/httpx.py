@@ -53,7 +53,7 @@ class _Beneath(IntEnum):
     TAPPED = 0
     """Transports that we tap. A request that reaches none of them was never sent."""
     MAYBE_TAPPED = 1
-    """A subclass of one, or an application that may call a model itself."""
+    """A subclass of one, a bridge to aiohttp, or an application that may call a model itself."""
     UNKNOWN = 2
     """Perhaps the network, so this is the last place where a stand-in can answer."""
 
@@ -169,7 +169,7 @@ class _Tap:
         if kind.__module__.startswith("everycall.") or hasattr(kind, "_send_single_request"):
             return _Beneath.TAPPED
         attributes = getattr(transport, "__dict__", {}).copy()
-        if "app" in attributes:
+        if "app" in attributes or "aiohttp" in kind.__name__.lower():
             return _Beneath.MAYBE_TAPPED
         held = [
             self._beneath(each, method, depth + 1)

@@ -48,8 +48,20 @@ class _AsyncUpload(_Tee):
         await self._everycall[0].aclose()
 
 
-class _SyncDownload(_Tee):
+class _Download(_Tee):
+    _iterated = False
+
+    def _first_reader(self) -> bool:
+        """The openai SDK drains a finished stream with a second iterator, and a mock then starts over."""
+        first, self._iterated = not self._iterated, True
+        return first
+
+
+class _SyncDownload(_Download):
     def __iter__(self) -> Iterator[bytes]:
+        return self._watched() if self._first_reader() else iter(self._everycall[0])
+
+    def _watched(self) -> Iterator[bytes]:
         stream, watching = self._everycall
         received = watching.received
         try:
@@ -70,10 +82,11 @@ class _SyncDownload(_Tee):
         stream.close()
 
 
-class _AsyncDownload(_Tee):
+class _AsyncDownload(_Download):
     def __aiter__(self) -> AsyncIterator[bytes]:
         stream, watching = self._everycall
-        return _Chunks(stream.__aiter__(), watching)
+        chunks: AsyncIterator[bytes] = stream.__aiter__()
+        return _Chunks(chunks, watching) if self._first_reader() else chunks
 
     async def aclose(self) -> None:
         stream, watching = self._everycall
@@ -123,13 +136,14 @@ class _Chunks:
 class _CannedBody:
     def __init__(self, canned: Canned, module: ModuleType) -> None:
         self._canned, self._module = canned, module
+        self._chunks = iter(canned.chunks)
 
     def __iter__(self) -> Iterator[bytes]:
-        yield from self._canned.chunks
+        yield from self._chunks
         self.fail()
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        for chunk in self._canned.chunks:
+        for chunk in self._chunks:
             yield chunk
         await self.async_fail()
 

@@ -136,7 +136,13 @@ def _start_of_stream(call: Request) -> tuple[list[dict[str, Any]], list[dict[str
         events = [{**event, "sequence_number": at} for at, event in enumerate(events)]
         return events[:1], events[1:]
     if call.api == routes.MESSAGES:
-        message = {**head, "type": "message", "role": "assistant", "content": [], "stop_reason": None}
+        message: dict[str, Any] = {
+            **head,
+            "type": "message",
+            "role": "assistant",
+            "content": [],
+            "stop_reason": None,
+        }
         message |= {"usage": {"input_tokens": 0, "output_tokens": 0}}
         return [{"type": "message_start", "message": message}], [
             {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},

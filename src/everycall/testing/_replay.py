@@ -17,7 +17,8 @@ from everycall._wire.requests import read_request
 from everycall.testing import _file
 from everycall.testing._block import Block, tapped
 from everycall.testing._file import Asked, Entry
-from everycall.testing._replies import SOURCE, Take, canned_reply
+from everycall.testing._misses import ReplayMiss, canned_miss
+from everycall.testing._replies import Take, canned_reply
 from everycall.testing._requests import Fields, describe, difference, distance, fields_of, redacted
 
 log = logging.getLogger("everycall.testing")
@@ -26,10 +27,6 @@ MODES = ("once", "none", "rewrite")
 _RECORD_AGAIN = 'record it again with mode="rewrite" (pytest: --replay-mode=rewrite)'
 
 Pattern = str | re.Pattern[str]
-
-
-class ReplayMiss(AssertionError):
-    """The replay file has no answer for a request. Nothing was sent."""
 
 
 def replay(
@@ -141,7 +138,7 @@ class _Player:
         self._redactor = Redactor()
         self._index: dict[frozenset[tuple[str, str]], list[Entry]] = {}
         self._lock = threading.Lock()
-        self.first_miss: str | None = None
+        self._misses: dict[str, None] = {}
 
     def take(self, request: Outgoing) -> Canned | None:
         call = read_request(*request)
@@ -153,11 +150,13 @@ class _Player:
             alike = self._alike(sent)
             waiting = [entry for entry in alike if entry.line not in self._played]
             if not waiting:
-                miss = self._miss(self._used_up(asked, alike) if alike else self._not_held(asked, sent))
-                return Canned(SOURCE, failure=lambda: miss)
+                message = self._used_up(asked, alike) if alike else self._not_held(asked, sent)
+                again = message in self._misses
+                self._note(message)
+                return canned_miss(message, request, again=again)
             entry = next((entry for entry in waiting if entry.asked.url == asked.url), waiting[0])
             self._played.add(entry.line)
-        return canned_reply(entry, lambda: self._miss(self._read_too_far(entry)))
+        return canned_reply(entry, lambda: ReplayMiss(self._note(self._read_too_far(entry))))
 
     def _alike(self, sent: Fields) -> list[Entry]:
         key = frozenset(sent.items())
@@ -170,9 +169,13 @@ class _Player:
                 self._index.setdefault(frozenset(fields.items()), []).append(entry)
         return self._index.get(key, [])
 
-    def _miss(self, message: str) -> ReplayMiss:
-        self.first_miss = self.first_miss or message
-        return ReplayMiss(message)
+    def _note(self, miss: str) -> str:
+        self._misses[miss] = None
+        return miss
+
+    @property
+    def first_miss(self) -> str | None:
+        return next(iter(self._misses.copy()), None)
 
     def _not_held(self, asked: Asked, sent: Fields) -> str:
         if not self._entries:
@@ -189,7 +192,7 @@ class _Player:
         return (
             f"{self._path} does not hold {_name(asked)}. The nearest, on line {self._index[nearest][0].line}, "
             f"differs in:\n{difference(dict(sorted(nearest)), sent)}\n"
-            f"If the change is meant, {_RECORD_AGAIN}. If the text varies between runs, add it to ignore=."
+            f"If the change is meant, {_RECORD_AGAIN}. If the text varies, add a pattern to ignore=."
         )
 
     def _used_up(self, asked: Asked, alike: list[Entry]) -> str:

@@ -1,0 +1,40 @@
+"""The tapped HTTP libraries behind one function."""
+
+import importlib
+
+import pytest
+
+LIBRARIES = ("httpx2", "httpx2-async", "httpx", "httpx-async", "aiohttp", "urllib3", "requests")
+JSON = {"content-type": "application/json"}
+
+
+def each_library(*names):
+    return pytest.mark.parametrize("library", names or LIBRARIES)
+
+
+async def _one_by_one(chunks):
+    for chunk in chunks:
+        yield chunk
+
+
+async def post(library, url, body, headers=JSON):
+    """The status and decoded body of the reply. A list is sent as a body that can be read only once."""
+    module = importlib.import_module(library.removesuffix("-async"))
+    is_async = library == "aiohttp" or library.endswith("-async")
+    if isinstance(body, list):
+        body = _one_by_one(body) if is_async else (chunk for chunk in body)
+    if library == "aiohttp":
+        async with module.ClientSession() as session, session.post(url, data=body, headers=headers) as reply:
+            return reply.status, await reply.read()
+    if library == "urllib3":
+        with module.PoolManager() as pool:
+            reply = pool.request("POST", url, body=body, headers=headers)
+            return reply.status, reply.data
+    if library == "requests":
+        reply = module.post(url, data=body, headers=headers)
+    elif is_async:
+        async with module.AsyncClient(verify=False, follow_redirects=True) as client:
+            reply = await client.post(url, content=body, headers=headers)
+    else:
+        reply = module.post(url, content=body, headers=headers, verify=False, follow_redirects=True)
+    return reply.status_code, reply.content
