@@ -183,6 +183,11 @@ def test_inline_media_becomes_type_size_and_hash(block, media_type):
     assert json.dumps(described, separators=(",", ":")) in clean and len(clean) < 250
 
 
+def test_a_media_type_hides_no_credential():
+    """It is text from the message like any other."""
+    assert TAIL.encode() not in Redactor().json(f'["data:image/sk-{TAIL};base64,AAAA"]'.encode())
+
+
 @pytest.mark.parametrize("depth", [100, 100_000])
 def test_deep_nesting_hides_no_credential(depth):
     """What is too deep to check is left out."""

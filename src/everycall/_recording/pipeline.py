@@ -178,6 +178,7 @@ class Pipeline:
                     log.warning("everycall cannot write this process's records: %s", error)
                 self._lost += len(records)
                 return
+        self.sink.wait_for_room()
         self.sink.put(records)
         self._note_losses(self.sink)
 

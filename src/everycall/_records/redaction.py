@@ -124,7 +124,8 @@ class Redactor:
     def value(self, value: Any, *, settings: bool = False, depth: int = 0, inside: str = "") -> Any:
         """Redact decoded JSON."""
         if isinstance(value, str):
-            return media.from_text(value, inside) or self.text(value)
+            described = media.from_text(value, inside)
+            return self.text(value) if described is None else self.value(described)
         if not isinstance(value, dict | list):
             return value
         if depth >= MAX_DEPTH:
