@@ -146,7 +146,7 @@ def main():
         run = record(store)
         shown = next(attempt for attempt in run.attempts if attempt.leg == "fallback")
         with viewing(store) as url, chromium() as browser:
-            page = browser.new_page(viewport={"width": 1400, "height": 850}, device_scale_factor=1.5)
+            page = browser.new_page(viewport={"width": 1400, "height": 890}, device_scale_factor=1.25)
             page.goto(f"{url}#run={shown.run_id}&attempt={shown.id}")
             page.locator(".message").first.wait_for()
             page.screenshot(path=arguments.output)

@@ -16,35 +16,96 @@ ARGUMENTS = '{"city":"Oslo"}'
 HISTORIES = {
     "openai.chat": [
         {"role": "system", "content": "Be brief."},
-        {"role": "user", "content": [{"type": "text", "text": "Weather?"}, {"type": "image_url", "image_url": {"url": PICTURE}}, ODD]},
-        {"role": "assistant", "content": None, "reasoning_content": "Look it up.",
-         "tool_calls": [{"id": "c1", "type": "function", "function": {"name": "forecast", "arguments": ARGUMENTS}}]},
+        {
+            "role": "user",
+            "content": [
+                {"type": "text", "text": "Weather?"},
+                {"type": "image_url", "image_url": {"url": PICTURE}},
+                ODD,
+            ],
+        },
+        {
+            "role": "assistant",
+            "content": None,
+            "reasoning_content": "Look it up.",
+            "tool_calls": [
+                {"id": "c1", "type": "function", "function": {"name": "forecast", "arguments": ARGUMENTS}}
+            ],
+        },
         {"role": "tool", "tool_call_id": "c1", "content": "Rain."},
     ],
     "openai.responses": [
-        {"role": "user", "content": [{"type": "input_text", "text": "Weather?"}, {"type": "input_image", "image_url": PICTURE}, ODD]},
+        {
+            "role": "user",
+            "content": [
+                {"type": "input_text", "text": "Weather?"},
+                {"type": "input_image", "image_url": PICTURE},
+                ODD,
+            ],
+        },
         {"type": "reasoning", "summary": [{"type": "summary_text", "text": "Look it up."}]},
         {"type": "function_call", "call_id": "c1", "name": "forecast", "arguments": ARGUMENTS},
         {"type": "function_call_output", "call_id": "c1", "output": "Rain."},
     ],
     "anthropic.messages": [
-        {"role": "user", "content": [{"type": "text", "text": "Weather?"}, {"type": "image", "source": {"type": "base64", "data": PICTURE}}, ODD]},
-        {"role": "assistant", "content": [{"type": "thinking", "thinking": "Look it up.", "signature": "x"},
-                                          {"type": "tool_use", "id": "c1", "name": "forecast", "input": {"city": "Oslo"}}]},
-        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c1", "content": [{"type": "text", "text": "Rain."}]}]},
+        {
+            "role": "user",
+            "content": [
+                {"type": "text", "text": "Weather?"},
+                {"type": "image", "source": {"type": "base64", "data": PICTURE}},
+                ODD,
+            ],
+        },
+        {
+            "role": "assistant",
+            "content": [
+                {"type": "thinking", "thinking": "Look it up.", "signature": "x"},
+                {"type": "tool_use", "id": "c1", "name": "forecast", "input": {"city": "Oslo"}},
+            ],
+        },
+        {
+            "role": "user",
+            "content": [
+                {"type": "tool_result", "tool_use_id": "c1", "content": [{"type": "text", "text": "Rain."}]}
+            ],
+        },
     ],
     "gemini.generate": [
-        {"role": "user", "parts": [{"text": "Weather?"}, {"inlineData": {"mimeType": "image/png", "data": PICTURE}}, ODD]},
-        {"role": "model", "parts": [{"text": "Look it up.", "thought": True}, {"functionCall": {"name": "forecast", "args": {"city": "Oslo"}}}]},
-        {"role": "user", "parts": [{"functionResponse": {"name": "forecast", "response": {"result": "Rain."}}}]},
+        {
+            "role": "user",
+            "parts": [{"text": "Weather?"}, {"inlineData": {"mimeType": "image/png", "data": PICTURE}}, ODD],
+        },
+        {
+            "role": "model",
+            "parts": [
+                {"text": "Look it up.", "thought": True},
+                {"functionCall": {"name": "forecast", "args": {"city": "Oslo"}}},
+            ],
+        },
+        {
+            "role": "user",
+            "parts": [{"functionResponse": {"name": "forecast", "response": {"result": "Rain."}}}],
+        },
     ],
     "bedrock.converse": [
-        {"role": "user", "content": [{"text": "Weather?"}, {"image": {"format": "png", "source": {"bytes": PICTURE}}}, ODD]},
-        {"role": "assistant", "content": [{"reasoningContent": {"reasoningText": {"text": "Look it up."}}},
-                                          {"toolUse": {"toolUseId": "c1", "name": "forecast", "input": {"city": "Oslo"}}}]},
+        {
+            "role": "user",
+            "content": [
+                {"text": "Weather?"},
+                {"image": {"format": "png", "source": {"bytes": PICTURE}}},
+                ODD,
+            ],
+        },
+        {
+            "role": "assistant",
+            "content": [
+                {"reasoningContent": {"reasoningText": {"text": "Look it up."}}},
+                {"toolUse": {"toolUseId": "c1", "name": "forecast", "input": {"city": "Oslo"}}},
+            ],
+        },
         {"role": "user", "content": [{"toolResult": {"toolUseId": "c1", "content": [{"text": "Rain."}]}}]},
     ],
-}  # fmt: skip
+}
 
 
 def test_every_api_reads_alike(page, store, url):

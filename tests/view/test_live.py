@@ -25,7 +25,7 @@ def test_a_real_run_is_followed(page, store, url, provider):
             expect(page.locator(".summary .badge")).to_have_text("running")
             messages = [{"role": "user", "content": HOSTILE}]
             stream = client.chat.completions.create(model="gpt-4o", messages=messages, stream=True)
-            page.locator('.row[data-kind="attempt"]', has_text="retry after").click()
+            page.locator('.row[data-kind="attempt"]', has_text="retry, waited").click()
             expect(page.locator(".details")).to_contain_text("Waiting for the reply")
             expect(page.locator('[data-role="user"] .text')).to_have_text(HOSTILE)
             provider.release()

@@ -34,7 +34,11 @@ def test_recorded_text_cannot_end_the_data_block(report, store):
 
 def test_it_needs_no_extra(store):
     """Without Starlette and uvicorn, the newest run is written, here to standard output."""
-    program = "import sys; sys.modules.update(starlette=None, uvicorn=None); from everycall._cli import main; main()"
+    program = (
+        "import sys\n"
+        "sys.modules.update(starlette=None, uvicorn=None)\n"
+        "from everycall._cli import main; main()"
+    )
     command = [sys.executable, "-c", program, "report", "--store", store, "-o", "-"]
     html = subprocess.run(command, capture_output=True, check=True).stdout
     assert html.startswith(b"<!doctype html>")

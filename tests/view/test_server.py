@@ -16,7 +16,9 @@ from everycall._cli import main
 from everycall._store.queries import open_queries
 from everycall._view import answers
 from tests.store.samples import attempt, write
+from tests.support.postgres import PASSWORD
 from tests.view.browsing import COMMAND, viewing
+from tests.view.stories import support
 
 pytest.importorskip("starlette")
 pytest.importorskip("uvicorn")
@@ -94,6 +96,24 @@ def test_a_store_that_vanishes_is_reported(tmp_path):
         status, _, body = ask(url, "/api/runs")
     assert status == 503
     assert "There is no store" in json.loads(body)["error"]
+
+
+def test_a_postgres_password_appears_nowhere(postgres_url):
+    """A PostgreSQL store is served and reported like a file, and named without its password."""
+    write(postgres_url, support(), "support")
+    paths = (
+        "/",
+        "/api/runs",
+        "/api/run?id=support",
+        "/api/run?id=gone",
+        "/api/attempt?run=support&id=rescued",
+    )
+    with viewing(postgres_url) as url:
+        shown = b"".join(ask(url, path)[2] for path in paths).decode()
+    shown += CliRunner().invoke(main, ["report", "--store", postgres_url, "-o", "-"]).output
+    assert "postgresql://tester" in shown
+    assert shown.count('"previous":{"id":"first","new":[1,2]') == 4
+    assert PASSWORD[:6] not in shown
 
 
 def test_a_run_past_the_limit_says_so(store, monkeypatch):

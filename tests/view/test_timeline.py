@@ -56,7 +56,7 @@ def test_trouble_is_named_in_words(page, address_of):
             "refundturn",
             "3 attemptsanswered by small",
             "bigHTTP 429",
-            "bigHTTP 500retry after 2 s",
+            "bigHTTP 500retry, waited 2 s",
             "primary → fallbackexhausted",
             "smallfallback→ refund_order",
             "smallstream broke",
@@ -105,7 +105,8 @@ def test_charts(page, url):
     page.get_by_role("button", name="Charts").click()
     for title, rows in {
         "by model": ["small 2 ≥ $0.5000 ≥ 25", "big 4 $0.2500 1.05K", "tiny 1 unknown 25"],
-        "by step": ["refund 4 ≥ $0.5000 ≥ 25", "greeting 1 $0.2500 1.05K", "find_order 1 unknown 25", "(no step) 1 – –"],
+        "by step": ["refund 4 ≥ $0.5000 ≥ 25", "greeting 1 $0.2500 1.05K", "find_order 1 unknown 25",
+                    "(no step) 1 \N{EN DASH} \N{EN DASH}"],
         "by side task": ["(main work) 6 ≥ $0.7500 ≥ 1.08K", "title 1 unknown 25"],
         "Cache hits": ["small 20 0%", "big 1K 90%", "tiny 20 0%"],
         "Latency": ["big 2 1 s 1 s 1 s", "tiny 1 1 s 1 s 1 s", "small 1 1 s 1 s 1 s"],
@@ -114,7 +115,7 @@ def test_charts(page, url):
         expect(page.locator(".card", has_text=title).locator("tbody tr")).to_have_text(
             rows, use_inner_text=True
         )
-    page.get_by_label("Model").select_option("tiny")
+    page.get_by_label("Model", exact=True).select_option("tiny")
     expect(page.locator(".card").first.locator("tbody th")).to_have_text(["tiny"])
 
 

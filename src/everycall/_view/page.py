@@ -13,7 +13,7 @@ from importlib.resources import files
 
 from everycall._records.jsontext import dumps
 
-_STYLES = ("base.css", "runs.css", "timeline.css", "details.css", "charts.css")
+_STYLES = ("theme.css", "parts.css", "runs.css", "timeline.css", "details.css", "charts.css")
 _IMPORT = re.compile(r'^import (\{[^}]*\}) from "\./(\w+)\.js";$', re.MULTILINE)
 _EXPORT = re.compile(r"^export (?=(?:async function|function|const) (\w+))", re.MULTILINE)
 

@@ -67,6 +67,9 @@ def build_server(queries: Queries) -> uvicorn.Server:
         access_log=False,
         proxy_headers=False,
         server_header=False,
+        # A marker in a URL grows with the number of processes that wrote to the run.
+        http="h11",
+        h11_max_incomplete_event_size=2 << 20,
         timeout_graceful_shutdown=2,
     )
     return uvicorn.Server(config)

@@ -4,7 +4,7 @@
 import { emptyState, h } from "./dom.js";
 import { UNKNOWN, compact, count, duration, percent, plural } from "./format.js";
 import { modelName } from "./rows.js";
-import { addTotals, costText, noTotals, tokensOf, tokensText, unknownParts } from "./totals.js";
+import { addTotals, costText, firstChunk, noTotals, tokensOf, tokensText, unknownParts } from "./totals.js";
 
 const MOST_BARS = 10;
 const BINS = 24;
@@ -23,12 +23,27 @@ function card(title, remark, ...content) {
 }
 
 function table(headings, rows) {
-  const cells = ([name, ...rest]) => [h("th", { scope: "row", title: name }, name), rest.map((cell) => h("td", {}, cell))];
+  const cells = ([name, ...rest]) => [
+    h("th", { scope: "row", title: name }, name),
+    rest.map((cell) => h("td", {}, cell)),
+  ];
   return h(
     "table.chart",
     {},
-    h("thead", {}, h("tr", {}, headings.map((text) => h("th", { scope: "col" }, text)))),
-    h("tbody", {}, rows.map((row) => h("tr", {}, cells(row)))),
+    h(
+      "thead",
+      {},
+      h(
+        "tr",
+        {},
+        headings.map((text) => h("th", { scope: "col" }, text)),
+      ),
+    ),
+    h(
+      "tbody",
+      {},
+      rows.map((row) => h("tr", {}, cells(row))),
+    ),
   );
 }
 
@@ -36,7 +51,9 @@ function table(headings, rows) {
 function meter(text, parts, most, title) {
   const bars = parts
     .filter(([, value]) => value > 0)
-    .map(([series, value]) => h("i", { "data-series": series, style: { width: `${(value / most) * 100}%` } }));
+    .map(([series, value]) =>
+      h("i", { "data-series": series, style: { width: `${(value / most) * 100}%` } }),
+    );
   return h("div.meter", { title: title || null }, h("span", {}, text), h("div", {}, bars));
 }
 
@@ -64,19 +81,41 @@ function spendChart(noun, nodes, nameOf) {
       name,
       count(totals.attempts),
       meter(costText(totals), [["cost", totals.cost_usd]], mostCost, unknownParts(totals)),
-      meter(tokensText(totals), [["input", input], ["output", output]], mostTokens, `${count(input)} in, ${count(output)} out`),
+      meter(
+        tokensText(totals),
+        [
+          ["input", input],
+          ["output", output],
+        ],
+        mostTokens,
+        `${count(input)} in, ${count(output)} out`,
+      ),
     ];
   });
-  return card(`Cost and tokens by ${noun}`, legend("input", "output"), table([noun, "Attempts", "Cost", "Tokens"], rows));
+  return card(
+    `Cost and tokens by ${noun}`,
+    legend("input", "output"),
+    table([noun, "Attempts", "Cost", "Tokens"], rows),
+  );
 }
 
 function cacheChart(nodes) {
-  const reporting = nodes.filter(({ totals: { usage } }) => usage.input_tokens && usage.cache_read_tokens != null);
+  const reporting = nodes.filter(
+    ({ totals: { usage } }) => usage.input_tokens && usage.cache_read_tokens != null,
+  );
   if (!reporting.length) return card("Cache hits", "", h("p.none", {}, "No attempt reported cache use."));
   const rows = grouped(reporting, byModel).map(({ name, totals: { usage } }) => {
     const { input_tokens: input, cache_read_tokens: read, cache_write_tokens: written } = usage;
-    const parts = [["read", read], ["written", written], ["uncached", input - read - (written ?? 0)]];
-    return [name, compact(input), meter(percent(read / input), parts, input, `${count(read)} read, ${count(written)} written`)];
+    const parts = [
+      ["read", read],
+      ["written", written],
+      ["uncached", input - read - (written ?? 0)],
+    ];
+    return [
+      name,
+      compact(input),
+      meter(percent(read / input), parts, input, `${count(read)} read, ${count(written)} written`),
+    ];
   });
   const silent = nodes.filter((node) => node.totals.usage.input_tokens).length - reporting.length;
   return card(
@@ -93,30 +132,48 @@ function histogram(sorted) {
   const ratio = (Math.max(sorted.at(-1), 1e-4) * 1.05) / low;
   const edge = (bin) => duration(low * ratio ** (bin / BINS));
   const bins = Array(BINS).fill(0);
-  for (const value of sorted) bins[Math.max(0, Math.floor((Math.log(value / low) / Math.log(ratio)) * BINS))]++;
+  for (const value of sorted)
+    bins[Math.max(0, Math.floor((Math.log(value / low) / Math.log(ratio)) * BINS))]++;
   const most = largest(bins);
   const column = (n, bin) =>
-    h("div", { title: `${edge(bin)} to ${edge(bin + 1)}: ${plural(n, "attempt")}` }, n > 0 && h("i", { style: { height: `${(n / most) * 100}%` } }));
+    h(
+      "div",
+      { title: `${edge(bin)} to ${edge(bin + 1)}: ${plural(n, "attempt")}` },
+      n > 0 && h("i", { style: { height: `${(n / most) * 100}%` } }),
+    );
   return h(
     "figure.histogram",
     { role: "img", "aria-label": `Histogram from ${edge(0)} to ${edge(BINS)}` },
     h("div.columns", {}, h("span", {}, count(most)), bins.map(column)),
-    h("figcaption", {}, [0, 0.25, 0.5, 0.75, 1].map((share) => h("span", {}, edge(share * BINS)))),
+    h(
+      "figcaption",
+      {},
+      [0, 0.25, 0.5, 0.75, 1].map((share) => h("span", {}, edge(share * BINS))),
+    ),
   );
 }
 
-function timeChart(title, nodes, field, noun) {
-  const timed = nodes.filter(({ record }) => record[field] != null);
+function timeChart(title, nodes, timeOf, noun) {
+  const timed = nodes.filter(({ record }) => timeOf(record) != null);
   if (!timed.length) return card(title, "", h("p.none", {}, `No ${noun}s.`));
-  const sortedTimes = (members) => Float64Array.from(members, ({ record }) => record[field]).sort();
+  const sortedTimes = (members) => Float64Array.from(members, ({ record }) => timeOf(record)).sort();
   const rows = [...Map.groupBy(timed, byModel)]
     .sort(([, a], [, b]) => b.length - a.length)
     .slice(0, MOST_BARS)
     .map(([name, members]) => {
       const times = sortedTimes(members);
-      return [name, count(times.length), ...[0.5, 0.95, 1].map((share) => duration(times[Math.ceil(share * times.length) - 1]))];
+      return [
+        name,
+        count(times.length),
+        ...[0.5, 0.95, 1].map((share) => duration(times[Math.ceil(share * times.length) - 1])),
+      ];
     });
-  return card(title, plural(timed.length, noun), histogram(sortedTimes(timed)), table(["Model", "Attempts", "Median", "p95", "Slowest"], rows));
+  return card(
+    title,
+    `${plural(timed.length, noun)}, log scale`,
+    histogram(sortedTimes(timed)),
+    table(["Model", "Attempts", "Median", "95%", "Slowest"], rows),
+  );
 }
 
 export function drawCharts(matches, empty) {
@@ -127,7 +184,12 @@ export function drawCharts(matches, empty) {
     spendChart("step", nodes, byStep),
     spendChart("side task", nodes, bySideTask),
     cacheChart(nodes),
-    timeChart("Latency", nodes.filter(({ record }) => record.outcome === "ok"), "duration_s", "successful attempt"),
-    timeChart("Time to first chunk", nodes.filter(({ record }) => record.streaming), "first_chunk_s", "streamed attempt"),
+    timeChart(
+      "Latency",
+      nodes,
+      (record) => (record.outcome === "ok" ? record.duration_s : null),
+      "successful attempt",
+    ),
+    timeChart("Time to first chunk", nodes, firstChunk, "streamed attempt"),
   ];
 }

@@ -12,7 +12,8 @@ const LONGEST_OPEN_HISTORY = 3;
 
 const WHY_INCOMPLETE = {
   too_large: "A body was over the size limit, so it was recorded without content. The caller got all of it.",
-  unparsed: "A body could not be read as this API's format, so parts are missing here. The caller got all of it.",
+  unparsed:
+    "A body could not be read as this API's format, so parts are missing here. The caller got all of it.",
 };
 
 /** Text, cut short behind a button if it is long. */
@@ -38,16 +39,31 @@ function drawBlock(block, calledNames) {
     case "text":
       return clipped("div.text", block.text);
     case "reasoning":
-      return box("reasoning", "Reasoning", null, clipped("div.text", block.text || "Hidden by the provider."));
+      return box(
+        "reasoning",
+        "Reasoning",
+        null,
+        clipped("div.text", block.text || "Hidden by the provider."),
+      );
     case "refusal":
       return box("failed", "Refusal", null, clipped("div.text", block.text));
     case "media":
       return h("div.media", {}, icon("media"), block.text);
     case "call":
-      return box("call", ["Tool call", h("b", {}, block.name)], block.id, block.input != null && code(block.input));
+      return box(
+        "call",
+        ["Tool call", h("b", {}, block.name)],
+        block.id,
+        block.input != null && code(block.input),
+      );
     case "result": {
-      const title = [block.failed ? "Tool error" : "Tool result", h("b", {}, block.name ?? calledNames.get(block.id))];
-      const parts = block.blocks.map((part) => (part.type === "text" ? code(part.text) : drawBlock(part, calledNames)));
+      const title = [
+        block.failed ? "Tool error" : "Tool result",
+        h("b", {}, block.name ?? calledNames.get(block.id)),
+      ];
+      const parts = block.blocks.map((part) =>
+        part.type === "text" ? code(part.text) : drawBlock(part, calledNames),
+      );
       return box(block.failed ? "failed" : "result", title, block.id, parts);
     }
     default:
@@ -127,32 +143,43 @@ function whyNoMessages({ incomplete, source, api, message_count }) {
   return `Content was not recorded: this run used content=False or --no-content.${sent}`;
 }
 
-function drawReply({ text, tool_calls, outcome, messages }, calledNames) {
+export function drawReply({ text, tool_calls, outcome, messages }) {
   const blocks = [
     ...(text ? [{ type: "text", text }] : []),
     ...tool_calls.map(({ id, name, arguments: input }) => ({ type: "call", id, name, input })),
   ];
-  if (blocks.length) return drawMessage({ role: outcome === "ok" ? "reply" : "partial reply", blocks }, calledNames);
+  if (blocks.length) return drawMessage({ role: outcome === "ok" ? "reply" : "partial reply", blocks });
   if (outcome === "running") return h("p.since", {}, "Waiting for the reply…");
-  return messages && h("p.since", {}, outcome === "ok" ? "The reply held no text or tool call." : "No reply was received.");
+  return (
+    messages &&
+    h("p.since", {}, outcome === "ok" ? "The reply held no text or tool call." : "No reply was received.")
+  );
 }
 
-export function drawConversation(attempt) {
+export function drawSent(attempt) {
   const { previous, system_prompt: system, incomplete } = attempt;
   const fresh = new Set(previous?.new);
-  const messages = (attempt.messages ?? []).map((raw, i) => ({ ...readMessage(parseExact(raw)), raw, isNew: fresh.has(i) }));
+  const messages = (attempt.messages ?? []).map((raw, i) => ({
+    ...readMessage(parseExact(raw)),
+    raw,
+    isNew: fresh.has(i),
+  }));
   const calls = messages.flatMap(({ blocks }) => blocks.filter((block) => block.type === "call" && block.id));
   const calledNames = new Map(calls.map((block) => [block.id, block.name]));
   // Some APIs carry the system prompt among the messages, where it is shown already.
   const instructions = messages.filter(({ role }) => role === "system" || role === "developer");
-  const repeated = system && instructions.some(({ blocks }) => blocks[0].text && system.startsWith(blocks[0].text));
-  const prompt = { role: "system", blocks: [{ type: "text", text: system }], isNew: previous?.system_changed };
+  const repeated =
+    system && instructions.some(({ blocks }) => blocks[0].text && system.startsWith(blocks[0].text));
+  const prompt = {
+    role: "system",
+    blocks: [{ type: "text", text: system }],
+    isNew: previous?.system_changed,
+  };
   const notice = (text) => text && h("p.notice", {}, text);
   return [
     notice(incomplete && (WHY_INCOMPLETE[incomplete] ?? `This record is incomplete: ${incomplete}.`)),
     attempt.messages ? sinceLine(attempt) : notice(whyNoMessages(attempt)),
     system && !repeated && drawMessage(prompt, calledNames),
     drawHistory(messages, calledNames, Boolean(previous)),
-    drawReply(attempt, calledNames),
   ];
 }

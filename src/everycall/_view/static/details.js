@@ -1,6 +1,6 @@
 // The pane beside the timeline, for one attempt or step.
 
-import { clipped, code, drawConversation } from "./conversation.js";
+import { clipped, code, drawReply, drawSent } from "./conversation.js";
 import { emptyState, fill, fold, h, refill } from "./dom.js";
 import { UNKNOWN, bytes, count, dollars, duration, moment, parseExact, percent, pretty } from "./format.js";
 import { badge, icon } from "./icons.js";
@@ -8,7 +8,7 @@ import { toolNames } from "./messages.js";
 import { linkTo } from "./route.js";
 import { attemptBadges, describeMove, durationText, modelName } from "./rows.js";
 import { source } from "./source.js";
-import { costText, isSpend, tokensText, unknownParts } from "./totals.js";
+import { costText, firstChunk, isSpend, tokensText, unknownParts } from "./totals.js";
 
 const MEANINGS = {
   abandoned: "The caller closed or dropped it before its end.",
@@ -21,20 +21,29 @@ const REQUEST = ["api", "provider", "base_url", "leg", "source", "streaming", "m
 const RESULT = ["status", "response_model", "finish_reason", "provider_finish_reason", "provider_request_id"];
 
 export function stat(label, value, detail) {
-  return h("div.stat", {}, h("dt", {}, label), h("dd", {}, h("b", {}, value), h("small", { title: detail || null }, detail)));
+  return h(
+    "div.stat",
+    {},
+    h("dt", {}, label),
+    h("dd", {}, h("b", {}, value), h("small", { title: detail || null }, detail)),
+  );
 }
 
 function facts(pairs) {
-  const known = pairs.filter(([, value]) => value != null);
-  return h("dl.facts", {}, known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, pretty(value))]));
+  const known = pairs.filter(([, value]) => value !== undefined);
+  return h(
+    "dl.facts",
+    {},
+    known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, clipped("div", pretty(value)))]),
+  );
 }
 
 const fieldsOf = (record, names) => names.map((name) => [name, record[name]]);
 const section = (title, ...content) => h("section", {}, h("h3", {}, title), content);
 
-function objectFold(title, text, open) {
-  const pairs = Object.entries(parseExact(text ?? "{}"));
-  return pairs.length > 0 && fold(`${title} (${pairs.length})`, () => facts(pairs), open);
+function objectFold(title, text) {
+  const pairs = Object.entries(parseExact(text));
+  return pairs.length > 0 && fold(`${title} (${pairs.length})`, () => facts(pairs));
 }
 
 function ending({ outcome, status, error_type, error }) {
@@ -50,10 +59,14 @@ function usageStats({ record, totals }) {
   let why = "";
   if (!isSpend(record)) why = `${record.source}, not spend`;
   else if (totals.unpriced) why = "no price known";
-  else if (!record.usage) why = record.status >= 300 ? "request refused" : "no usage reported";
+  else if (!record.usage) why = record.status >= 300 ? "request refused" : "not reported";
   return [
     stat("Input tokens", count(input), cache.filter(Boolean).join(", ")),
-    stat("Output tokens", count(usage.output_tokens), usage.reasoning_tokens ? `${count(usage.reasoning_tokens)} reasoning` : ""),
+    stat(
+      "Output tokens",
+      count(usage.output_tokens),
+      usage.reasoning_tokens ? `${count(usage.reasoning_tokens)} reasoning` : "",
+    ),
     stat("Cost", dollars(record.cost_usd), why),
   ];
 }
@@ -73,22 +86,30 @@ function callSection({ record, call: { attempts, events } }) {
   const item = (attempt) =>
     h(
       "a",
-      { href: linkTo("attempt", attempt.id), "aria-current": attempt === record && "true", title: modelName(attempt) },
+      {
+        href: linkTo("attempt", attempt.id),
+        "aria-current": attempt === record && "true",
+        title: modelName(attempt),
+      },
       icon(attempt.outcome),
       `${attempt.retry_count + 1}. ${attempt.status >= 300 ? attempt.status : attempt.outcome}`,
     );
   return h(
     "div",
     {},
-    attempts.length > 1 && h("nav.siblings", { "aria-label": "Attempts of this call" }, "This call", attempts.map(item)),
+    attempts.length > 1 &&
+      h("nav.siblings", { "aria-label": "Attempts of this call" }, "This call", attempts.map(item)),
     events.length > 0 && fold(`Fallback events (${events.length})`, () => facts(events.map(describeEvent))),
   );
 }
 
 function requestSection(attempt) {
   const tools = attempt.tools.map(parseExact);
-  const identity = [["started", moment(attempt.started_at)], ...fieldsOf(attempt, ["id", "call_id", "retry_count"])];
-  const size = ["request size", attempt.request_bytes == null ? null : bytes(attempt.request_bytes)];
+  const identity = [
+    ["started", moment(attempt.started_at)],
+    ...fieldsOf(attempt, ["id", "call_id", "retry_count"]),
+  ];
+  const size = ["request size", attempt.request_bytes == null ? undefined : bytes(attempt.request_bytes)];
   const drawTools = () => tools.map((tool) => fold(toolNames(tool).join(", "), () => code(tool)));
   return section(
     "Request",
@@ -104,8 +125,12 @@ function requestSection(attempt) {
 function summaryOf(node, now) {
   const { record, totals } = node;
   if (node.kind === "attempt") {
-    const first = record.streaming && record.first_chunk_s != null && `first chunk ${duration(record.first_chunk_s)}`;
-    return [h("dl.stats", {}, usageStats(node), stat("Time", durationText(node, now), first)), ending(record), callSection(node)];
+    const first = firstChunk(record) != null && `first chunk ${duration(firstChunk(record))}`;
+    return [
+      h("dl.stats", {}, usageStats(node), stat("Time", durationText(node, now), first)),
+      ending(record),
+      callSection(node),
+    ];
   }
   const stats = [
     stat("Attempts", count(totals.attempts), totals.failed ? `${count(totals.failed)} failed` : ""),
@@ -116,8 +141,11 @@ function summaryOf(node, now) {
   return [
     h("dl.stats", {}, stats),
     ending(record),
-    objectFold("Attributes", record.attributes, true),
-    section("Step", facts([["started", moment(record.started_at)], ...fieldsOf(record, ["id", "kind", ...PLACE])])),
+    record.attributes !== "{}" && section("Attributes", facts(Object.entries(parseExact(record.attributes)))),
+    section(
+      "Step",
+      facts([["started", moment(record.started_at)], ...fieldsOf(record, ["id", "kind", ...PLACE])]),
+    ),
   ];
 }
 
@@ -127,11 +155,15 @@ function headingOf(node) {
   for (let above = node.parent; above; above = above.parent) if (above.kind === "step") path.unshift(above);
   const isStep = node.kind === "step";
   return [
-    h("nav.path", { "aria-label": "Enclosing steps" }, path.slice(-5).map((step) => h("a", { href: linkTo("step", step.id) }, step.record.name))),
+    h(
+      "nav.path",
+      { "aria-label": "Enclosing steps" },
+      path.slice(-5).map((step) => h("a", { href: linkTo("step", step.id) }, step.name)),
+    ),
     h(
       "div.title",
       {},
-      h("h2", {}, isStep ? record.name : modelName(record)),
+      h("h2", {}, isStep ? node.name : modelName(record)),
       (isStep || record.outcome === "ok") && badge(record.outcome, record.outcome),
       !isStep && attemptBadges(node),
     ),
@@ -141,26 +173,45 @@ function headingOf(node) {
 export function createDetails(runId, onClose) {
   let shownKey = null;
   let loadedRecord = null;
+  let drawnSent = null;
   const heading = h("div.heading");
   const summary = h("div");
-  const content = h("div");
-  const body = h("div.details-body", { tabindex: 0 }, summary, content);
-  const close = h("button.tool", { onclick: onClose, "aria-label": "Close details", title: "Close (Esc)" }, icon("error"));
-  const element = h("aside.details", { "aria-label": "Details", hidden: true }, h("header", {}, heading, close), body);
+  const [sent, reply, request] = [h("section"), h("div"), h("div")];
+  const body = h("div.details-body", { tabindex: 0 }, summary, sent, reply, request);
+  const close = h(
+    "button.tool",
+    { onclick: onClose, "aria-label": "Close details", title: "Close (Esc)" },
+    icon("error"),
+  );
+  const element = h(
+    "aside.details",
+    { "aria-label": "Details", hidden: true },
+    h("header", {}, heading, close),
+    body,
+  );
 
   async function load(record) {
     loadedRecord = record;
     // A held arrow key passes many rows; only the one where it stops is worth fetching.
     await new Promise((resume) => setTimeout(resume, 40));
     if (loadedRecord !== record) return;
-    let parts;
     try {
       const attempt = { ...record, ...(await source.attempt({ run: runId, id: record.id })) };
-      parts = [section("Conversation", drawConversation(attempt)), requestSection(attempt)];
+      if (loadedRecord === record) show(attempt);
     } catch (error) {
-      parts = h("p.notice", {}, error.message);
+      if (loadedRecord !== record) return;
+      drawnSent = null;
+      fill(sent, h("p.notice", {}, error.message));
     }
-    if (loadedRecord === record) refill(content, parts);
+  }
+
+  function show(attempt) {
+    // When a running attempt ends, what was sent stays as the reader left it.
+    const signature = `${attempt.messages?.length} ${attempt.incomplete}`;
+    if (drawnSent !== signature) fill(sent, h("h3", {}, "Conversation"), drawSent(attempt));
+    drawnSent = signature;
+    fill(reply, drawReply(attempt));
+    refill(request, requestSection(attempt));
   }
 
   /** Shows the node with this key. `node` is missing if the run does not hold it. */
@@ -168,16 +219,21 @@ export function createDetails(runId, onClose) {
     element.hidden = !key;
     if (key !== shownKey) {
       shownKey = key;
-      loadedRecord = null;
+      loadedRecord = drawnSent = null;
       // Focus on a link that is about to go would fall back to the top of the page.
       if (element.contains(document.activeElement)) body.focus();
-      fill(summary);
-      fill(content, node?.kind === "attempt" && h("p.since", {}, "Loading…"));
+      for (const part of [summary, reply, request]) fill(part);
+      fill(sent, node?.kind === "attempt" && h("h3.since", {}, "Loading…"));
       body.scrollTop = 0;
     }
     if (!key) return;
     refill(heading, node && headingOf(node));
-    refill(summary, node ? summaryOf(node, now) : emptyState("Not in this run", h("p", {}, `No ${key.replace(":", " has the id ")}.`)));
+    refill(
+      summary,
+      node
+        ? summaryOf(node, now)
+        : emptyState("Not in this run", h("p", {}, `No ${key.replace(":", " has the id ")}.`)),
+    );
     if (node?.kind === "attempt" && node.record !== loadedRecord) load(node.record);
   }
 

@@ -24,7 +24,10 @@ export function fill(element, ...children) {
   return element;
 }
 
-/** Like `fill`, but focus, open folds and selected text survive wherever the content is the same. */
+/**
+ * Like `fill`, but focus and selected text survive wherever the content is the same, and so does a fold
+ * whose summary is. A kept element keeps its old listeners.
+ */
 export function refill(element, ...children) {
   patch(element, fill(document.createElement("div"), children));
 }
@@ -36,20 +39,26 @@ function patch(old, fresh) {
     const current = had[i];
     if (!current) old.append(node);
     else if (current.isEqualNode(node)) return;
-    else if (current.nodeName === "DETAILS" && current.firstChild.isEqualNode(node.firstChild)) return;
-    else if (current.hasChildNodes() && current.cloneNode().isEqualNode(node.cloneNode())) patch(current, node);
+    else if (current.nodeName === "DETAILS") {
+      if (!current.firstChild.isEqualNode(node.firstChild)) current.replaceWith(node);
+    } else if (current.hasChildNodes() && current.cloneNode().isEqualNode(node.cloneNode()))
+      patch(current, node);
     else current.replaceWith(node);
   });
   for (const node of had.slice(wanted.length)) node.remove();
 }
 
 /** A fold whose content is built when it is first opened. */
-export function fold(summary, content, open = false) {
-  const details = h("details", { open }, h("summary", {}, summary));
+export function fold(summary, content) {
+  const details = h("details", {}, h("summary", {}, summary));
   const build = () => details.childNodes.length === 1 && details.append(h("div", {}, content()));
   details.addEventListener("toggle", build);
-  if (open) build();
   return details;
+}
+
+/** Sets a select only if it must, since that disturbs an open menu. */
+export function choose(select, value = "") {
+  if (select.value !== value) select.value = value;
 }
 
 export function emptyState(title, ...explanation) {

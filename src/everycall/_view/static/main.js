@@ -34,7 +34,8 @@ const root = document.documentElement;
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 
 function followTheme() {
-  root.dataset.theme = withStorage((storage) => storage.getItem(THEME)) ?? (prefersDark.matches ? "dark" : "light");
+  root.dataset.theme =
+    withStorage((storage) => storage.getItem(THEME)) ?? (prefersDark.matches ? "dark" : "light");
 }
 
 function switchTheme() {
@@ -47,9 +48,21 @@ const help = h(
   "dialog",
   { "aria-label": "Keys", onclick: () => help.close() },
   h("h2", {}, "Keys"),
-  h("dl.facts", {}, KEYS.map(([keys, meaning]) => [h("dt", {}, keys.split(" ").map((key) => h("kbd", {}, key))), h("dd", {}, meaning)])),
+  h(
+    "dl.facts",
+    {},
+    KEYS.map(([keys, meaning]) => [
+      h(
+        "dt",
+        {},
+        keys.split(" ").map((key) => h("kbd", {}, key)),
+      ),
+      h("dd", {}, meaning),
+    ]),
+  ),
 );
-const tool = (name, label, onclick) => h("button.tool", { "aria-label": label, title: label, onclick }, icon(name));
+const tool = (name, label, onclick) =>
+  h("button.tool", { "aria-label": label, title: label, onclick }, icon(name));
 const allRuns = h("a", { href: link({}) }, "All runs");
 const problem = h("p.problem", { role: "status" });
 const frame = { showProblem: (error) => refill(problem, error?.message) };
@@ -75,7 +88,8 @@ function showRoute() {
 }
 
 function onKey(event) {
-  if (event.altKey || event.ctrlKey || event.metaKey || event.target.matches("input, select") || help.open) return;
+  if (event.altKey || event.ctrlKey || event.metaKey || event.target.matches("input, select") || help.open)
+    return;
   const actions = {
     "/": () => document.querySelector(".search")?.focus(),
     "?": () => help.showModal(),

@@ -15,7 +15,18 @@ const call = (name, id, input) => ({ type: "call", name: textOr(name), id: textO
 
 const MEDIA = `image image_url input_image input_audio audio video video_url document file input_file
   inlineData inline_data fileData file_data image_generation_call computer_screenshot`.split(/\s+/);
-const MEDIA_NAMES = ["filename", "title", "name", "url", "image_url", "file_url", "file_id", "fileUri", "file_uri", "uri"];
+const MEDIA_NAMES = [
+  "filename",
+  "title",
+  "name",
+  "url",
+  "image_url",
+  "file_url",
+  "file_id",
+  "fileUri",
+  "file_uri",
+  "uri",
+];
 
 function result(name, id, blocks, failed = false) {
   return { type: "result", name: textOr(name), id: textOr(id), failed, blocks };
@@ -50,7 +61,8 @@ function typedBlock(block) {
   if (type === "thinking" || type === "redacted_thinking") return reasoning(block.thinking);
   if (type === "reasoning") return reasoning(block.summary, block.content, block.text);
   if (type.endsWith("tool_use")) return call(name, block.id, block.input);
-  if (type.endsWith("tool_result")) return result(null, block.tool_use_id, blocksOf(block.content), block.is_error === true);
+  if (type.endsWith("tool_result"))
+    return result(null, block.tool_use_id, blocksOf(block.content), block.is_error === true);
   if (type.endsWith("_call_output")) return result(null, block.call_id, blocksOf(block.output));
   if (type === "function_call" || type === "custom_tool_call") {
     return call(name, block.call_id, block.arguments ?? block.input);
@@ -70,6 +82,8 @@ function keyedBlock(block) {
     return result(null, toolUseId, blocksOf(content), status === "error");
   }
   if (block.reasoningContent) return reasoning(block.reasoningContent.reasoningText);
+  if (block.cachePoint) return { type: "json", name: "Cache point", value: block.cachePoint };
+  if (block.thoughtSignature && Object.keys(block).length === 1) return reasoning();
   return "json" in block ? json(block.json) : null;
 }
 
@@ -89,18 +103,27 @@ function chatCall(asked) {
 export function readMessage(message) {
   if (isText(message)) return { role: "input", blocks: blocksOf(message) };
   if (Array.isArray(message) && message.every(Number.isInteger)) {
-    return { role: "input", blocks: [{ type: "json", name: plural(message.length, "token id"), value: message }] };
+    return {
+      role: "input",
+      blocks: [{ type: "json", name: plural(message.length, "token id"), value: message }],
+    };
   }
   if (!isObject(message)) return { role: "input", blocks: [json(message)] };
   if (!("role" in message || "parts" in message)) {
     const [block] = blocksOf(message);
-    return { role: { result: "tool", call: "assistant", reasoning: "assistant" }[block.type] ?? "item", blocks: [block] };
+    return {
+      role: { result: "tool", call: "assistant", reasoning: "assistant" }[block.type] ?? "item",
+      blocks: [block],
+    };
   }
   const role = message.role === "model" ? "assistant" : (textOr(message.role) ?? "user");
   const content = blocksOf(message.content ?? message.parts);
   if (role === "tool" || role === "function") {
     const alreadyResults = content.length && content.every((block) => block.type === "result");
-    return { role: "tool", blocks: alreadyResults ? content : [result(message.name, message.tool_call_id, content)] };
+    return {
+      role: "tool",
+      blocks: alreadyResults ? content : [result(message.name, message.tool_call_id, content)],
+    };
   }
   const thought = message.reasoning_content ?? message.reasoning;
   const blocks = [

@@ -21,6 +21,8 @@ export function selecting(kind, id) {
   return { attempt: null, step: null, ...(kind && { [kind]: id }) };
 }
 
+/** A link to another record of this run. It drops the filters, which might hide that record. */
 export function linkTo(kind, id) {
-  return link({ run: currentRoute().run, ...selecting(kind, id) });
+  const { run, axis } = currentRoute();
+  return link({ run, axis, ...selecting(kind, id) });
 }

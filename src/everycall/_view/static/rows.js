@@ -3,10 +3,11 @@
 import { h } from "./dom.js";
 import { duration, plural } from "./format.js";
 import { badge, icon } from "./icons.js";
-import { costText, isSpend, tokensText, unknownParts } from "./totals.js";
+import { costText, firstChunk, isSpend, tokensText, unknownParts } from "./totals.js";
 
 const MAX_INDENT = 12;
 const SHORTEST_BACKOFF_S = 0.001;
+const BAR_TITLES = { gap: "Wait between attempts", wait: "Until the first chunk" };
 
 export const modelName = (attempt) => attempt.model ?? attempt.response_model ?? "unknown model";
 
@@ -20,7 +21,7 @@ function outcomeBadge({ record, marks }) {
 
 export function attemptBadges(node) {
   const { record, move, isRetry, gap } = node;
-  const waited = gap >= SHORTEST_BACKOFF_S ? ` after ${duration(gap)}` : "";
+  const waited = gap >= SHORTEST_BACKOFF_S ? `, waited ${duration(gap)}` : "";
   return [
     outcomeBadge(node),
     isRetry && badge("retry", `retry${waited}`),
@@ -42,7 +43,7 @@ const note = (text) => h("span.note", { title: text }, text);
 const LABELS = {
   step: (node) => [
     icon(node.record.kind),
-    name(node.record.name),
+    name(node.name),
     outcomeBadge(node),
     note(node.record.name === node.record.kind ? (node.record.session_id ?? "") : node.record.kind),
   ],
@@ -89,16 +90,17 @@ function stretches(node, now, folded) {
   return [
     gap >= SHORTEST_BACKOFF_S && ["gap", start - gap, start],
     [toneOf(node), start, endOf(node, now)],
-    node.kind === "attempt" &&
-      record.streaming &&
-      record.first_chunk_s != null && ["wait", start, start + record.first_chunk_s],
+    node.kind === "attempt" && firstChunk(record) != null && ["wait", start, start + firstChunk(record)],
   ].filter(Boolean);
 }
 
 /** Returns the row, and a function that lays its bars out on a time axis. */
 export function drawRow(node, { now, folded }) {
   const bars = stretches(node, now, folded).map(([tone, start, end]) => ({
-    element: h("i.bar", { "data-tone": tone }),
+    element: h("i.bar", {
+      "data-tone": tone,
+      title: BAR_TITLES[tone] && `${BAR_TITLES[tone]}: ${duration(end - start)}`,
+    }),
     start,
     end,
   }));
@@ -124,7 +126,11 @@ export function drawRow(node, { now, folded }) {
     figure("tokens", totals.attempts ? tokensText(totals) : ""),
     figure("cost", totals.attempts ? costText(totals) : ""),
     h("span.figure.time", {}, kind === "event" ? "" : durationText(node, now)),
-    h("span.track", {}, bars.map((bar) => bar.element)),
+    h(
+      "span.track",
+      {},
+      bars.map((bar) => bar.element),
+    ),
   );
   const layOut = (from, to) => {
     const at = (time) => Math.max(0, Math.min(100, ((time - from) / (to - from)) * 100));

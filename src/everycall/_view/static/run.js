@@ -35,7 +35,11 @@ function drawSummary(run, now) {
       {},
       stat("Calls", count(totals.calls), plural(totals.attempts, "attempt")),
       stat("Failed", count(totals.failed), totals.lost_s ? `${duration(totals.lost_s)} lost` : ""),
-      stat("Tokens", tokensText(totals), (input ?? output) != null && `${compact(input)} in, ${compact(output)} out`),
+      stat(
+        "Tokens",
+        tokensText(totals),
+        (input ?? output) != null && `${compact(input)} in, ${compact(output)} out`,
+      ),
       cache ? stat("Cache hits", percent(cached / input), "of input") : null,
       stat("Cost", costText(totals), unknownParts(totals)),
     ),
@@ -62,7 +66,10 @@ export function createRunPage(frame, id) {
   const element = h("main.run-page", { onkeydown }, emptyState("Loading…"));
 
   function open(node, { replace }) {
-    const target = node.kind === "event" ? node.parent.children.find((each) => each.start >= node.start && each.call) : node;
+    const target =
+      node.kind === "event"
+        ? node.parent.children.find((each) => each.start >= node.start && each.call)
+        : node;
     if (!target) return;
     const again = route[target.kind] === target.id;
     go(selecting(target.kind, target.id), { replace });
@@ -84,26 +91,37 @@ export function createRunPage(frame, id) {
   function whyEmpty(isFiltered) {
     if (isFiltered) {
       const hint = "Search looks at names, models, tools, errors, ids and attributes, not at message text.";
-      return ["Nothing matches", h("p", {}, hint), h("a", { href: link({ run: id, tab: route.tab }) }, "Clear the filters")];
+      return [
+        "Nothing matches",
+        h("p", {}, hint),
+        h("a", { href: link({ run: id, tab: route.tab }) }, "Clear the filters"),
+      ];
     }
-    if (latest.run.outcome === "running") return ["Waiting for the first call", h("p", {}, "It will appear here as it starts.")];
-    return ["No model calls in this run", h("p", {}, "If you expected some, `everycall doctor` says which clients are covered.")];
+    if (latest.run.outcome === "running")
+      return ["Waiting for the first call", h("p", {}, "It will appear here as it starts.")];
+    return [
+      "No model calls in this run",
+      h("p", {}, "If you expected some, “everycall doctor” says which clients are covered."),
+    ];
   }
 
   function drawNotices() {
     const { dropped } = latest.run;
     const loading = latest.cut && !latest.marker;
     return [
-      dropped > 0 && `${plural(dropped, "record")} of this run could not be stored, so the figures are too low.`,
+      dropped > 0 &&
+        `${plural(dropped, "record")} of this run could not be stored, so the figures are too low.`,
       loading && "Loading the rest of this run…",
-      cut && `This run is too long to show whole. The timeline and charts stop at ${count(latest.most)} records of each type; the figures above cover it all.`,
+      cut &&
+        `This run is too long to show whole. The timeline and charts stop at ${count(latest.most)} records of each type; the figures above cover it all.`,
     ].map((text) => text && h("p.notice", {}, text));
   }
 
   function draw() {
     if (!tree) return;
     const filters = link({ q: route.q, only: route.only, model: route.model });
-    if (filtered.tree !== tree || filtered.filters !== filters) filtered = { tree, filters, matches: matching(tree, route) };
+    if (filtered.tree !== tree || filtered.filters !== filters)
+      filtered = { tree, filters, matches: matching(tree, route) };
     const kind = ["attempt", "step"].find((each) => route[each]);
     const selected = kind && `${kind}:${route[kind]}`;
     const empty = whyEmpty(filters !== link({}));
@@ -125,7 +143,8 @@ export function createRunPage(frame, id) {
     const wasClosed = details.element.hidden;
     details.update(node || latest.marker !== null ? selected : null, node, now);
     timeline.update({ ...filtered, selected, axis: route.axis, origin: latest.run.started_at, now, empty });
-    if ((wasInDetails && !selected) || (wasHidden && !toolbar.element.contains(document.activeElement))) timeline.focus();
+    if ((wasInDetails && !selected) || (wasHidden && !toolbar.element.contains(document.activeElement)))
+      timeline.focus();
     if (wasClosed && selected && details.coversPage()) details.focus();
   }
 
@@ -135,7 +154,8 @@ export function createRunPage(frame, id) {
     for (const [type, keyOf] of Object.entries(KEYS)) {
       for (const record of answer[type]) {
         const key = keyOf(record);
-        if (records[type].has(key) || records[type].size < (answer.most ?? Infinity)) records[type].set(key, record);
+        if (records[type].has(key) || records[type].size < (answer.most ?? Infinity))
+          records[type].set(key, record);
         else cut = true;
       }
     }
@@ -155,12 +175,19 @@ export function createRunPage(frame, id) {
     if (isFirst && !details.coversPage()) timeline.focus();
     if (!latest.marker) return 0;
     // A huge run is followed at a slower pace, so that rebuilding its tree leaves time to scroll.
-    return Math.max(latest.run.outcome === "running" ? 700 : 3000, (performance.now() - began) * 20);
+    return latest.run.outcome === "running" ? Math.min(3000, 600 + (performance.now() - began) * 10) : 3000;
   }
 
   const close = poll(refresh, (error) => {
     if (latest) return frame.showProblem(error);
-    refill(element, emptyState("This run cannot be shown", h("p", {}, error.message), h("a", { href: link({}) }, "All runs")));
+    refill(
+      element,
+      emptyState(
+        "This run cannot be shown",
+        h("p", {}, error.message),
+        h("a", { href: link({}) }, "All runs"),
+      ),
+    );
   });
 
   function update(next) {

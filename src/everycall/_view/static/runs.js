@@ -1,6 +1,6 @@
 // The list of runs.
 
-import { emptyState, h, refill, searchField } from "./dom.js";
+import { choose, emptyState, h, refill, searchField } from "./dom.js";
 import { count, duration, moment } from "./format.js";
 import { badge } from "./icons.js";
 import { go, link } from "./route.js";
@@ -30,7 +30,12 @@ function drawRun(run, now) {
   return h(
     "tr",
     {},
-    h("th", { scope: "row" }, h("a", { href: link({ run: run.id }) }, runName(run)), h("code", {}, run.id.slice(0, 8))),
+    h(
+      "th",
+      { scope: "row" },
+      h("a", { href: link({ run: run.id }) }, runName(run)),
+      h("code", {}, run.id.slice(0, 8)),
+    ),
     h("td", {}, badge(run.outcome, run.outcome)),
     h("td.started", {}, moment(run.started_at)),
     figures.map((figure, i) => h(`td.number.${FIGURES[i].toLowerCase()}`, {}, figure)),
@@ -39,11 +44,16 @@ function drawRun(run, now) {
 
 function drawRuns({ runs, skipped, total }, route, now) {
   if (!runs.length && (route.q || route.outcome || route.failed || skipped)) {
-    const hint = "Search looks at a run's name and id, and at its models, providers, steps, sessions and side tasks.";
+    const hint =
+      "Search looks at a run's name and id, and at its models, providers, steps, sessions and side tasks.";
     return emptyState("No run matches", h("p", {}, hint), h("a", { href: link({}) }, "Show all runs"));
   }
   if (!runs.length) {
-    return emptyState("No runs yet", h("p", {}, "Record one, and it will appear here:"), h("pre", {}, "everycall run your_script.py"));
+    return emptyState(
+      "No runs yet",
+      h("p", {}, "Record one, and it will appear here:"),
+      h("pre", {}, "everycall run your_script.py"),
+    );
   }
   const page = Math.max(1, Number(route.page) || 1);
   const turn = (to, text) => h("a", { href: link({ ...route, page: to }) }, text);
@@ -53,7 +63,16 @@ function drawRuns({ runs, skipped, total }, route, now) {
     FIGURES.map((text) => heading(`th.number.${text.toLowerCase()}`, text)),
   ];
   return [
-    h("table.runs", {}, h("thead", {}, h("tr", {}, headings)), h("tbody", {}, runs.map((run) => drawRun(run, now)))),
+    h(
+      "table.runs",
+      {},
+      h("thead", {}, h("tr", {}, headings)),
+      h(
+        "tbody",
+        {},
+        runs.map((run) => drawRun(run, now)),
+      ),
+    ),
     h(
       "nav.pages",
       { "aria-label": "Pages" },
@@ -74,7 +93,11 @@ export function createRunsPage(frame) {
     h("option", { value: "" }, "Any outcome"),
     OUTCOMES.map((name) => h("option", {}, name)),
   );
-  const failed = h("button.chip", { onclick: () => filter({ failed: failed.ariaPressed !== "true" && 1 }) }, "With failed attempts");
+  const failed = h(
+    "button.chip",
+    { onclick: () => filter({ failed: failed.ariaPressed !== "true" && 1 }) },
+    "With failed attempts",
+  );
   const store = h("code.store");
   const list = h("div");
   const links = () => [...list.querySelectorAll("tbody a")];
@@ -88,13 +111,19 @@ export function createRunsPage(frame) {
   const element = h(
     "main.runs-page",
     { onkeydown, tabindex: -1 },
-    h("div", {}, h("div.title", {}, h("h1", {}, "Runs"), store), h("div.toolbar", {}, search, outcome, failed), list),
+    h(
+      "div",
+      {},
+      h("div.title", {}, h("h1", {}, "Runs"), store),
+      h("div.toolbar", {}, search, outcome, failed),
+      list,
+    ),
   );
 
   function update(route) {
     document.title = "Runs · everycall";
     search.show(route.q);
-    outcome.value = route.outcome ?? "";
+    choose(outcome, route.outcome);
     failed.ariaPressed = Boolean(route.failed);
     let latest = null;
     stop();
@@ -106,7 +135,10 @@ export function createRunsPage(frame) {
       refill(store, latest.store);
       const focused = list.contains(document.activeElement) && document.activeElement.hash;
       refill(list, drawRuns(latest, route, answer.now));
-      if (focused) links().find((each) => each.hash === focused)?.focus({ preventScroll: true });
+      if (focused)
+        links()
+          .find((each) => each.hash === focused)
+          ?.focus({ preventScroll: true });
       return 1500;
     }, frame.showProblem);
   }

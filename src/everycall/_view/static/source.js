@@ -5,7 +5,7 @@ async function get(path, query = {}) {
   try {
     response = await fetch(`api/${path}?${new URLSearchParams(Object.entries(query).filter(([, v]) => v))}`);
   } catch {
-    throw new Error("The viewer's server does not answer. Is `everycall view` still running?");
+    throw new Error("The viewer's server does not answer. Is “everycall view” still running?");
   }
   const body = await response.json().catch(() => null);
   if (!response.ok || !body) throw new Error(body?.error ?? `The server answered ${response.status}.`);
@@ -25,7 +25,8 @@ function report({ timeline, contents, texts }) {
     const chain = [content];
     while (chain.at(-1).previous) chain.push(contents[chain.at(-1).previous.id]);
     return chain.reduceRight(
-      (base, { messages }) => messages.flatMap((part) => (Array.isArray(part) ? base.slice(...part) : texts[part])),
+      (base, { messages }) =>
+        messages.flatMap((part) => (Array.isArray(part) ? base.slice(...part) : texts[part])),
       [],
     );
   }

@@ -1,16 +1,19 @@
 // The scrolling tree. Only the rows in view exist, so its cost does not grow with the run.
 //
 // - Focus stays on the tree itself and the cursor is a key, so neither is lost when rows are rebuilt.
-// - When rows arrive, the top row in view stays where it is, unless the view was at the end.
+// - When rows arrive, the top row in view stays where it is, unless the last row was in view and
+//   nothing is selected: then the view follows the end.
 
-import { emptyState, fill, h } from "./dom.js";
+import { choose, emptyState, fill, h } from "./dom.js";
 import { duration } from "./format.js";
+import { go } from "./route.js";
 import { drawRow, endOf } from "./rows.js";
 import { visibleRows } from "./tree.js";
 
 const ROW_PX = 28;
 const SPARE_ROWS = 6;
-const TICK_PX = 76;
+const AXES = { "": "Axis: rows in view", run: "Axis: whole run", selection: "Axis: selection" };
+const TICK_PX = 64;
 const TICK_STEPS_S = [0.001, 0.01, 0.1, 1].flatMap((unit) => [unit, 2 * unit, 5 * unit]);
 TICK_STEPS_S.push(10, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 86400);
 
@@ -29,18 +32,33 @@ export function createTimeline(onOpen) {
   let view = null;
   let rows = [];
   let cursor = null;
+  let lastTop = 0;
 
-  const axis = h("span.track.axis");
+  const axis = h("span.track.axis", { "aria-hidden": "true" });
+  const axisChoice = h(
+    "select.axis-choice",
+    { "aria-label": "Time axis", onchange: () => go({ axis: axisChoice.value }) },
+    Object.entries(AXES).map(([value, text]) => h("option", { value }, text)),
+  );
   const canvas = h("div.canvas", { role: "none" });
   const nothing = h("div");
   const scroller = h(
     "div.scroller",
-    { role: "tree", tabindex: 0, "aria-label": "Timeline", onscroll: draw, onkeydown, onfocus, onclick },
+    {
+      role: "tree",
+      tabindex: 0,
+      "aria-label": "Timeline",
+      onscroll: draw,
+      onscrollend: draw,
+      onkeydown,
+      onfocus,
+      onclick,
+    },
     canvas,
   );
   const heading = (column, text) => h(`span.figure.${column}`, {}, text);
   const columns = [heading("tokens", "Tokens"), heading("cost", "Cost"), heading("time", "Time")];
-  const head = h("div.row.head", { "aria-hidden": "true" }, h("span.label", {}, "Steps and attempts"), columns, axis);
+  const head = h("div.row.head", {}, h("span.label", {}, "Steps and attempts", axisChoice), columns, axis);
   const element = h("div.timeline", { style: { "--row": `${ROW_PX}px` } }, head, nothing, scroller);
   new ResizeObserver(draw).observe(scroller);
 
@@ -48,7 +66,7 @@ export function createTimeline(onOpen) {
 
   function listRows() {
     const top = scroller.scrollTop;
-    const wasAtEnd = top > 0 && top + scroller.clientHeight >= rows.length * ROW_PX - 2;
+    const wasAtEnd = rows.length > 0 && top + scroller.clientHeight >= rows.length * ROW_PX - 2;
     const anchor = rows[Math.floor(top / ROW_PX)];
     rows = visibleRows(view.tree, view.matches, folded);
     canvas.style.height = `${rows.length * ROW_PX}px`;
@@ -63,7 +81,10 @@ export function createTimeline(onOpen) {
     const leaves = inView.filter((node) => !node.children.length || folded.has(node.key));
     let nodes = leaves.length ? leaves : inView;
     if (chosen) nodes = [chosen.parent.kind === "call" ? chosen.parent : chosen];
-    if (view.axis === "run") nodes = view.tree.nodes;
+    return view.axis === "run" ? (view.wholeRange ??= rangeOf(view.tree.nodes)) : rangeOf(nodes);
+  }
+
+  function rangeOf(nodes) {
     const from = nodes.reduce((least, node) => Math.min(least, node.start - (node.gap ?? 0)), Infinity);
     const to = nodes.reduce((most, node) => Math.max(most, endOf(node, view.now)), from + 0.001);
     return [from - (to - from) * 0.01, to + (to - from) * 0.01];
@@ -86,8 +107,11 @@ export function createTimeline(onOpen) {
     const axisWidth = axis.clientWidth;
     const top = Math.floor(scroller.scrollTop / ROW_PX);
     const bottom = Math.ceil((scroller.scrollTop + scroller.clientHeight) / ROW_PX);
-    const first = Math.max(0, top - SPARE_ROWS);
-    const wanted = rows.slice(first, bottom + SPARE_ROWS);
+    // While the scrollbar is dragged every row is new in each frame, and spare ones would never be seen.
+    const spare = Math.abs(top - lastTop) > bottom - top ? 0 : SPARE_ROWS;
+    lastTop = top;
+    const first = Math.max(0, top - spare);
+    const wanted = rows.slice(first, bottom + spare);
     const range = timeRange(rows.slice(top, bottom));
     const keys = new Set(wanted.map((node) => node.key));
     for (const [key, row] of drawn) {
@@ -145,7 +169,8 @@ export function createTimeline(onOpen) {
   function onclick(event) {
     const node = drawn.get(event.target.closest(".row")?.id)?.node;
     if (!node) return;
-    if (node.children.length && (node.kind === "call" || event.target.closest(".twisty"))) return toggle(node);
+    if (node.children.length && (node.kind === "call" || event.target.closest(".twisty")))
+      return toggle(node);
     moveCursor(node);
     onOpen(node, { replace: false });
   }
@@ -192,9 +217,11 @@ export function createTimeline(onOpen) {
   function update(next) {
     const last = view;
     view = next;
+    choose(axisChoice, next.axis);
     const refiltered = last?.filters !== next.filters;
     const selected = next.tree.byKey.get(next.selected);
-    const reveal = selected && (refiltered || (last.selected !== next.selected && cursor !== next.selected));
+    const isNewlySelected = last?.selected !== next.selected || !last?.tree.byKey.has(next.selected);
+    const reveal = selected && (refiltered || isNewlySelected);
     if (refiltered) {
       folded.clear();
       scroller.scrollTop = 0;
@@ -202,7 +229,7 @@ export function createTimeline(onOpen) {
     if (reveal) for (let node = selected.parent; node; node = node.parent) folded.delete(node.key);
     if (reveal || last?.matches !== next.matches) {
       const wasAtEnd = listRows();
-      if (wasAtEnd && !next.selected) scroller.scrollTop = rows.length * ROW_PX;
+      if (wasAtEnd && !refiltered && !next.selected) scroller.scrollTop = rows.length * ROW_PX;
       fill(nothing, !rows.length && emptyState(...next.empty));
     }
     if (reveal) moveCursor(selected, { centre: true });

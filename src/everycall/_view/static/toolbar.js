@@ -1,14 +1,10 @@
 // A run's tabs and filters. They only change the address; the page follows it.
 
-import { h, refill, searchField } from "./dom.js";
+import { choose, h, refill, searchField } from "./dom.js";
 import { count } from "./format.js";
 import { icon } from "./icons.js";
 import { currentRoute, go } from "./route.js";
 import { MARKS } from "./tree.js";
-
-const AXES = { "": "Fit rows in view", run: "Fit whole run", selection: "Fit selection" };
-
-const options = (labels) => Object.entries(labels).map(([value, text]) => h("option", { value }, text));
 
 export function createToolbar() {
   let counted = null;
@@ -17,12 +13,11 @@ export function createToolbar() {
   const tabs = [tab("", "Timeline"), tab("charts", "Charts")];
   const search = searchField("Filter by step, model, tool, error…", (q, replace) => go({ q }, { replace }));
   const model = h("select", { "aria-label": "Model", onchange: () => go({ model: model.value }) });
-  const axis = h("select.axis-choice", { "aria-label": "Time axis", onchange: () => go({ axis: axis.value }) }, options(AXES));
   const chips = Object.entries(MARKS).map(([mark, text]) => {
     const onclick = () => go({ only: currentRoute().only !== mark && mark });
     return h("button.chip", { value: mark, "data-tone": mark, onclick }, icon(mark), text, h("b"));
   });
-  const element = h("div.toolbar", {}, h("div.tabs", {}, tabs), search, h("div.chips", {}, chips), model, axis);
+  const element = h("div.toolbar", {}, h("div.tabs", {}, tabs), search, h("div.chips", {}, chips), model);
 
   function recount(tree) {
     counted = tree;
@@ -44,11 +39,12 @@ export function createToolbar() {
     for (const chip of chips) chip.ariaPressed = chip.value === route.only;
     search.show(route.q);
     const names = new Set([...models, route.model].filter(Boolean));
-    refill(model, h("option", { value: "" }, "All models"), [...names].map((name) => h("option", { value: name }, name)));
-    for (const [select, value = ""] of [[model, route.model], [axis, route.axis]]) {
-      if (select.value !== value) select.value = value;
-    }
-    axis.hidden = route.tab === "charts";
+    refill(
+      model,
+      h("option", { value: "" }, "All models"),
+      [...names].map((name) => h("option", { value: name }, name)),
+    );
+    choose(model, route.model);
   }
 
   return { element, update };

@@ -7,6 +7,13 @@ const COUNTS = ["input_tokens", "output_tokens", "cache_read_tokens", "cache_wri
 
 export const isSpend = (attempt) => attempt.source === "live" || attempt.source === "manual";
 
+/** Whether the provider took the request: only then can there be chunks, usage and cost. */
+const wasAccepted = ({ status }) => status == null || status < 300;
+
+/** The body of a refusal arrives as a chunk too, but says nothing of the model's speed. */
+export const firstChunk = (attempt) =>
+  attempt.streaming && wasAccepted(attempt) ? attempt.first_chunk_s : null;
+
 export function noTotals() {
   return { attempts: 0, failed: 0, usage: {}, cost_usd: 0, unknown_usage: 0, unpriced: 0 };
 }
@@ -16,7 +23,7 @@ export function totalsOf(attempt) {
   totals.attempts = 1;
   totals.failed = Number(attempt.outcome === "error");
   if (!isSpend(attempt)) return totals;
-  if (!attempt.usage) totals.unknown_usage = Number(attempt.status == null || attempt.status < 300);
+  if (!attempt.usage) totals.unknown_usage = Number(wasAccepted(attempt));
   else if (attempt.cost_usd == null) totals.unpriced = 1;
   else totals.cost_usd = attempt.cost_usd;
   totals.usage = { ...attempt.usage };
@@ -55,6 +62,9 @@ export function tokensText(totals) {
 }
 
 export function unknownParts({ unknown_usage, unpriced }) {
-  const parts = [unknown_usage && `${count(unknown_usage)} without usage`, unpriced && `${count(unpriced)} unpriced`];
+  const parts = [
+    unknown_usage && `${count(unknown_usage)} without usage`,
+    unpriced && `${count(unpriced)} unpriced`,
+  ];
   return parts.filter(Boolean).join(", ");
 }

@@ -19,11 +19,23 @@ export const isBrokenStream = ({ streaming, outcome, status }) =>
   streaming && outcome !== "ok" && outcome !== "running" && status != null && status < 300;
 
 /** A call that skips a cooling leg is marked on its attempt: a row each would bury the move itself. */
-const hasRow = (event) => event.name === "recover" || (event.name === "degrade" && event.reason !== "cooldown");
+const hasRow = (event) =>
+  event.name === "recover" || (event.name === "degrade" && event.reason !== "cooldown");
 
 function newNode(kind, id, record, start, end) {
   const totals = noTotals();
-  return { kind, id, key: `${kind}:${id}`, record, start, end, totals, parent: null, children: [], marks: {} };
+  return {
+    kind,
+    id,
+    key: `${kind}:${id}`,
+    record,
+    start,
+    end,
+    totals,
+    parent: null,
+    children: [],
+    marks: {},
+  };
 }
 
 function attemptNode(attempt, index, attempts, events) {
@@ -61,6 +73,7 @@ export function buildTree({ attempts, steps, events }) {
   const stepNodes = new Map();
   for (const step of steps.values()) {
     const node = newNode("step", step.id, step, step.started_at, step.ended_at);
+    node.name = step.name;
     node.marks.error = step.outcome === "error";
     stepNodes.set(step.id, node);
   }
@@ -79,7 +92,7 @@ export function buildTree({ attempts, steps, events }) {
       adopt(holder, call);
       holder = call;
     }
-    for (const part of [...parts, ...told.filter(hasRow).map(eventNode)]) adopt(holder, part);
+    for (const part of [...told.filter(hasRow).map(eventNode), ...parts]) adopt(holder, part);
   }
   for (const [id, told] of eventsByCall) {
     if (!calls.has(id)) for (const event of told.filter(hasRow)) place(eventNode(event), event.step_id);
@@ -87,7 +100,7 @@ export function buildTree({ attempts, steps, events }) {
 
   const nodes = [];
   root.depth = -1;
-  for (const stack = [root]; stack.length; ) {
+  for (const stack = [root]; stack.length;) {
     const node = stack.pop();
     if (node !== root) nodes.push(node);
     node.children.sort((a, b) => a.start - b.start);
@@ -96,11 +109,18 @@ export function buildTree({ attempts, steps, events }) {
       stack.push(child);
     }
   }
+  const turns = nodes.filter(
+    ({ kind, record }) => kind === "step" && record.kind === "turn" && record.name === "turn",
+  );
+  for (const session of Map.groupBy(turns, (node) => node.record.session_id).values()) {
+    session.forEach((node, i) => (node.name = `turn ${i + 1}`));
+  }
   for (const node of nodes.toReversed()) addTotals(node.parent.totals, node.totals);
   return { nodes, byKey: new Map(nodes.map((node) => [node.key, node])) };
 }
 
-const SEARCHED = `id call_id name kind model response_model provider api leg aux_task outcome status error_type
+const SEARCHED =
+  `id call_id name kind model response_model provider api leg aux_task outcome status error_type
   error finish_reason source session_id turn_id task_id platform trace_id provider_request_id`.split(/\s+/);
 
 function searchText({ record }) {
@@ -116,7 +136,10 @@ export function matching({ nodes }, { q, only, model }) {
     if (words.length) {
       const inherited = missing.get(node.parent) ?? words;
       const text = node.kind === "call" || !inherited.length ? "" : searchText(node);
-      missing.set(node, inherited.filter((word) => !text.includes(word)));
+      missing.set(
+        node,
+        inherited.filter((word) => !text.includes(word)),
+      );
       if (missing.get(node).length) return false;
     }
     if (model && (node.kind !== "attempt" || node.record.model !== model)) return false;
