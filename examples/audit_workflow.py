@@ -20,6 +20,7 @@ from agent_framework import (
     Agent,
     AgentExecutorResponse,
     Executor,
+    Message,
     Workflow,
     WorkflowBuilder,
     WorkflowContext,
@@ -79,8 +80,8 @@ def look_up_order(order_id: str) -> str:
 
 
 @executor
-async def intake(ticket: str, ctx: WorkflowContext[str]) -> None:
-    await ctx.send_message(" ".join(ticket.split()))
+async def intake(ticket: str, ctx: WorkflowContext[Message]) -> None:
+    await ctx.send_message(Message("user", [ticket.strip()]))
 
 
 class Review(Executor):
@@ -118,14 +119,14 @@ async def main(path: str) -> None:
         workflow = build(OpenAIChatCompletionClient(model=model, base_url=base_url, api_key=api_key), audit)
         # The hook needs no recording. This one is here for the summary.
         async with everycall.record() as run, around_handlers(audit.hook, required=True):
-            result = await workflow.run("Where is  order A-1001?")
+            result = await workflow.run("Where is order A-1001?")
             approvals = {request.request_id: True for request in result.get_request_info_events()}
             result = await workflow.run(responses=approvals)
 
     print(*result.get_outputs(), sep="\n", end="\n\n")
     rows = await audit.sql("SELECT executor, handler, kind, outcome, model_calls FROM audit ORDER BY rowid")
     for row in [("executor", "handler", "kind", "outcome", "model calls"), *rows]:
-        print("".join(f"{cell!s:<12}" for cell in row).rstrip())
+        print("".join(f"{cell!s:<14}" for cell in row).rstrip())
     print(f"\n{run.summary()}")
 
 

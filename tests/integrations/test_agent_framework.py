@@ -13,7 +13,7 @@ from agent_framework.observability import OBSERVABILITY_SETTINGS
 from agent_framework.openai import OpenAIChatCompletionClient
 
 import everycall
-from tests.integrations.trees import all_ended, assert_tree
+from tests.integrations.trees import BOSS_WITH_TWO_TOOLS, all_ended, assert_tree
 from tests.support.provider import Answer, Failure, ToolCall
 
 
@@ -64,19 +64,7 @@ async def test_parallel_tools_that_call_a_model(models, way):
         response = await drive(agent_of(models, "boss", north, look_south), way)
 
     assert response.text == "One two three"
-    assert_tree(
-        run,
-        """
-        turn turn
-          agent boss
-            > boss
-            > boss
-            tool look_north
-              > north
-            tool look_south
-              > south
-        """,
-    )
+    assert_tree(run, BOSS_WITH_TWO_TOOLS)
 
 
 @plain_and_streamed

@@ -24,12 +24,13 @@ def test_the_audit_workflow(tmp_path):
     )
 
     assert done.returncode == 0, done.stderr
+    assert done.stderr.count("\n") == 1 and "scripted provider" in done.stderr
     assert "Sent: Thanks for writing. The kettle of order A-1001" in done.stdout
     with closing(sqlite3.connect(tmp_path / "audit.db")) as db:
         rows = db.execute("SELECT executor, handler, kind, outcome, model_calls FROM audit ORDER BY rowid")
         assert rows.fetchall() == [
             ("intake", "intake", "message", "ok", 0),
-            ("drafter", "from_str", "message", "ok", 2),
+            ("drafter", "from_message", "message", "ok", 2),
             ("review", "ask", "message", "waiting", 0),
             ("review", "decide", "response", "ok", 0),
         ]

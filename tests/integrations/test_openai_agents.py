@@ -11,7 +11,7 @@ from agents.tracing import get_trace_provider, set_trace_provider
 from agents.tracing.provider import DefaultTraceProvider
 
 import everycall
-from tests.integrations.trees import all_ended, assert_tree
+from tests.integrations.trees import BOSS_WITH_TWO_TOOLS, all_ended, assert_tree
 from tests.support.provider import Answer, Failure, Raw, ToolCall
 
 
@@ -80,23 +80,10 @@ async def test_parallel_tools_that_call_a_model(models, way):
 
     with everycall.record() as run, everycall.turn():
         result = await drive(agent_of(models, "boss", north, look_south), way)
-        await models.aask("after") if way != "run_sync" else models.ask("after")
+        assert everycall.current().kind == "turn"
 
     assert result.final_output == "One two three"
-    assert_tree(
-        run,
-        """
-        turn turn
-          > after
-          agent boss
-            > boss
-            > boss
-            tool look_north
-              > north
-            tool look_south
-              > south
-        """,
-    )
+    assert_tree(run, BOSS_WITH_TWO_TOOLS)
 
 
 @plain_and_streamed

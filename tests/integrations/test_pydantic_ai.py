@@ -15,7 +15,7 @@ from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.result import StreamedRunResult
 
 import everycall
-from tests.integrations.trees import all_ended, assert_tree
+from tests.integrations.trees import BOSS_WITH_TWO_TOOLS, all_ended, assert_tree
 from tests.support.provider import Answer, Failure
 
 
@@ -91,19 +91,7 @@ async def test_parallel_tools_that_call_a_model(models, way, tracing):
     with everycall.record() as run, everycall.turn():
         await drive(boss, way)
 
-    assert_tree(
-        run,
-        """
-        turn turn
-          agent boss
-            > boss
-            > boss
-            tool look_north
-              > north
-            tool look_south
-              > south
-        """,
-    )
+    assert_tree(run, BOSS_WITH_TWO_TOOLS)
     assert {attempt.trace_id is not None for attempt in run.attempts} == {tracing}
 
 

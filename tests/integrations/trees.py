@@ -10,6 +10,16 @@ from openai import AsyncOpenAI, OpenAI
 from tests.support.provider import Answer, ToolCall
 
 HELLO = [{"role": "user", "content": "Hello"}]
+BOSS_WITH_TWO_TOOLS = """
+    turn turn
+      agent boss
+        > boss
+        > boss
+        tool look_north
+          > north
+        tool look_south
+          > south
+"""
 
 
 def by_model_name(request):

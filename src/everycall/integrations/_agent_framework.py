@@ -16,14 +16,13 @@ from types import ModuleType
 from typing import Any
 
 from everycall._runtime.context import here
-from everycall._runtime.endings import ABANDONED, CANCELLED, OK, WAITING
+from everycall._runtime.endings import ABANDONED, CANCELLED, OK, WAITING, ending_of
 from everycall._runtime.imports import Installer
 from everycall._runtime.patches import Wrapper
 from everycall.integrations._handlers import AGENT_FRAMEWORK, EXECUTOR_MODULE, HANDLER_SEAMS
 from everycall.integrations._seams import Seam
 from everycall.integrations._units import (
     Unit,
-    ending_by,
     is_counted,
     named_instance,
     stepping,
@@ -85,14 +84,14 @@ class _AgentRun:
             unit.step.end(WAITING if any(map(_asks_user, getattr(stream(), "updates", ()))) else OK)
             raise
         except BaseException as error:
-            unit.step.end(ending_by(error))
+            unit.step.end(ending_of(error))
             raise
 
     def _closed(self) -> None:
         self._started = True
         if self._unit is not None:
             error = sys.exception()
-            cancelled = error is not None and ending_by(error) is CANCELLED
+            cancelled = error is not None and ending_of(error) is CANCELLED
             self._unit.step.end(CANCELLED if cancelled else ABANDONED)
 
 

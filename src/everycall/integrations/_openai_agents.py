@@ -12,12 +12,12 @@ from types import ModuleType
 from typing import Any
 
 from everycall._runtime.context import At, here, place_var
-from everycall._runtime.endings import CANCELLED, OK, WAITING, Ending
+from everycall._runtime.endings import CANCELLED, OK, WAITING, Ending, ending_of
 from everycall._runtime.imports import Installer
 from everycall._runtime.patches import Wrapper
 from everycall._runtime.steps import ActiveStep, start_step
 from everycall.integrations._seams import Framework, Seam, first_argument
-from everycall.integrations._units import current_unit, ending_by, note_tool_error, stepping, when_recording
+from everycall.integrations._units import current_unit, note_tool_error, stepping, when_recording
 
 AGENTS = Framework("openai-agents", "0.28")
 
@@ -48,7 +48,7 @@ def _running(judge: Judge) -> Wrapper:
         run, tool = _Run(), current_unit("tool")
 
         def end(result: object, error: BaseException | None) -> None:
-            ending = OK if error is None else ending_by(error)
+            ending = OK if error is None else ending_of(error)
             with AGENTS.reading():
                 ending = judge(result, error, kwargs)
             run.end_agent(ending)
@@ -73,7 +73,7 @@ def _running(judge: Judge) -> Wrapper:
 
 def _judge_plain(result: Any, error: BaseException | None, kwargs: dict[str, Any]) -> Ending:
     if error is not None:
-        return ending_by(error)
+        return ending_of(error)
     return WAITING if result.interruptions else OK
 
 

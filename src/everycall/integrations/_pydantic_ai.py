@@ -12,11 +12,11 @@ from functools import partial
 from typing import Any
 
 from everycall._runtime.context import here
-from everycall._runtime.endings import ABANDONED, OK, WAITING, Ending
+from everycall._runtime.endings import ABANDONED, OK, WAITING, Ending, ending_of
 from everycall._runtime.imports import Installer
 from everycall._runtime.patches import Wrapper
 from everycall.integrations._seams import Framework, Seam, first_argument
-from everycall.integrations._units import Unit, current_unit, ending_by, stepping, when_recording
+from everycall.integrations._units import Unit, current_unit, stepping, when_recording
 
 PYDANTIC_AI = Framework("pydantic-ai-slim", "2.82")
 
@@ -70,10 +70,13 @@ async def _iter(self: Any, manager: AbstractAsyncContextManager[Any], infer_name
                     yield agent_run
                 except BaseException as error:
                     consumers_error = id(error)
+                    if isinstance(error, GeneratorExit):
+                        # When another task finalises it, the run's clean-up raises errors of its own.
+                        run.step.end(_judge(agent_run))
                     raise
     except BaseException as error:
         ending = _judge(agent_run) if id(error) == consumers_error else ABANDONED
-        run.step.end(ending_by(error) if ending is ABANDONED else ending)
+        run.step.end(ending_of(error) if ending is ABANDONED else ending)
         raise
     run.step.end(_judge(agent_run))
 
@@ -164,7 +167,7 @@ async def _tool_body(wrapped: Any, manager: Any, args: tuple[Any, ...], kwargs: 
     try:
         return await wrapped(*args, **kwargs)
     except BaseException as error:
-        ending = ending_by(error)
+        ending = ending_of(error)
         raise
     finally:
         if tool is not None:

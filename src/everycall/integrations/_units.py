@@ -12,44 +12,12 @@ from contextvars import ContextVar
 from typing import Any
 
 from everycall._runtime.context import Place, here, place_var, restore
-from everycall._runtime.endings import CANCELLED, OK, WAITING, Ending, ending_of
+from everycall._runtime.endings import OK, WAITING, ending_of
 from everycall._runtime.patches import Wrapper
 from everycall._runtime.steps import start_step
 from everycall.integrations._seams import Framework
 
-# By package and class name, since a signal crosses other frameworks' units: a Pydantic AI tool that runs
-# in a LangGraph node may call `interrupt`. `None` makes an exception to a base class's row.
-_SIGNALS: dict[tuple[str, str], Ending | None] = {
-    ("agent_framework", "MiddlewareTermination"): OK,
-    ("agent_framework", "UserInputRequiredException"): WAITING,
-    ("agent_framework", "WorkflowInterrupted"): WAITING,
-    ("langgraph", "GraphBubbleUp"): OK,
-    ("langgraph", "GraphDrained"): WAITING,
-    ("langgraph", "GraphInterrupt"): WAITING,
-    ("pydantic_ai", "ApprovalRequired"): WAITING,
-    ("pydantic_ai", "CallDeferred"): WAITING,
-    ("pydantic_ai", "RunCancelled"): CANCELLED,
-    ("pydantic_ai", "RunTimedOut"): None,
-    ("pydantic_ai", "SkipToolExecution"): OK,
-}
-# These carry a tool's own exception to the model.
-_ENVELOPES = {
-    ("pydantic_ai", "ToolFailedError"),
-    ("pydantic_ai", "ToolRetryError"),
-}
-
 _unit: ContextVar["Unit | None"] = ContextVar("everycall.unit", default=None)
-
-
-def ending_by(error: BaseException) -> Ending:
-    """As `ending_of`, but the exceptions with which frameworks steer are not errors."""
-    for kind in type(error).__mro__:
-        key = (str(kind.__module__).partition(".")[0], kind.__name__)
-        if key in _SIGNALS:
-            return _SIGNALS[key] or ending_of(error)
-        if key in _ENVELOPES:
-            return ending_of(error.__cause__ or error)
-    return ending_of(error)
 
 
 class Unit:
@@ -84,7 +52,7 @@ class Unit:
             with self.resumed():
                 yield
         except BaseException as error:
-            self.step.end(ending_by(error))
+            self.step.end(ending_of(error))
             raise
         self.step.end(self.ending)
 
@@ -110,7 +78,7 @@ def is_counted(kind: str, subject: object, seam: object) -> bool:
 
 def note_tool_error(error: BaseException) -> None:
     if tool := current_unit("tool"):
-        tool.ending = ending_by(error)
+        tool.ending = ending_of(error)
 
 
 Describe = Callable[[Any, tuple[Any, ...], dict[str, Any]], tuple[str, object] | None]
