@@ -1,0 +1,1 @@
+"""Agent coverage: an inventory read from source, held against records."""

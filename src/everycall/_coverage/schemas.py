@@ -1,0 +1,149 @@
+"""Turns a JSON schema into a shape whose fields are those of the source, wherever the source has them.
+
+That is what makes a decision one item, whether it was found in the source, on the wire or in both.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+from urllib.parse import unquote
+
+from everycall._coverage.items import NOWHERE, Spot
+from everycall._coverage.shapes import Field, Model, Shape, fold, scalars, union
+
+_MAX_DEPTH = 64
+
+Lookup = Callable[[str | None], Sequence[Model]]
+"""The project's models of one name; for `None`, those that are known to be used as outputs."""
+
+
+class Written(dict[str, Any]):
+    """A dictionary that was read from source, and knows where."""
+
+    spot = NOWHERE
+
+
+def shape_of(
+    schema: object,
+    name: str,
+    hints: Sequence[Model] = (),
+    lookup: Lookup = lambda _: (),
+    spot: Spot = NOWHERE,
+) -> Shape:
+    """`hints` are the models that the root is expected to be. If it is none, it gets `name` and `spot`."""
+    return _Builder(schema, lookup, spot).shape(schema, name, hints, 0)
+
+
+class _Builder:
+    def __init__(self, root: object, lookup: Lookup, spot: Spot) -> None:
+        self._root, self._lookup, self._spot = root, lookup, spot
+        self._models: dict[int, Model] = {}
+        self._following: set[str] = set()
+
+    def shape(self, node: object, name: str, hints: Sequence[Model], depth: int) -> Shape:
+        if isinstance(node, Shape):
+            return node
+        if not isinstance(node, dict) or depth > _MAX_DEPTH:
+            return Shape()
+        parts = [_choices(node)]
+        if isinstance(reference := node.get("$ref") or node.get("ref"), str):
+            parts.append(self._follow(reference, name, hints, depth))
+        for key in ("anyOf", "any_of", "oneOf", "allOf"):
+            parts += (self.shape(each, name, hints, depth + 1) for each in _listed(node.get(key)))
+        if inner := _listed(node.get("items")) + _listed(node.get("prefixItems")):
+            parts.append(Shape(items=union(self.shape(each, name, hints, depth + 1) for each in inner)))
+        if isinstance(node.get("additionalProperties"), dict):
+            parts.append(Shape(entries=self.shape(node["additionalProperties"], name, hints, depth + 1)))
+        if isinstance(node.get("properties"), dict):
+            parts.append(Shape(models=[self._model(node, name, hints, depth)]))
+        return union(parts)
+
+    def _follow(self, reference: str, name: str, hints: Sequence[Model], depth: int) -> Shape:
+        target, steps = self._root, unquote(reference).split("/")[1:]
+        for step in steps:
+            target = (
+                target.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(target, dict) else None
+            )
+        if id(target) in self._models:
+            return Shape(models=[self._models[id(target)]])
+        if reference in self._following:
+            return Shape()
+        self._following.add(reference)
+        shape = self.shape(target, steps[-1] if len(steps) == 2 else name, hints, depth + 1)
+        self._following.discard(reference)
+        return shape
+
+    def _model(self, node: dict[str, Any], name: str, hints: Sequence[Model], depth: int) -> Model:
+        title = re.sub(r"\[.*", "", node["title"]) if isinstance(node.get("title"), str) else None
+        source = (
+            _closest([each for each in hints if each.name == title] or hints, node)
+            or _closest(self._lookup(title or name), node)
+            or (
+                None
+                if title or depth or hints or self._spot.file
+                else _closest(self._lookup(None), node, exact=True)
+            )
+        )
+        if source is not None:
+            name = source.name
+        elif title is not None and title != f"{name}_args":
+            name = title
+        model = self._models[id(node)] = Model(name, source.spot if source else _spot(node, self._spot))
+        required = _listed(node.get("required"))
+        for key, child in node["properties"].items():
+            known = source.fields.get(fold(key)) if source else None
+            label = known.name if known else f"{name}.{key}"
+            shape = self.shape(child, label, known.shape.all_models() if known else (), depth + 1)
+            spot = known.spot if known else _spot(child, model.spot)
+            left_out = known.shape.all_values() if known else {}
+            for layer in shape.layers():
+                layer.values.update((value, left_out[value]) for value in layer.values.keys() & left_out)
+            # A constant that the source does not have is a framework's own tag on a member of a union.
+            if known is None and key == "kind" and len(shape.values) == 1 and "data" in node["properties"]:
+                spot = spot._replace(excluded=True)
+            model.fields[fold(key)] = Field(label, spot, shape, key in required)
+        return model
+
+
+def _spot(node: object, otherwise: Spot) -> Spot:
+    return node.spot if isinstance(node, Written) else otherwise
+
+
+def _listed(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _choices(node: dict[str, Any]) -> Shape:
+    if "const" in node or "enum" in node:
+        return scalars([node["const"]] if "const" in node else _listed(node["enum"]))
+    boolean = any(str(each).lower() == "boolean" for each in _listed(node.get("type")))
+    return scalars([True, False] if boolean else [])
+
+
+def _closest(models: Iterable[Model], node: dict[str, Any], *, exact: bool = False) -> Model | None:
+    """The model that an object's schema was made from. With `exact`, nothing but its structure says so."""
+    properties = {fold(key): child for key, child in node["properties"].items()}
+    scores = {}
+    for model in models:
+        shared = properties.keys() & model.fields.keys()
+        unshared = len(properties.keys() ^ model.fields.keys())
+        differing = 0
+        for key in shared:
+            known = model.fields[key].shape.values.keys()
+            offered = _choices(properties[key]).values.keys() if isinstance(properties[key], dict) else None
+            differing += bool(known and offered and known != offered)
+        if len(shared) == min(len(properties), len(model.fields)) > 0 and not (
+            exact and unshared + differing
+        ):
+            scores[model] = (
+                -unshared,
+                -differing,
+                same_description(model.description, node.get("description")),
+            )
+    return max(scores, key=scores.__getitem__, default=None)
+
+
+def same_description(docstring: str, sent: object) -> bool:
+    """Frameworks send a docstring whole, or cut before its sections, or after the signature."""
+    summary = " ".join(docstring.split("\n\n")[0].split())
+    return bool(summary) and isinstance(sent, str) and summary in " ".join(sent.split())

@@ -1,0 +1,77 @@
+"""Chooses the files that make up the project."""
+
+import fnmatch
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from everycall._coverage.settings import Settings
+
+TEMPLATE_SUFFIXES = (".j2", ".jinja2", ".jinja", ".prompt")
+
+_NEVER = {"__pycache__", "node_modules", "site-packages", "dist-packages", "venv", "tests", "test"}
+_UNLESS_A_PACKAGE = {"build", "dist"}
+# A template such as page.html.j2 makes a file, not a prompt.
+_NOT_PROMPTS = {".html", ".htm", ".css", ".js", ".py", ".sh", ".sql", ".conf", ".cfg", ".ini", ".service"}
+
+
+class File(NamedTuple):
+    path: Path
+    name: str
+    """As reports show it."""
+    omitted: bool
+    """Omitted files are still read, so that the wire does not bring their items back."""
+
+
+def project_files(settings: Settings) -> list[File]:
+    found: dict[str, File] = {}
+    for source in settings.sources:
+        for path in [source] if source.is_file() else _walk(source):
+            name = settings.relative(path)
+            within = path.relative_to(source).as_posix()
+            omitted = any(_matches(pattern, name, within, path.as_posix()) for pattern in settings.omit)
+            found.setdefault(
+                os.path.realpath(path) if path.is_symlink() else str(path), File(path, name, omitted)
+            )
+    return list(found.values())
+
+
+def _walk(top: Path) -> Iterator[Path]:
+    for folder, folders, names in os.walk(top):
+        folders[:] = sorted(name for name in folders if not _is_foreign(Path(folder, name)))
+        yield from (Path(folder, name) for name in sorted(names) if _is_source(name))
+
+
+def _is_foreign(folder: Path) -> bool:
+    name = folder.name
+    if name.startswith(".") or name in _NEVER or name.endswith(".egg-info"):
+        return True
+    if name in _UNLESS_A_PACKAGE:
+        return not os.path.exists(folder / "__init__.py")
+    return os.path.exists(folder / "pyvenv.cfg") or os.path.exists(folder / "conda-meta")
+
+
+def _is_source(name: str) -> bool:
+    stem, suffix = os.path.splitext(name)
+    if name.startswith("."):
+        return False
+    if suffix == ".py":
+        return not (stem.startswith("test_") or stem.endswith("_test") or stem in ("conftest", "tests"))
+    return suffix in TEMPLATE_SUFFIXES and os.path.splitext(stem)[1] not in _NOT_PROMPTS
+
+
+def _matches(pattern: str, *paths: str) -> bool:
+    """A glob of a file, or of a folder above it. One with no slash matches at any depth."""
+    pattern = pattern.replace("\\", "/").removeprefix("./").rstrip("/")
+    globs = {pattern, pattern.replace("**/", ""), pattern.removeprefix("*/")}
+    *relative, absolute = paths
+    if os.path.isabs(pattern):
+        relative = [absolute]
+    elif "/" not in pattern:
+        relative += relative[0].split("/")
+    return any(
+        fnmatch.fnmatch(path, glob) or fnmatch.fnmatch(path, f"{glob}/*")
+        for path in relative
+        for glob in globs
+    )

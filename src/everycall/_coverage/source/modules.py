@@ -1,0 +1,212 @@
+"""One Python file: its scopes, what each name in them is bound to, and what its pragmas leave out."""
+
+import ast
+import io
+import re
+import tokenize
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from everycall._coverage.items import Spot
+from everycall._coverage.source.files import File
+
+PRAGMA = re.compile(r"#.*?\bpragma[:\s]\s*no[\s-]+agent[\s-]+cover\b", re.IGNORECASE)
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+Definition = Function | ast.ClassDef
+_BODIES = ("body", "handlers", "cases", "orelse", "finalbody")
+
+
+class Imported(NamedTuple):
+    """`from ..a import b` is level 2 and the path ("a", "b")."""
+
+    level: int
+    path: tuple[str, ...]
+
+
+class Binding(NamedTuple):
+    name: str
+    node: ast.AST | Imported | None
+    """`None` where the value is not in the source: a parameter, a loop's variable."""
+    scope: "Scope"
+    """Where the names in `node` are looked up."""
+    line: int
+
+
+@dataclass(eq=False)
+class Scope:
+    module: "Module"
+    parent: "Scope | None" = None
+    owner: Definition | None = None
+    bindings: dict[str, list[Binding]] = field(default_factory=dict)
+
+    def bind(
+        self, name: str, node: ast.AST | Imported | None, line: int, scope: "Scope | None" = None
+    ) -> None:
+        self.bindings.setdefault(name, []).append(Binding(name, node, scope or self, line))
+
+    def lookup(self, name: ast.Name) -> Binding | None:
+        scope: Scope | None = self
+        while scope is not None:
+            found = scope.bindings.get(name.id, ())
+            if scope is self:
+                # The statement that binds a name sees the value before it.
+                found = [each for each in found if not _holds(each.node, name)]
+                found = [each for each in found if each.line <= name.lineno] or found
+            elif isinstance(scope.owner, ast.ClassDef):
+                found = ()
+            if found:
+                return found[-1]
+            scope = scope.parent
+        return None
+
+
+def _holds(node: object, name: ast.Name) -> bool:
+    if not isinstance(node, ast.expr):
+        return False
+    end = (node.end_lineno or 0, node.end_col_offset or 0)
+    return (node.lineno, node.col_offset) <= (name.lineno, name.col_offset) < end
+
+
+def parse(text: str, mode: str = "exec") -> ast.AST:
+    # Compiling warns of such things as "\d" in a string, which may be an error under the user's filters.
+    with warnings.catch_warnings(action="ignore"):
+        return ast.parse(text, mode=mode)
+
+
+class Module:
+    def __init__(self, file: File, text: str, tree: ast.AST) -> None:
+        self.file, self.text, self._tree = file, text, tree
+        self.scope = Scope(self)
+        self.inner: dict[ast.AST, Scope] = {}
+        """The scope of each function and class."""
+        self.statements: list[tuple[ast.AST, Scope]] = []
+        self.star_imports: list[Imported] = []
+        self._read(ast.iter_child_nodes(tree), self.scope)
+
+    def spot(self, node: ast.AST, line: int | None = None) -> Spot:
+        """Where `node` is. `line` is that of the name that it is bound to, which may be an earlier one."""
+        own = getattr(node, "lineno", 1)
+        return Spot(self.file.name, line or own, self.file.omitted or self.has_pragma(own))
+
+    def has_pragma(self, line: int) -> bool:
+        return line in self._left_out
+
+    def pragma_within(self, node: ast.expr) -> bool:
+        return any(node.lineno <= line <= (node.end_lineno or 0) for line in self._pragmas)
+
+    def expressions(self) -> Iterator[tuple[ast.Call | ast.Dict, ast.AST, Scope]]:
+        """Each call and dictionary, an outer one before those inside it, with its statement."""
+        for statement, scope in self.statements:
+            pending = [value for name, value in ast.iter_fields(statement) if name not in _BODIES]
+            while pending:
+                node = pending.pop()
+                kind = type(node)
+                if kind is list:
+                    pending += reversed(node)
+                elif kind is not ast.Name and kind is not ast.Constant and isinstance(node, ast.AST):
+                    if isinstance(node, ast.Call | ast.Dict):
+                        yield node, statement, scope
+                    pending += vars(node).values()
+
+    def _read(self, statements: Iterable[ast.AST], scope: Scope) -> None:
+        for statement in statements:
+            self.statements.append((statement, scope))
+            if isinstance(statement, Definition):
+                self._define(statement, scope)
+                continue
+            self._bind(statement, scope)
+            for name in _BODIES:
+                if body := getattr(statement, name, None):
+                    self._read(body, scope)
+
+    def _define(self, node: Definition, scope: Scope) -> None:
+        scope.bind(node.name, node, node.lineno)
+        inner = self.inner[node] = Scope(self, scope, node)
+        if not isinstance(node, ast.ClassDef):
+            for argument in (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs):
+                if argument.arg in ("self", "cls") and isinstance(scope.owner, ast.ClassDef):
+                    inner.bind(argument.arg, scope.owner, node.lineno, scope.parent)
+                else:
+                    inner.bind(argument.arg, None, node.lineno)
+        self._read(node.body, inner)
+
+    def _bind(self, node: ast.AST, scope: Scope) -> None:
+        if isinstance(node, ast.Assign):
+            for target in node.targets:
+                self._assign(target, node.value, scope)
+        elif isinstance(node, ast.AnnAssign) and node.value is not None:
+            self._assign(node.target, node.value, scope)
+        elif isinstance(node, ast.For | ast.AsyncFor):
+            self._assign(node.target, None, scope)
+        elif isinstance(node, ast.Import):
+            for alias in node.names:
+                path = tuple(alias.name.split("."))
+                scope.bind(
+                    alias.asname or path[0], Imported(0, path if alias.asname else path[:1]), node.lineno
+                )
+        elif isinstance(node, ast.ImportFrom):
+            path = tuple(node.module.split(".")) if node.module else ()
+            for alias in node.names:
+                if alias.name == "*":
+                    self.star_imports.append(Imported(node.level, path))
+                else:
+                    scope.bind(
+                        alias.asname or alias.name, Imported(node.level, (*path, alias.name)), node.lineno
+                    )
+        elif type(node).__name__ == "TypeAlias":  # The `type` statement, from Python 3.12 on.
+            self._assign(vars(node)["name"], vars(node)["value"], scope)
+
+    def _assign(self, target: ast.expr, value: ast.expr | None, scope: Scope) -> None:
+        if isinstance(target, ast.Name):
+            scope.bind(target.id, value, target.lineno)
+        elif isinstance(target, ast.Tuple | ast.List):
+            values = value.elts if isinstance(value, ast.Tuple | ast.List) else []
+            for index, each in enumerate(target.elts):
+                self._assign(each, values[index] if len(values) == len(target.elts) else None, scope)
+        elif isinstance(target, ast.Attribute) and getattr(target.value, "id", None) in ("self", "cls"):
+            outer = scope.parent
+            if outer is not None and isinstance(outer.owner, ast.ClassDef):
+                outer.bind(target.attr, value, target.lineno, scope)
+
+    @cached_property
+    def _pragmas(self) -> set[int]:
+        if not PRAGMA.search(self.text):
+            return set()
+        tokens = tokenize.generate_tokens(io.StringIO(self.text).readline)
+        return {
+            token.start[0]
+            for token in tokens
+            if token.type == tokenize.COMMENT and PRAGMA.search(token.string)
+        }
+
+    @cached_property
+    def _left_out(self) -> set[int]:
+        """A pragma covers what starts on its line, and an expression or simple statement that ends there."""
+        lines = set(self._pragmas)
+        for node in ast.walk(self._tree) if lines else ():
+            if not isinstance(node, ast.stmt | ast.expr | ast.arg | ast.ExceptHandler):
+                continue
+            first, last = node.lineno, node.end_lineno or node.lineno
+            handles = {first}
+            if isinstance(node, Definition):
+                first = min([first, *(each.lineno for each in node.decorator_list)])
+                handles = {*range(first, node.lineno + 1), *self._closing_bracket(node)}
+            elif not hasattr(node, "body") and not _ends_with_child(node):
+                handles.add(last)
+            if handles & self._pragmas:
+                lines.update(range(first, last + 1))
+        return lines
+
+    def _closing_bracket(self, node: Definition) -> list[int]:
+        """The last line of a signature that takes several."""
+        header = enumerate(self.text.split("\n")[node.lineno - 1 : node.body[0].lineno - 1], node.lineno)
+        return [number for number, line in header if re.match(r"\s*\).*:", line)][-1:]
+
+
+def _ends_with_child(node: ast.AST) -> bool:
+    """Whether the last line is that of one member among several, as in a chain of `|`."""
+    return isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr)

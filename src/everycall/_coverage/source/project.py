@@ -1,0 +1,217 @@
+"""Follows names from file to file, as far as the source alone can tell."""
+
+import ast
+import importlib.util
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from everycall._coverage.source.files import File
+from everycall._coverage.source.modules import Binding, Imported, Module, Scope, parse
+
+_MAX_HOPS = 40
+_WELL_KNOWN = {"agents", "agent_framework", "anthropic", "everycall", "langchain", "openai", "promptflow"}
+_DEFINED = re.compile(r"(?:class|def) +(\w+)")
+
+Found = Binding | Path | str | None
+"""A value in the project; one of its modules or packages; a dotted name outside it; or unknown."""
+
+
+class Project:
+    def __init__(self, files: list[File]) -> None:
+        self.warnings: list[str] = []
+        self._files = {file.path: file for file in files}
+        self._modules: dict[Path, Module | None] = {}
+        self._definers: dict[str, list[Path]] = defaultdict(list)
+        self._importable: dict[tuple[str, ...], dict[Path, None]] = defaultdict(dict)
+        """Modules (without their suffix) and folders, by each dotted name that might import them."""
+        self._places: set[Path] = set()
+        for path in self._files:
+            for place in (path.with_suffix(""), *path.parents):
+                if place in self._places:
+                    break
+                self._places.add(place)
+                for start in range(1, len(place.parts)):
+                    self._importable[place.parts[start:]][place] = None
+        self._imports: dict[tuple[Imported, Path], Found] = {}
+
+    def scan(self, telltales: Sequence[str]) -> Iterator[Module]:
+        """Check that every file parses, and give those whose text suggests an item."""
+        for file in self._files.values():
+            text = self._text(file)
+            if text is None:
+                continue
+            for name in set(_DEFINED.findall(text)):
+                self._definers[name].append(file.path)
+            if any(map(text.__contains__, telltales)):
+                if module := self._module(file.path, text):
+                    yield module
+            elif file.path not in self._modules and not file.omitted:
+                self._tree(file, text)
+
+    def definitions(self, name: str) -> Iterator[Binding]:
+        """Every function and class of this name, in any scope."""
+        for module in filter(None, map(self._module, self._definers.get(name, ()))):
+            for node, scope in module.inner.items():
+                if scope.owner is not None and scope.parent is not None and scope.owner.name == name:
+                    yield Binding(name, node, scope.parent, scope.owner.lineno)
+
+    def warn(self, file: File, reason: str, line: int | None = None) -> None:
+        warning = f"Skipped {file.name}{f':{line}' if line else ''}, which {reason}."
+        if not file.omitted and warning not in self.warnings:
+            self.warnings.append(warning)
+
+    def _text(self, file: File) -> str | None:
+        try:
+            return importlib.util.decode_source(file.path.read_bytes())
+        except OSError as error:
+            self.warn(file, f"cannot be read: {error.strerror}")
+        except (SyntaxError, UnicodeError, LookupError):
+            self.warn(file, "does not parse: it is not in UTF-8, or in an encoding that it declares")
+        return None
+
+    def _tree(self, file: File, text: str) -> ast.AST | None:
+        try:
+            return parse(text)
+        except SyntaxError as error:
+            self.warn(file, f"does not parse: {error.msg}", error.lineno)
+        except (ValueError, RecursionError, MemoryError) as error:
+            self.warn(file, f"does not parse: {error or 'it nests too deep'}")
+        return None
+
+    def _module(self, path: Path, text: str | None = None) -> Module | None:
+        if path not in self._modules and (file := self._files.get(path)):
+            self._modules[path] = None
+            text = self._text(file) if text is None else text
+            if text is not None and (tree := self._tree(file, text)):
+                self._modules[path] = Module(file, text, tree)
+        return self._modules.get(path)
+
+    def resolve(self, node: ast.AST, scope: Scope, hops: int = 0) -> Found:
+        """What an expression stands for. One that is not a name stands for itself."""
+        if hops > _MAX_HOPS:
+            return None
+        if isinstance(node, ast.Name):
+            binding = scope.lookup(node)
+            if binding is None:
+                return self._starred(scope.module, node.id, hops) or f"builtins.{node.id}"
+            return self._follow(binding, hops)
+        if isinstance(node, ast.Attribute):
+            return self.member(self.resolve(node.value, scope, hops + 1), node.attr, hops + 1)
+        return Binding("", node, scope, getattr(node, "lineno", 1))
+
+    def outside_name(self, node: ast.AST, scope: Scope) -> str:
+        """The dotted name of something imported from outside the project, or else ""."""
+        found = self.resolve(node, scope)
+        return found if isinstance(found, str) else ""
+
+    def lineage(self, cls: Binding) -> list[Binding | str]:
+        """A class and its bases, nearest first. Those outside the project are dotted names."""
+        found: list[Binding | str] = [cls]
+        for each in found:
+            if isinstance(each, Binding) and isinstance(each.node, ast.ClassDef):
+                for base in each.node.bases:
+                    parent = self.resolve(base.value if isinstance(base, ast.Subscript) else base, each.scope)
+                    if isinstance(parent, Binding | str) and parent not in found:
+                        found.append(parent)
+        return found
+
+    def member(self, owner: Found, name: str, hops: int = 0) -> Found:
+        if hops > _MAX_HOPS or owner is None:
+            return None
+        if isinstance(owner, str):
+            return f"{owner}.{name}"
+        if isinstance(owner, Path):
+            return self._module_member(owner, name, hops)
+        if isinstance(owner.node, ast.Call):
+            cls = self.resolve(owner.node.func, owner.scope, hops + 1)
+            return self.member(cls, name, hops + 1) if isinstance(cls, Binding) else None
+        for cls in self.lineage(owner) if isinstance(owner.node, ast.ClassDef) else ():
+            if isinstance(cls, Binding) and isinstance(cls.node, ast.ClassDef):
+                bindings = cls.scope.module.inner[cls.node].bindings
+                if name in bindings:
+                    return self._follow(bindings[name][-1], hops)
+        return None
+
+    def _follow(self, binding: Binding, hops: int) -> Found:
+        if isinstance(binding.node, Imported):
+            return self._import(binding.node, binding.scope.module, hops + 1)
+        if isinstance(binding.node, ast.Name | ast.Attribute):
+            return self.resolve(binding.node, binding.scope, hops + 1)
+        return None if binding.node is None else binding
+
+    def _module_member(self, place: Path, name: str, hops: int) -> Found:
+        module = self._module(place / "__init__.py") or self._module(place.parent / f"{place.name}.py")
+        submodule = place / name if place / name in self._places else None
+        if module is None:
+            return submodule
+        bindings = module.scope.bindings.get(name)
+        if not bindings:
+            return submodule or self._starred(module, name, hops)
+        if submodule and bindings[-1].node in (Imported(1, (name,)), Imported(0, (place.name, name))):
+            return submodule
+        return self._follow(bindings[-1], hops) or submodule
+
+    def _starred(self, module: Module, name: str, hops: int) -> Found:
+        outside = None
+        for star in reversed(module.star_imports):
+            found = self._import(Imported(star.level, (*star.path, name)), module, hops + 1)
+            if isinstance(found, Binding | Path):
+                return found
+            outside = outside or found
+        return outside
+
+    def _import(self, imported: Imported, importer: Module, hops: int) -> Found:
+        key = (imported, importer.file.path)
+        if key not in self._imports:
+            self._imports[key] = None  # Ends a cycle of imports.
+            self._imports[key] = self._search(imported, importer.file.path, hops)
+        return self._imports[key]
+
+    def _search(self, imported: Imported, importer: Path, hops: int) -> Found:
+        level, path = imported
+        if level:
+            starts = [(parent, path) for parent in importer.parents[level - 1 : level]]
+        else:
+            named = self._importable.get(path[:1], ())
+            own = importer.with_suffix("")
+            tops = [top for top in named if top != own and self._may_be_on_path(top.parent, importer)]
+            tops.sort(key=lambda top: (-sum(map(top.parents.__contains__, importer.parents)), len(top.parts)))
+            starts = [(top, path[1:]) for top in tops if path[1:] or self._is_importable(top)]
+        for start, rest in starts:
+            found: Found = start
+            for name in rest:
+                found = self.member(found, name, hops + 1)
+            if found is not None:
+                return found
+        return None if level else ".".join(path)
+
+    def _may_be_on_path(self, folder: Path, importer: Path) -> bool:
+        return folder == importer.parent or folder / "__init__.py" not in self._files
+
+    def _is_importable(self, place: Path) -> bool:
+        """A folder with no `__init__.py` does not hide an installed package of its name."""
+        if place / "__init__.py" in self._files or place.parent / f"{place.name}.py" in self._files:
+            return True
+        return place.name not in _WELL_KNOWN
+
+
+def last_name(node: ast.AST) -> str:
+    """`c` of `a.b.c`, as written."""
+    if isinstance(node, ast.Subscript):
+        return last_name(node.value)
+    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
+
+
+def argument(call: ast.Call, *names: str, position: int | None = None) -> ast.expr | None:
+    for keyword in call.keywords:
+        if keyword.arg in names:
+            return keyword.value
+    return call.args[position] if position is not None and position < len(call.args) else None
+
+
+def target_of(statement: ast.AST) -> str:
+    """The name that a statement assigns to, or ""."""
+    targets = getattr(statement, "targets", None) or [getattr(statement, "target", statement)]
+    return last_name(targets[0])

@@ -1,0 +1,307 @@
+"""Finds the tools: decorators, constructors, lists of functions, subclasses and written-out schemas."""
+
+import ast
+from dataclasses import dataclass
+
+from everycall._coverage import traffic
+from everycall._coverage.items import Item, Spot
+from everycall._coverage.schemas import Written, shape_of
+from everycall._coverage.shapes import Model, Shape
+from everycall._coverage.source.annotations import Annotations
+from everycall._coverage.source.modules import Binding, Function, Module, Scope
+from everycall._coverage.source.project import Project, argument, last_name
+from everycall._coverage.source.texts import Texts
+
+_FRAMEWORKS = (
+    *("langchain", "langgraph", "llama_index", "promptflow", "agents", "agent_framework", "pydantic_ai"),
+    *("anthropic", "openai", "crewai", "smolagents", "strands", "autogen", "mcp", "fastmcp"),
+)
+_DECORATORS = {"tool", "function_tool", "ai_function", "beta_tool", "beta_async_tool"}
+_METHODS = {"tool", "tool_plain", "add_function", "as_tool"}
+_CONSTRUCTORS = {
+    *("Tool", "StructuredTool", "FunctionTool", "AIFunction", "QueryEngineTool", "RetrieverTool"),
+    *("create_retriever_tool", "pydantic_function_tool", "FunctionDeclaration"),
+}
+_FACTORIES = {"from_function", "from_defaults", "from_schema"}
+# Calls that take a list of tools without naming it, and at which position.
+_TOOL_LISTS = {
+    **dict.fromkeys(
+        ("bind_tools", "ToolNode", "FunctionToolset", "from_tools", "from_tools_or_functions"), 0
+    ),
+    **dict.fromkeys(("create_agent", "create_react_agent"), 1),
+}
+_FUNCTION_ARGUMENTS = ("func", "fn", "function", "coroutine", "async_fn", "on_invoke_tool", "model")
+_NAME_ARGUMENTS = ("name", "name_override", "tool_name")
+_SCHEMA_ARGUMENTS = (
+    *("args_schema", "fn_schema", "input_model", "schema", "input_schema"),
+    *("json_schema", "params_json_schema", "parameters"),
+)
+_SCHEMA_KEYS = {"parameters", "input_schema", "inputSchema"}
+
+
+@dataclass(eq=False)
+class Tool:
+    item: Item
+    arguments: Shape | None = None
+    """`None` where the source does not say what the model is offered."""
+    docstring: str = ""
+    function: ast.AST | None = None
+    """`None` for a tool that is only declared."""
+    named: bool = True
+    """False if the name is the function's own only because the real one is computed."""
+
+    def models(self) -> list[Model]:
+        """What its schema may be made from: Pydantic AI offers a lone argument's class as the whole."""
+        own = self.arguments.models if self.arguments else []
+        return own + [inner for model in own for each in model.fields.values() for inner in each.shape.models]
+
+    def keys(self) -> set[str]:
+        return {key for model in (self.arguments.models if self.arguments else ()) for key in model.fields}
+
+
+class ToolFinder:
+    def __init__(self, project: Project, annotations: Annotations) -> None:
+        self._project, self._annotations = project, annotations
+        self._found: list[Tool] = []
+        self._listed: dict[ast.AST, Binding] = {}
+        self._steps: list[Tool] = []
+        self._done: set[ast.AST] = set()
+
+    def read_module(self, module: Module) -> None:
+        for node, inner in module.inner.items():
+            assert inner.parent is not None and inner.owner is not None
+            binding = Binding(inner.owner.name, node, inner.parent, inner.owner.lineno)
+            if isinstance(node, ast.ClassDef):
+                self._read_class(binding)
+            for decorator in inner.owner.decorator_list:
+                call = decorator if isinstance(decorator, ast.Call) else None
+                if self._maker(call.func if call else decorator, inner.parent):
+                    self._done.add(decorator)
+                    self._add(call, binding, inner.parent)
+                elif call is not None:
+                    self._read_step(call, inner.parent, binding)
+
+    def read_call(self, call: ast.Call, scope: Scope) -> None:
+        if call in self._done:
+            return
+        self._read_step(call, scope, None)
+        options = call.func if isinstance(call.func, ast.Call) else call  # As in `tool("name")(function)`.
+        if maker := self._maker(options.func, scope):
+            self._done.add(options)
+            given = (argument(call, *_FUNCTION_ARGUMENTS), *call.args[:2])
+            definitions = filter(None, (self._definition(each, scope) for each in given))
+            self._add(options, None if maker == "as_tool" else next(definitions, None), scope)
+        self._read_list(argument(call, "tools", position=_TOOL_LISTS.get(last_name(call.func))), scope, set())
+
+    def read_dict(self, node: ast.Dict, scope: Scope) -> None:
+        keys = {getattr(key, "value", None) for key in node.keys}
+        if node in self._done or not ("function" in keys or ("name" in keys and keys & _SCHEMA_KEYS)):
+            return
+        written = self._annotations.data(node, scope)
+        inner = written.get("function", written) if isinstance(written, Written) else None
+        # A `tool_choice` and a recorded call name a function too, but neither describes one.
+        if not isinstance(inner, Written) or not inner.keys() & {"description", *_SCHEMA_KEYS}:
+            return
+        self._done.update(node.values)
+        for offer in traffic.offers(written):
+            is_schema = (
+                isinstance(offer.schema, Shape)
+                or traffic.at(offer.schema, "type")
+                or (traffic.at(offer.schema, "properties") is not None)
+            )
+            if is_schema or written.get("type") == "function":
+                spot = written.spot._replace(excluded=inner.spot.excluded or _name_has_pragma(node, scope))
+                self._found.append(
+                    Tool(
+                        Item("tool", offer.name, spot), shape_of(offer.schema, offer.name), offer.description
+                    )
+                )
+
+    def tools(self) -> list[Tool]:
+        """One for each tool, however many times and ways the source mentions it."""
+        made = {tool.function for tool in self._found}
+        for node, binding in self._listed.items():
+            if node not in made:
+                self._add(None, binding, binding.scope)
+        by_name: dict[str, list[Tool]] = {}
+        for tool in sorted(self._found + self._steps, key=lambda each: each.function is None):
+            namesakes = by_name.setdefault(tool.item.name, [])
+            if same := _same_tool(tool, namesakes):
+                if same.arguments is None:
+                    same.arguments, same.docstring = tool.arguments, tool.docstring or same.docstring
+                if tool.item.spot.excluded and tool.item.spot.file == same.item.spot.file:
+                    same.item.spot = same.item.spot._replace(excluded=True)
+            else:
+                namesakes.append(tool)
+        tools = [tool for namesakes in by_name.values() for tool in namesakes]
+        for tool in tools:
+            tool.item.description = tool.docstring
+            if tool.function is None and (
+                function := self.implementation(tool.item.name, tool.item.spot.file)
+            ):
+                excluded = tool.item.spot.excluded or (
+                    function.excluded and function.file == tool.item.spot.file
+                )
+                tool.item.spot = tool.item.spot._replace(excluded=excluded)
+        return tools
+
+    def implementation(self, name: str, file: str | None = None) -> Spot | None:
+        """Where the project has a function of a tool's name, if that leaves no doubt."""
+        found = [each for each in self._project.definitions(name) if isinstance(each.node, ast.AST)]
+        spots = [each.scope.module.spot(each.node) for each in found if isinstance(each.node, Function)]
+        spots = [spot for spot in spots if spot.file == file] or spots
+        return spots[0] if len({spot.file for spot in spots}) == 1 else None
+
+    def _maker(self, node: ast.expr, scope: Scope) -> str | None:
+        """The name of the framework's function, method or class that `node` is, if that makes a tool."""
+        if isinstance(node, ast.Attribute) and node.attr in _FACTORIES:
+            node = node.value
+        if outside := self._project.outside_name(
+            node.value if isinstance(node, ast.Subscript) else node, scope
+        ):
+            name = outside.rpartition(".")[2]
+            return name if outside.startswith(_FRAMEWORKS) and name in _DECORATORS | _CONSTRUCTORS else None
+        if not (isinstance(node, ast.Attribute) and node.attr in _METHODS):
+            return None
+        owner = self._project.resolve(node.value, scope)
+        if isinstance(owner, Binding) and isinstance(owner.node, ast.Call):
+            func = owner.node.func
+            cls = self._project.resolve(func.value if isinstance(func, ast.Subscript) else func, owner.scope)
+            if isinstance(cls, str) or (isinstance(cls, Binding) and isinstance(cls.node, ast.ClassDef)):
+                return node.attr if self._from_framework(cls) else None
+        unknown = self._project.resolve(node, scope) is None
+        return node.attr if unknown and any(name in scope.module.text for name in _FRAMEWORKS) else None
+
+    def _from_framework(self, cls: Binding | str, ending: str = "") -> bool:
+        lineage = [cls] if isinstance(cls, str) else self._project.lineage(cls)
+        return any(
+            isinstance(each, str) and each.startswith(_FRAMEWORKS) and each.endswith(ending)
+            for each in lineage
+        )
+
+    def _definition(self, node: ast.expr | None, scope: Scope) -> Binding | None:
+        if isinstance(node, ast.Call) and last_name(node.func) == "partial":
+            return None
+        found = node and self._project.resolve(node, scope)
+        return (
+            found if isinstance(found, Binding) and isinstance(found.node, Function | ast.ClassDef) else None
+        )
+
+    def _add(self, call: ast.Call | None, definition: Binding | None, scope: Scope) -> None:
+        name, named = self._name(call, scope) if call else (None, True)
+        name = name or (definition and definition.name)
+        node = definition.node if definition else call
+        if not name or not isinstance(node, ast.AST):
+            return
+        spot = (definition.scope if definition else scope).module.spot(node)
+        if call is not None and scope.module.spot(call).excluded:
+            spot = spot._replace(excluded=True)
+        tool = Tool(Item("tool", name, spot), function=node, named=named)
+        if isinstance(node, Function | ast.ClassDef):
+            tool.docstring = ast.get_docstring(node) or ""
+        if call is not None:
+            described = argument(call, "description", "description_override", "tool_description")
+            tool.docstring = Texts(self._project).exact(described, scope) or tool.docstring
+        if call is not None and (schema := argument(call, *_SCHEMA_ARGUMENTS)):
+            tool.arguments = self._schema(schema, name, scope)
+        elif definition is not None and isinstance(node, ast.ClassDef):
+            tool.arguments = self._annotations.of_class(definition)
+        elif definition is not None and "promptflow" not in definition.scope.module.text:
+            # A flow, not a model, chooses the arguments of a PromptFlow tool.
+            tool.arguments = Shape(models=[self._annotations.signature(definition, name)])
+        self._found.append(tool)
+
+    def _name(self, call: ast.Call, scope: Scope) -> tuple[str | None, bool]:
+        """The name that a call gives, and False if it gives one that the source cannot tell."""
+        texts = Texts(self._project)
+        metadata = argument(call, "metadata", "tool_metadata")
+        given = argument(metadata if isinstance(metadata, ast.Call) else call, *_NAME_ARGUMENTS)
+        if given is not None:
+            name = texts.exact(given, scope)
+            return name, name is not None
+        names = (texts.exact(each, scope) for each in call.args[:2])
+        return next((name for name in names if name and " " not in name), None), True
+
+    def _schema(self, node: ast.AST, name: str, scope: Scope) -> Shape:
+        written = self._annotations.data(node, scope)
+        return shape_of(written, name) if written else self._annotations.shape(node, scope)
+
+    def _read_class(self, cls: Binding) -> None:
+        assert isinstance(cls.node, ast.ClassDef)
+        if not (cls.node.bases and self._from_framework(cls, "Tool")):
+            return
+        members = {}
+        for name in ("name", "description", "args_schema", "_run", "_arun"):
+            if isinstance(member := self._project.member(cls, name), Binding) and isinstance(
+                member.node, ast.AST
+            ):
+                members[name] = member
+        texts = {key: Texts(self._project).exact(_default(each), each.scope) for key, each in members.items()}
+        if name_given := texts.get("name"):
+            spot = cls.scope.module.spot(cls.node)
+            tool = Tool(Item("tool", name_given, spot), None, texts.get("description") or "", cls.node)
+            if schema := members.get("args_schema"):
+                is_class = isinstance(schema.node, ast.ClassDef)
+                tool.arguments = self._annotations.of_class(schema) if is_class else None
+            elif (run := members.get("_run") or members.get("_arun")) and isinstance(run.node, Function):
+                tool.arguments = Shape(models=[self._annotations.signature(run, name_given)])
+            self._found.append(tool)
+
+    def _read_list(self, node: ast.AST | None, scope: Scope, seen: set[ast.AST]) -> None:
+        """Most frameworks make tools of the plain functions in a list."""
+        found = node and self._project.resolve(node.value if isinstance(node, ast.Starred) else node, scope)
+        if not isinstance(found, Binding) or not isinstance(found.node, ast.AST) or found.node in seen:
+            return
+        seen.add(found.node)
+        match found.node:
+            case ast.List(elts=parts) | ast.Tuple(elts=parts):
+                for part in parts:
+                    self._read_list(part, found.scope, seen)
+            case ast.BinOp(op=ast.Add(), left=left, right=right):
+                self._read_list(left, found.scope, seen)
+                self._read_list(right, found.scope, seen)
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() if len(seen) > 1:
+                self._listed[found.node] = found
+
+    def _read_step(self, call: ast.Call, scope: Scope, function: Binding | None) -> None:
+        if self._project.outside_name(call.func, scope) != "everycall.step":
+            return
+        self._done.add(call)
+        texts = Texts(self._project)
+        name = texts.exact(argument(call, "name", position=0), scope)
+        if name and texts.exact(argument(call, "kind", position=1), scope) == "tool":
+            node = function.node if function and isinstance(function.node, Function) else call
+            docstring = ast.get_docstring(node) if isinstance(node, Function) else None
+            self._steps.append(Tool(Item("tool", name, scope.module.spot(node)), None, docstring or "", node))
+
+
+def _default(member: Binding) -> ast.AST | None:
+    node = member.node
+    if isinstance(node, ast.Call) and last_name(node.func) == "Field":
+        return argument(node, "default", position=0)
+    return node if isinstance(node, ast.AST) else None
+
+
+def _name_has_pragma(node: ast.Dict, scope: Scope) -> bool:
+    for key, value in zip(node.keys, node.values, strict=True):
+        if getattr(key, "value", None) == "name":
+            return scope.module.has_pragma(value.lineno)
+        if getattr(key, "value", None) == "function" and isinstance(value, ast.Dict):
+            return _name_has_pragma(value, scope)
+    return False
+
+
+def _same_tool(tool: Tool, namesakes: list[Tool]) -> Tool | None:
+    """One file has one tool of a name. A declaration may also describe a tool in another file."""
+    for other in namesakes:
+        if other.item.spot.file == tool.item.spot.file:
+            return other
+    if tool.function is not None or tool.item.spot.excluded:
+        return None
+    fitting = (
+        other
+        for other in namesakes
+        if other.arguments is None
+        or (other.keys() == tool.keys() and other.docstring in ("", tool.docstring))
+    )
+    return next((other for other in fitting if not other.item.spot.excluded), None)

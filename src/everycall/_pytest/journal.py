@@ -1,0 +1,103 @@
+"""Which tests a record belongs to.
+
+Time is divided among owners: a test, a fixture that outlives a test, or nobody (as in collection). A
+fixture's records belong to every test that uses it, so that the report does not depend on which came
+first. Work in this process is noted by id as it starts, which holds even under a frozen clock; a child
+process's work goes by its time. The journal is a file, so it outlives a worker that crashes.
+"""
+
+import json
+from bisect import bisect_right
+from collections import defaultdict, deque
+from contextlib import suppress
+from pathlib import Path
+from time import time as _time
+from typing import Any
+
+from everycall._coverage.items import Tests
+from everycall._records.attempts import Attempt
+from everycall._records.events import FallbackEvent
+from everycall._records.steps import Step
+
+NOBODY = 0
+# freezegun replaces every module attribute that is the real clock, but does not look inside a tuple.
+_REAL = (_time,)
+
+
+def _key(work: Any) -> str:
+    return f"{work.call_id} {work.name}" if isinstance(work, FallbackEvent) else str(work.id)
+
+
+class Journal:
+    """Writes the journal. As a listener it hears of work that starts, and takes none of it."""
+
+    run_id, content, is_open = "", True, False
+
+    def __init__(self, path: Path) -> None:
+        self._file = path.open("w", encoding="utf-8")
+        self._entries: deque[tuple[str, int, str | float]] = deque()
+        self._owners = NOBODY
+        self._saw_work = False
+        self.owner = NOBODY
+
+    def new_owner(self) -> int:
+        self._owners += 1
+        return self._owners
+
+    def switch(self, owner: int) -> None:
+        self.owner = owner
+        self._entries.append(("from", owner, _REAL[0]()))
+
+    def add_test(self, owner: int, test: str) -> None:
+        self._entries.append(("test", owner, test))
+
+    def save(self) -> bool:
+        """Write out the entries. True if any work has started since the last time."""
+        saw_work, self._saw_work = self._saw_work, False
+        self._file.writelines(json.dumps(self._entries.popleft()) + "\n" for _ in range(len(self._entries)))
+        self._file.flush()
+        return saw_work
+
+    def close(self) -> None:
+        self.save()
+        self._file.close()
+
+    def start(self, work: Any, size: int = 0) -> bool:
+        self._saw_work = True
+        self._entries.append(("work", self.owner, _key(work)))
+        return False
+
+    def update(self, work: Any, size: int = 0) -> None:
+        """Never called, since no start is accepted."""
+
+    def observes(self, observer: object) -> bool:
+        return False
+
+    def flush(self) -> None:
+        """Nothing waits for the journal."""
+
+
+class Owners:
+    """Reads a journal back."""
+
+    def __init__(self, path: Path) -> None:
+        tests: dict[int, set[str]] = defaultdict(set)
+        self._by_key: dict[str, int] = {}
+        self._switches = [(0.0, NOBODY)]
+        for line in path.read_text("utf-8").splitlines():
+            with suppress(ValueError):  # A crash may have cut the last line.
+                kind, owner, value = json.loads(line)
+                if kind == "test":
+                    tests[owner].add(value)
+                elif kind == "work":
+                    self._by_key[value] = owner
+                else:
+                    self._switches.append((value, owner))
+        self._tests = {owner: tuple(sorted(names)) for owner, names in tests.items()}
+
+    def tests_of(self, record: Attempt | Step | FallbackEvent) -> Tests:
+        owner = self._by_key.get(_key(record))
+        if owner is None:
+            at = record.at if isinstance(record, FallbackEvent) else record.started_at
+            owner = self._switches[bisect_right(self._switches, at, key=lambda each: each[0]) - 1][1]
+        return self._tests.get(owner, ())

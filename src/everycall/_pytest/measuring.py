@@ -1,0 +1,96 @@
+"""`--agent-cov`. Each process that runs tests records into one folder, and the main one reports on it all."""
+
+import shutil
+import tempfile
+from collections.abc import Generator, Mapping
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from everycall._coverage.measure import Meter
+from everycall._coverage.reports.files import write_reports
+from everycall._coverage.reports.terminal import Line, lines
+from everycall._coverage.rules import load_rules
+from everycall._coverage.settings import CoverageError, Settings, load_settings
+from everycall._pytest.journal import Owners
+from everycall._pytest.recording import JOURNAL_SUFFIX, STORE_SUFFIX, SessionRecorder
+from everycall._recording.summary import printable
+from everycall._store.queries import open_queries
+
+_FOLDER_KEY = "everycall_coverage_folder"
+_MARKUP = {"": {}, "strong": {"bold": True}, "good": {"green": True}, "odd": {"yellow": True}}
+_MARKUP["bad"] = {"red": True, "bold": True}
+
+
+def start(config: pytest.Config, given: Mapping[str, object]) -> None:
+    worker: dict[str, str] | None = getattr(config, "workerinput", None)
+    if worker is not None:
+        _record(config, Path(worker[_FOLDER_KEY]))
+        return
+    try:
+        settings = load_settings(_root(config), given, config.invocation_params.dir)
+        reporter = _Reporter(config, settings)
+    except CoverageError as error:
+        raise pytest.UsageError(printable(str(error))) from None
+    config.pluginmanager.register(reporter, "everycall-report")
+
+
+def _record(config: pytest.Config, folder: Path) -> None:
+    recorder = SessionRecorder(folder)
+    config.add_cleanup(recorder.close)
+    config.pluginmanager.register(recorder, "everycall-record")
+
+
+def _root(config: pytest.Config) -> Path:
+    root, cwd = config.rootpath, config.invocation_params.dir
+    # With no settings file, pytest's root is the common parent of its arguments, a report's path among them.
+    if config.inipath is None and not config.getoption("rootdir") and cwd.is_relative_to(root):
+        root = cwd
+    return root.parent if root.name in ("tests", "test") else root
+
+
+class _Reporter:
+    def __init__(self, config: pytest.Config, settings: Settings) -> None:
+        self._settings, self._rules = settings, load_rules(settings)
+        self._lines: list[Line] = []
+        self._folder = Path(tempfile.mkdtemp(prefix="everycall-coverage-"))
+        config.add_cleanup(lambda: shutil.rmtree(self._folder, ignore_errors=True))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        if not session.config.pluginmanager.has_plugin("dsession"):
+            _record(session.config, self._folder)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput[_FOLDER_KEY] = str(self._folder)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
+        yield
+        codes = pytest.ExitCode
+        if session.exitstatus not in (codes.OK, codes.TESTS_FAILED, codes.NO_TESTS_COLLECTED):
+            return
+        settings, meter = self._settings, Meter(self._settings, self._rules)
+        for path in sorted(self._folder.glob(f"*{STORE_SUFFIX}")):
+            with open_queries(path) as store:
+                for run in store.runs():
+                    meter.read_run(store, run, Owners(path.with_suffix(JOURNAL_SUFFIX)).tests_of)
+        report = meter.report()
+        self._lines = lines(report, verbose=settings.verbose, threshold=settings.fail_under)
+        failed = report.failure(settings.fail_under) is not None
+        try:
+            written = write_reports(report, settings)
+            self._lines += [Line(printable(f"Wrote {settings.relative(path)}")) for path in written]
+        except CoverageError as error:
+            self._lines.append(Line(printable(f"FAIL: {error}"), "bad"))
+            failed = True
+        if failed:
+            session.exitstatus = codes.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._lines:
+            terminalreporter.section("agent coverage")
+        for text, style in self._lines:
+            terminalreporter.line(text, **_MARKUP[style])

@@ -1,0 +1,73 @@
+import json
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from tests.support.provider import Answer, ToolCall
+
+SAMPLES = Path(__file__).with_name("samples")
+PACKAGES = {
+    "bare_openai": "openai",
+    "bare_anthropic": "anthropic",
+    "on_langgraph": "langgraph",
+    "on_pydantic_ai": "pydantic_ai",
+    "on_agents_sdk": "agents",
+    "on_agent_framework": "agent_framework",
+    "on_llama_index": "llama_index",
+}
+VERDICT = {"intent": "refund", "urgent": False}
+SUITE = """
+import asyncio, app
+
+def test_asks():
+    assert asyncio.run(app.ask()).intent.value == "refund"
+"""
+
+
+def verdict(request):
+    """As a call of the framework's output tool, where it offers one."""
+    for name in ("Verdict", "final_result"):
+        if f'"name": "{name}"' in json.dumps(request.json.get("tools")):
+            return Answer(tool_calls=[ToolCall(name, VERDICT)])
+    return Answer(json.dumps(VERDICT))
+
+
+@pytest.mark.parametrize("sample", PACKAGES)
+def test_a_sample_project_gives_its_known_answer(served, provider, sample):
+    """Under each real SDK and framework: exactly these items, each in its file, and exactly these covered."""
+    if find_spec(PACKAGES[sample]) is None:
+        pytest.skip(f"{PACKAGES[sample]} is not installed")
+    served.write(
+        app=(SAMPLES / f"{sample}.py").read_text(), shop=(SAMPLES / "shop.py").read_text(), test_app=SUITE
+    )
+    if sample == "on_llama_index":
+        provider.script(
+            'Thought: Look.\nAction: lookup\nAction Input: {"detail": "full"}',
+            "Thought: Done.\nAnswer: Sent.",
+        )
+    else:
+        provider.script(Answer(tool_calls=[ToolCall("lookup", {"detail": "full"})]))
+    provider.script(verdict)
+
+    report = served.pytest_report()
+
+    detail = "Lookup.detail" if sample == "bare_openai" else "lookup.detail"
+    found = [
+        (item["kind"], item["name"], item["value"], item["file"], item["covered"]) for item in report["items"]
+    ]
+    assert found == [
+        ("prompt", "SUPPORT_PROMPT", None, "shop.py", True),
+        ("prompt", "APOLOGY_PROMPT", None, "shop.py", False),
+        ("tool", "lookup", None, "app.py", True),
+        ("tool", "refund", None, "app.py", False),
+        ("decision", detail, "brief", "app.py", False),
+        ("decision", detail, "full", "app.py", True),
+        ("decision", "Verdict.intent", "refund", "shop.py", True),
+        ("decision", "Verdict.intent", "sales", "shop.py", False),
+        ("decision", "Verdict.urgent", True, "shop.py", False),
+        ("decision", "Verdict.urgent", False, "shop.py", True),
+    ]
+    for item in report["items"]:
+        assert item["tests"] == (["test_app.py::test_asks"] if item["covered"] else [])
+    assert (report["totals"]["percent"], report["warnings"]) == (50, [])
