@@ -183,6 +183,6 @@ def test_messages_of_no_known_shape_are_still_shown(cli):
     """A client may send anything, and an attempt without content says why it has none."""
     odd = [None, 7, [1], {"role": 3, "content": [{"type": "text"}, {"type": ["x"]}, 5]}, {"parts": "seen"}]
     encoded = Encoded(tuple(json.dumps(each).encode() for each in odd), tools=(b"4", b'{"function":[1]}'))
-    store_run([attempt(encoded=encoded, system_prompt="x"), attempt(1)])
-    assert "seen" in cli("show", "-a", 1)
+    store_run([attempt(id="odd", encoded=encoded, system_prompt="x"), attempt(1)])
+    assert "seen" in cli("show", "-a", "odd")
     assert "content was not recorded" in cli("show", "-a", 2)

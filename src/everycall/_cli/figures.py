@@ -11,6 +11,7 @@ from everycall._store.queries import Queries
 COUNT_HEADINGS = ("calls", "attempts", "failed")
 SPEND_HEADINGS = ("input", "output", "cost")
 NOTHING = "-"
+_NO_USAGE = Totals().usage
 
 
 def counts(totals: Totals) -> list[Cell]:
@@ -28,7 +29,7 @@ def tokens(count: int | None, totals: Totals) -> Cell:
 def cost(totals: Totals) -> Cell:
     if totals.cost_usd is None:
         return Cell(UNKNOWN, "odd")
-    if not totals.cost_usd and totals.usage == Totals().usage:
+    if not totals.cost_usd and totals.usage == _NO_USAGE:
         return Cell(NOTHING, "faint")
     return Cell(format_cost(totals.cost_usd) + ("+" if totals.unknown_usage or totals.unpriced else ""))
 

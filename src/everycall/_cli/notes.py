@@ -11,12 +11,13 @@ from everycall._records.steps import Step
 _LONGEST = 50
 
 
-def _ending(record: Step | Attempt, *details: object) -> list[Cell]:
+def _ending(record: Step | Attempt, status: int | None = None) -> list[Cell]:
     if record.outcome == "ok":
         return []
+    kind = None if record.error_type == f"http_{status}" else record.error_type
     words = [
         record.outcome,
-        *(shorten(str(each), _LONGEST) for each in (*details, record.error_type) if each),
+        *(shorten(str(each), _LONGEST) for each in (status, kind) if each),
     ]
     return [Cell(" ".join(words), outcome_style(record.outcome))]
 
@@ -37,8 +38,7 @@ def attempt_style(attempt: Attempt) -> str:
 def of_attempt(attempt: Attempt, previous: Attempt | None) -> list[Cell]:
     """`previous` is the attempt before this one in its call."""
     refused = attempt.status is not None and attempt.status >= 300
-    named = str(attempt.status) in (attempt.error_type or "")
-    found = _ending(attempt, attempt.status if refused and not named else None)
+    found = _ending(attempt, attempt.status if refused else None)
     if attempt.streaming and attempt.status and not refused:
         broken = attempt.outcome == "error"
         found.append(Cell("broken stream", "bad") if broken else Cell("stream", "faint"))

@@ -1,5 +1,6 @@
 """`everycall show`."""
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 from math import inf
@@ -39,9 +40,12 @@ def command(reference: str | None, store: str, attempt: str | None, limit: int) 
 
 
 def _attempt(queries: Queries, run: Run, reference: str) -> Iterator[str]:
-    for number, outline in enumerate(queries.outlines(run.id), 1):
-        if reference.removeprefix("#") in (str(number), outline.id):
-            return transcript.draw(number, queries.attempt(run.id, outline.id) or outline)
+    found = queries.attempt(run.id, reference)
+    if found is None and (number := re.fullmatch(r"#?([1-9][0-9]{0,11})", reference)):
+        outline = next(islice(queries.outlines(run.id), int(number[1]) - 1, None), None)
+        found = queries.attempt(run.id, outline.id) if outline else None
+    if found is not None:
+        return transcript.draw(found)
     raise click.ClickException(
         f"Run {run.id} has no attempt {reference!r}. It has {counted(run.totals.attempts, 'attempt')}, "
         "numbered from 1 as `everycall show` draws them."

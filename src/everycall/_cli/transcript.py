@@ -11,8 +11,8 @@ from everycall._records.totals import total
 from everycall.otel import _conversation as conversation
 
 
-def draw(number: int, attempt: Attempt) -> Iterator[str]:
-    yield paint(f"Attempt #{number} {attempt.id} of run {attempt.run_id}", "strong")
+def draw(attempt: Attempt) -> Iterator[str]:
+    yield paint(f"Attempt {attempt.id} of run {attempt.run_id}", "strong")
     for name, value in _facts(attempt).items():
         if value:
             yield f"  {paint(name.ljust(10), 'faint')}  {paint(value)}"

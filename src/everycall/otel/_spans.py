@@ -218,8 +218,7 @@ class Spans:
         parent, links = step and step.context, []
         opened_inside_step = step is None or step.application_span_id != record.parent_span_id
         if record.trace_id and record.parent_span_id and opened_inside_step:
-            dropped = getattr(record, "trace_sampled", None) is False
-            flags = TraceFlags(TraceFlags.DEFAULT if dropped else TraceFlags.SAMPLED)
+            flags = TraceFlags(TraceFlags.DEFAULT if record.trace_sampled is False else TraceFlags.SAMPLED)
             parent = SpanContext(int(record.trace_id, 16), int(record.parent_span_id, 16), False, flags)
             links = [Link(step.context)] if step else []
         return self._providers.tracer().start_span(name, _under(parent), kind, known, links, _nanoseconds(at))
