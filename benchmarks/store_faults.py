@@ -26,19 +26,15 @@ def kills(path, rounds):
     late = sum(age > PROMISED_S for age in ages)
     print(
         f"{rounds} rounds of kill -9: the store opened each time. The oldest call lost was "
-        f"{statistics.median(ages) * 1000:.0f} ms old in the median round and {max(ages) * 1000:.0f} ms in the "
-        f"worst; {late} rounds lost one older than {PROMISED_S} s."
+        f"{statistics.median(ages) * 1000:.0f} ms old in the median round and {max(ages) * 1000:.0f} ms "
+        f"in the worst; {late} rounds lost one older than {PROMISED_S} s."
     )
     return not late and sql(path, "PRAGMA integrity_check") == [("ok",)]
 
 
 def load(name, where, calls, **options):
-    began = time.monotonic()
     missing, doubled = crowd(where, calls, **options)
-    seconds = time.monotonic() - began
-    print(
-        f"8 processes, {8 * calls:,} attempts, {name}: {missing} missing, {doubled} doubled ({seconds:.0f} s)."
-    )
+    print(f"8 processes, {8 * calls:,} attempts, {name}: {missing} missing, {doubled} doubled.")
     return not missing and not doubled
 
 

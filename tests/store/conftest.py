@@ -1,7 +1,5 @@
 import pytest
 
-from tests.support.postgres import postgres, postgres_url  # noqa: F401
-
 
 @pytest.fixture
 def path(tmp_path):

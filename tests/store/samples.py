@@ -3,7 +3,6 @@
 import json
 import random
 import sqlite3
-import time
 from contextlib import closing, contextmanager
 
 from msgspec.structs import replace
@@ -137,11 +136,3 @@ def sql(where, statement):
     with connect(where) as connection:
         cursor = connection.execute(statement)
         return cursor.fetchall() if cursor.description else None
-
-
-def eventually(condition, timeout=60):
-    deadline = time.monotonic() + timeout
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
-    return result

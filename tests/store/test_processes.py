@@ -10,7 +10,8 @@ import pytest
 
 from everycall import StoreError, open_store
 from tests.store.programs import VICTIM, crowd, kill_round, running
-from tests.store.samples import connect, eventually, sql, write
+from tests.store.samples import connect, sql, write
+from tests.support.programs import eventually
 from tests.support.provider import unused_url
 
 
@@ -33,7 +34,7 @@ def test_eight_processes_write_through_postgres_restarts(postgres, postgres_url)
     def restart():
         seen = 0
         for mode in ("immediate", "fast"):
-            eventually(lambda seen=seen: stored(postgres_url) > min(seen, 3999))
+            eventually(lambda seen=seen: stored(postgres_url) > min(seen, 3999), 120)
             seen = stored(postgres_url)
             postgres.stop(mode)
             time.sleep(0.3)

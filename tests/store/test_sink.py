@@ -4,7 +4,7 @@ import os
 import socket
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 from msgspec.structs import replace
@@ -14,11 +14,11 @@ from everycall._records.runs import Run
 from everycall._records.totals import total
 from everycall._store import backlog, liveness, open_store
 from everycall._store.errors import Unreachable
-from everycall._store.postgres import PostgresConnection
+from everycall._store.location import locate
 from everycall._store.sink import open_sink
-from everycall._store.sqlite import SQLiteConnection
 from tests.store import samples
-from tests.store.samples import EPOCH, attempt, event, eventually, message, sql, started, step, write, writing
+from tests.store.samples import EPOCH, attempt, event, message, sql, started, step, write, writing
+from tests.support.programs import eventually
 
 RUN = Run(id="run", started_at=EPOCH)
 
@@ -124,10 +124,10 @@ def test_only_the_first_scope_of_an_outage_waits(path, monkeypatch):
     with samples.connect(path) as connection:
         connection.execute("BEGIN IMMEDIATE")
         sink.put([attempt(1)])
-        closing = threading.Thread(target=sink.close, args=[RUN, 60])
-        closing.start()
-        closing.join(1)
-    closing.join()
+        closer = threading.Thread(target=sink.close, args=[RUN, 60])
+        closer.start()
+        closer.join(1)
+    closer.join()
     assert sink.dropped == 0
 
 
@@ -143,6 +143,7 @@ def test_an_unwritable_place_does_not_hold_up_the_exit(tmp_path, caplog):
 
 def test_a_server_that_never_answers_holds_nothing_up(new_threads):
     """Entry and exit are bounded, though the connection attempt is not over."""
+    pytest.importorskip("psycopg")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         sink = open_sink(f"postgresql://127.0.0.1:{silent.getsockname()[1]}/db?connect_timeout=3600", RUN)
         sink.put([attempt(1)])
@@ -169,7 +170,8 @@ def test_a_connection_that_goes_silent_is_replaced(postgres_url, monkeypatch):
 @pytest.mark.parametrize("committed", [False, True])
 def test_a_batch_that_is_retried_lands_once(where, monkeypatch, committed):
     """Whether its commit failed, or only the answer to it was lost."""
-    kind = PostgresConnection if isinstance(where, str) else SQLiteConnection
+    with closing(locate(where).connect("record")) as connection:
+        kind = type(connection)
     execute, failures = kind.execute, []
 
     def fail_once(connection, statement, *parameters):

@@ -54,8 +54,6 @@ def prune(where: Where, before: float) -> Pruned:
                 raise schema.missing(database.location)
             size = connection.size()
         schema.migrate(connection, database.location)
-        if connection.dialect == "sqlite":
-            connection.rows("PRAGMA secure_delete = FAST")
         removed: Counter[str] = Counter()
         with connection.transaction("read"):
             over = _runs_over(connection, before)

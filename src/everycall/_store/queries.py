@@ -4,8 +4,7 @@ Each query, and each page of an iterator, opens a connection, reads one snapshot
 lock or handle is held between calls, any thread may call, and a replaced file is simply read afresh.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from typing import Self, TypeVar
@@ -14,20 +13,21 @@ from everycall._records.attempts import Attempt
 from everycall._records.events import FallbackEvent
 from everycall._records.runs import Run
 from everycall._records.steps import Step
-from everycall._records.totals import Totals, total
-from everycall._store import changes, costs, liveness, rows, schema, tallies
+from everycall._records.totals import Totals
+from everycall._store import changes, costs, rows, runs, schema, tallies
 from everycall._store.database import Connection, Database
 from everycall._store.errors import StoreError, Unreachable
 from everycall._store.location import Where, locate
 from everycall._store.parts import Unpacker, split
 from everycall._store.pruning import Pruned, prune
 from everycall._store.rows import Fields, Table
-from everycall._store.selecting import PAGE_ROWS, RUN_COLUMNS, run_key, select, unended
+from everycall._store.selecting import run_key, select
 
 __all__ = ["Pruned", "Queries", "open_queries", "prune"]
 
 T = TypeVar("T")
 
+_PAGE_ROWS = 2000
 _CONTENT_PAGE_ROWS = 500
 _CONTENT_PAGE_BYTES = 64 << 20
 
@@ -38,7 +38,10 @@ def open_queries(where: Where) -> "Queries":
 
 
 class Queries:
-    """Every method raises `StoreError` for a store that cannot be read. Iterators are in start order."""
+    """Every method raises `StoreError` for a store that cannot be read. Iterators are in start order.
+
+    With a run, `since` takes a marker, and `newest` keeps that many of its latest records, and any ties.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -87,15 +90,17 @@ class Queries:
         with an attempt whose outcome is `error`.
         """
         with self._snapshot() as connection:
-            where, parameters = _run_filter(connection, search, outcome, failed)
+            where, parameters = runs.condition(connection, search, outcome, failed)
             order = f"ORDER BY started_at DESC, seq DESC LIMIT {_count(limit)} OFFSET {_count(offset)}"
-            return _runs(connection, _run_fields(connection, f"WHERE {where} {order}", *parameters))
+            return runs.with_totals(
+                connection, runs.select(connection, f"WHERE {where} {order}", *parameters)
+            )
 
     def count_runs(
         self, *, search: str | None = None, outcome: str | None = None, failed: bool = False
     ) -> int:
         with self._snapshot() as connection:
-            where, parameters = _run_filter(connection, search, outcome, failed)
+            where, parameters = runs.condition(connection, search, outcome, failed)
             return int(connection.rows(f"SELECT count(*) FROM stored_runs WHERE {where}", *parameters)[0][0])
 
     def resolve(self, reference: str | None = None) -> Run:
@@ -108,9 +113,9 @@ class Queries:
             return exact
         with self._snapshot() as connection:
             prefix = rows.printable(reference)
-            found = _run_fields(connection, f"WHERE substr(id, 1, {len(prefix)}) = ? LIMIT 4", prefix)
+            found = runs.select(connection, f"WHERE substr(id, 1, {len(prefix)}) = ? LIMIT 4", prefix)
             if len(found) == 1:
-                return _runs(connection, found)[0]
+                return runs.with_totals(connection, found)[0]
         if not found:
             raise StoreError(
                 f"No run in {self.location} has the id {reference!r}. `everycall runs` lists them."
@@ -122,7 +127,9 @@ class Queries:
 
     def run(self, run_id: str) -> Run | None:
         with self._snapshot() as connection:
-            found = _runs(connection, _run_fields(connection, "WHERE id = ?", rows.printable(run_id)))
+            found = runs.with_totals(
+                connection, runs.select(connection, "WHERE id = ?", rows.printable(run_id))
+            )
         return found[0] if found else None
 
     def runs(self) -> Iterator[Run]:
@@ -130,8 +137,8 @@ class Queries:
         after: tuple[object, ...] = ()
         while True:
             with self._snapshot() as connection:
-                found = _run_fields(connection, f"{where} ORDER BY started_at, seq LIMIT 500", *after)
-                page = _runs(connection, found)
+                found = runs.select(connection, f"{where} ORDER BY started_at, seq LIMIT 500", *after)
+                page = runs.with_totals(connection, found)
             yield from page
             if len(page) < 500:
                 return
@@ -140,33 +147,43 @@ class Queries:
     def attempts(self, run_id: str | None = None) -> Iterator[Attempt]:
         """With their content. Equal messages are mostly the same bytes object."""
         build = partial(_with_content, unpacker=Unpacker())
-        return self._pages(rows.ATTEMPTS, run_id, None, build, _CONTENT_PAGE_ROWS)
+        return self._pages(rows.ATTEMPTS, run_id, None, None, build, _CONTENT_PAGE_ROWS)
 
-    def outlines(self, run_id: str | None = None, *, since: str | None = None) -> Iterator[Attempt]:
+    def outlines(
+        self, run_id: str | None = None, *, since: str | None = None, newest: int | None = None
+    ) -> Iterator[Attempt]:
         """Attempts without `system_prompt`, `messages`, `tools`, `params` and `text`. Much faster."""
         return self._pages(
-            rows.OUTLINES, run_id, since, lambda _, page: [rows.attempt_from(f, None) for f in page]
+            rows.OUTLINES, run_id, since, newest, lambda _, page: [rows.attempt_from(f, None) for f in page]
         )
 
     def attempt(self, run_id: str, attempt_id: str) -> Attempt | None:
         """One attempt, with its content."""
         with self._snapshot() as connection:
             # The inner query reads only the index.
-            where = "t.seq IN (SELECT seq FROM stored_attempts WHERE run = ? AND id = ?)"
+            newest = "SELECT seq FROM stored_attempts WHERE run = ? AND id = ? ORDER BY started_at DESC"
             key = run_key(connection, run_id), rows.printable(attempt_id)
-            found = select(connection, rows.ATTEMPTS, where, *key)
+            found = select(connection, rows.ATTEMPTS, f"t.seq = ({newest} LIMIT 1)", *key)
             page = _with_content(connection, [fields for _, fields in found], Unpacker())
         return page[0] if page else None
 
     def earlier(self, attempt: Attempt, limit: int) -> list[Attempt]:
-        """Newest first, with content: the attempts of earlier calls in its run, session and side task."""
-        where = "t.run = ? AND t.started_at <= ? AND t.call_id <> ?"
+        """Newest first, with content: the attempts of earlier calls in its run, session and side task.
+
+        In a long run, only the 20,000 attempts before it are searched.
+        """
+        before = "run = ? AND started_at <= ?"
+        oldest = f"SELECT started_at FROM stored_attempts WHERE {before} ORDER BY started_at DESC"
+        where = f"{before} AND started_at >= coalesce(({oldest} LIMIT 1 OFFSET 20000), 0) AND call_id <> ?"
         texts = [attempt.call_id]
         for column, text in (("session_id", attempt.session_id), ("aux_task", attempt.aux_task)):
             where += f" AND t.{column} {'IS NULL' if text is None else '= ?'}"
             texts += [] if text is None else [text]
         with self._snapshot() as connection:
-            values = run_key(connection, attempt.run_id), attempt.started_at, *map(rows.printable, texts)
+            values = (
+                *(run_key(connection, attempt.run_id), attempt.started_at) * 2,
+                *map(rows.printable, texts),
+            )
             found = select(connection, rows.ATTEMPTS, where, *values, limit=_count(limit), order="DESC")
             return _with_content(connection, [fields for _, fields in found], Unpacker())
 
@@ -179,21 +196,26 @@ class Queries:
                 row[0] for row in connection.rows(sql, run_key(connection, run_id), rows.printable(suffix))
             ]
 
-    def steps(self, run_id: str | None = None, *, since: str | None = None) -> Iterator[Step]:
-        return self._pages(rows.STEPS, run_id, since, lambda _, page: list(map(rows.step_from, page)))
+    def steps(
+        self, run_id: str | None = None, *, since: str | None = None, newest: int | None = None
+    ) -> Iterator[Step]:
+        return self._pages(rows.STEPS, run_id, since, newest, lambda _, page: list(map(rows.step_from, page)))
 
     def fallback_events(
-        self, run_id: str | None = None, *, since: str | None = None
+        self, run_id: str | None = None, *, since: str | None = None, newest: int | None = None
     ) -> Iterator[FallbackEvent]:
-        return self._pages(rows.EVENTS, run_id, since, lambda _, page: list(map(rows.event_from, page)))
+        return self._pages(
+            rows.EVENTS, run_id, since, newest, lambda _, page: list(map(rows.event_from, page))
+        )
 
     def _pages(
         self,
         table: Table,
         run_id: str | None,
         since: str | None,
+        newest: int | None,
         build: Callable[[Connection, list[Fields]], list[T]],
-        size: int = PAGE_ROWS,
+        size: int = _PAGE_ROWS,
     ) -> Iterator[T]:
         """`build` may take only the start of a page."""
         after: tuple[object, ...] = ()
@@ -205,6 +227,8 @@ class Queries:
                     where += f" AND t.run = {run}"
                     if since is not None:
                         where += f" AND {changes.changed_since(connection, run, since)}"
+                    if newest is not None and not after:
+                        where += f" AND {_among_newest(table, run, newest)}"
                 found = select(connection, table, where, *after, limit=size)
                 page = build(connection, [fields for _, fields in found])
             yield from page
@@ -245,6 +269,11 @@ def _count(number: int) -> int:
     return min(max(int(number), 0), 1 << 62)
 
 
+def _among_newest(table: Table, run: int, count: int) -> str:
+    times = f"SELECT {table.time} FROM {table.name} WHERE run = {run} ORDER BY {table.time} DESC"
+    return f"t.{table.time} >= coalesce(({times} LIMIT 1 OFFSET {_count(count - 1)}), 0)"
+
+
 def _with_content(connection: Connection, page: list[Fields], unpacker: Unpacker) -> list[Attempt]:
     size = 0
     for count, fields in enumerate(page, 1):
@@ -255,70 +284,3 @@ def _with_content(connection: Connection, page: list[Fields], unpacker: Unpacker
     lists = {fields[column] for fields in page for column in rows.PART_COLUMNS}
     unpacker.load(connection, split(b"".join(filter(None, lists))))
     return [rows.attempt_from(fields, unpacker) for fields in page]
-
-
-def _live_runs(connection: Connection) -> set[int]:
-    """A run lives as long as its owner. Children that outlive the owner cannot end it."""
-    return {run for run, joined in liveness.live_writers(connection).values() if not joined}
-
-
-def _run_filter(
-    connection: Connection, search: str | None, outcome: str | None, failed: bool
-) -> tuple[str, list[str]]:
-    conditions, parameters = ["TRUE"], []
-    if outcome in ("running", "interrupted"):
-        live = f"outcome = 'running' AND seq IN ({', '.join(map(str, {0, *_live_runs(connection)}))})"
-        conditions.append(
-            live if outcome == "running" else f"outcome IN ('running', 'interrupted') AND NOT ({live})"
-        )
-    elif outcome:
-        conditions.append("outcome = ?")
-        parameters.append(rows.printable(outcome))
-    if failed:
-        tally = f"run = stored_runs.seq AND dimension = '{tallies.WHOLE_RUN}'"
-        conditions.append(f"EXISTS (SELECT 1 FROM stored_tallies WHERE {tally} AND failed > 0)")
-    if search:
-        like = f"{'LIKE' if connection.dialect == 'sqlite' else 'ILIKE'} ? ESCAPE '!'"
-        conditions.append(
-            f"(id {like} OR name {like} OR EXISTS (SELECT 1 FROM stored_tallies WHERE run = stored_runs.seq"
-            f" AND key <> 'null' AND dimension <> '{tallies.UNNAMED_STEP}' AND key {like}))"
-        )
-        literal = "".join(f"!{c}" if c in "!%_" else c for c in rows.printable(search[:1000]))
-        parameters += [f"%{literal}%"] * 3
-    return " AND ".join(conditions), parameters
-
-
-def _run_fields(connection: Connection, clauses: str, *parameters: object) -> list[Fields]:
-    found = connection.rows(f"SELECT {', '.join(RUN_COLUMNS)} FROM stored_runs {clauses}", *parameters)
-    return [rows.fields_of(RUN_COLUMNS, row) for row in found]
-
-
-def _runs(connection: Connection, found: Sequence[Fields]) -> list[Run]:
-    if not found:
-        return []
-    among = f"run IN ({', '.join(str(fields['seq']) for fields in found)})"
-    dropped: dict[int, int] = dict(
-        connection.rows(f"SELECT run, sum(dropped) FROM stored_writers WHERE {among} GROUP BY run")
-    )
-    sql = f"SELECT run, {tallies.SUMS_SQL} FROM stored_tallies WHERE {among} AND dimension = ? GROUP BY run"
-    totals = {row[0]: tallies.totals_from(row[1:]) for row in connection.rows(sql, tallies.WHOLE_RUN)}
-    in_flight = defaultdict(list)
-    for attempt in unended(connection, f"t.{among}"):
-        in_flight[attempt.run_id].append(attempt)
-    live = _live_runs(connection) if any(fields["outcome"] == "running" for fields in found) else set()
-    runs = []
-    for fields in found:
-        seq, outcome = fields["seq"], fields["outcome"]
-        sums = totals.get(seq, Totals())
-        runs.append(
-            Run(
-                id=fields["id"],
-                name=fields["name"],
-                started_at=fields["started_at"],
-                ended_at=fields["ended_at"],
-                outcome="interrupted" if outcome == "running" and seq not in live else outcome,
-                totals=sums + total(in_flight[fields["id"]]) if fields["id"] in in_flight else sums,
-                dropped=int(dropped.get(seq, 0)),
-            )
-        )
-    return runs

@@ -215,7 +215,7 @@ FROM stored_runs r;
 CREATE VIEW attempts AS
 SELECT a.id, r.id AS run_id, a.call_id, a.retry_count, a.leg, a.source, a.repeated,
     a.step_id, a.session_id, a.turn_id, a.task_id, a.platform, a.aux_task, a.attributes,
-    a.trace_id, a.parent_span_id, a.api, a.provider, a.base_url, a.model, a.streaming,
+    a.trace_id, a.parent_span_id, a.trace_sampled, a.api, a.provider, a.base_url, a.model, a.streaming,
     (SELECT p.body FROM stored_parts p WHERE p.hash = a.system_prompt_part) AS system_prompt,
     (SELECT p.body FROM stored_parts p
         WHERE p.hash = substr(a.message_parts, length(a.message_parts) - 15)) AS last_message,
@@ -231,7 +231,7 @@ FROM stored_attempts a JOIN stored_runs r ON r.seq = a.run;
 CREATE VIEW steps AS
 SELECT s.id, r.id AS run_id, s.parent_id, s.name, s.kind, s.attributes,
     s.session_id, s.turn_id, s.task_id, s.platform, s.aux_task, s.trace_id, s.parent_span_id,
-    s.started_at, s.ended_at, s.outcome, s.error_type, s.error
+    s.trace_sampled, s.started_at, s.ended_at, s.outcome, s.error_type, s.error
 FROM stored_steps s JOIN stored_runs r ON r.seq = s.run;
 
 CREATE VIEW fallback_events AS

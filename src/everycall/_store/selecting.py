@@ -7,9 +7,6 @@ from everycall._store import liveness, rows
 from everycall._store.database import Connection
 from everycall._store.rows import Fields, Table
 
-PAGE_ROWS = 2000
-RUN_COLUMNS = ("seq", "id", "name", "started_at", "ended_at", "outcome", "exact")
-
 
 def run_key(connection: Connection, run_id: str) -> int:
     """The number that rows know the run by; 0, which no row has, for an unknown run."""

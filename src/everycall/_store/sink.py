@@ -273,7 +273,7 @@ class Sink:
             elif self._trouble is None:
                 self._trouble_since = now
             lasted = now - self._trouble_since
-            self._next_try = now + min(_FIRST_RETRY_S + lasted / 4, _LONGEST_RETRY_S) if trouble else 0.0
+            self._next_try = now + min(_FIRST_RETRY_S + lasted / 20, _LONGEST_RETRY_S) if trouble else 0.0
             will_raise = self._entering and not isinstance(trouble, Unreachable)
             self._trouble, self._busy_since = trouble, None
             self._tries += 1

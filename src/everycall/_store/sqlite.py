@@ -21,6 +21,8 @@ _LOCK_WAIT_S = {"record": 0.25, "read": 10.0, "prune": 30.0}
 _CHECKED_WHOLE_BYTES = 2 << 20
 _ROWS_A_STATEMENT = 512  # SQLite allows 32,766 parameters, so a table may have 63 columns.
 _PAGES_A_VACUUM = 2000
+_GAP_S = 0.06
+"""Between a prune's transactions. SQLite has no queue for its lock: writers poll, up to 0.05 s apart."""
 _REFUSED_VALUE = (sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_MISMATCH)
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR)
@@ -116,6 +118,8 @@ class SQLiteConnection:
                 isolation_level=None,
                 check_same_thread=False,
             )
+            # Builds differ. This wipes deleted text at no cost in writes; a prune cuts off the free pages.
+            self._db.execute("PRAGMA secure_delete = FAST").close()
         except sqlite3.Error as error:
             raise self._explain(error) from None
 
@@ -152,8 +156,7 @@ class SQLiteConnection:
                 self._db.rollback()
             raise
         if self._purpose == "prune" and access != "read":
-            # SQLite has no queue for its lock: waiting writers poll, at most 0.1 s apart.
-            time.sleep(0.03)
+            time.sleep(_GAP_S)
 
     def rows(self, sql: str, *parameters: object) -> list[Row]:
         try:
@@ -212,7 +215,7 @@ class SQLiteConnection:
     def reclaim(self) -> None:
         for _ in range(0, self.rows("PRAGMA freelist_count")[0][0], _PAGES_A_VACUUM):
             self._script(f"PRAGMA incremental_vacuum({_PAGES_A_VACUUM})")
-            time.sleep(0.03)
+            time.sleep(_GAP_S)
         # This checkpoint holds writers off while it waits for readers, so it does not wait long.
         self._script("PRAGMA busy_timeout = 1000; PRAGMA wal_checkpoint(TRUNCATE)")
 
