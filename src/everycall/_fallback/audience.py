@@ -32,11 +32,11 @@ class Audience:
                     "To be told of attempts and steps, give it to record()."
                 )
         self.is_empty = not self._queues
-        self._is_started = False
+        self.is_started = False
 
     def tell(self, event: FallbackEvent, told: list[Listener]) -> None:
         """`told` are the recordings that took the event, and so will tell their own observers."""
-        if not self._is_started:
+        if not self.is_started:
             self._start()
         for given, queue in zip(self._given, self._queues, strict=True):
             if not any(listener.observes(given) for listener in told):
@@ -48,13 +48,13 @@ class Audience:
     def _start(self) -> None:
         """At the first event, since a Fallback is often made before the loop that its observers need."""
         with _lock:
-            if self._is_started:
+            if self.is_started:
                 return
             for queue in self._queues:
                 queue.start(running_loop())
             _started[:] = [(owner, queues) for owner, queues in _started if owner() or not _flush(queues, 0)]
             _started.append((weakref.ref(self), self._queues))
-            self._is_started = True
+            self.is_started = True
 
 
 def _flush(queues: list[Observers], timeout: float) -> bool:
@@ -72,7 +72,7 @@ def forget_queues() -> None:
     """For a forked child: the queued events are the parent's, and the threads are gone."""
     for owner, queues in _started:
         if audience := owner():
-            audience._is_started = False  # noqa: SLF001
+            audience.is_started = False
         for queue in queues:
             queue.start(None)
     _started.clear()

@@ -97,6 +97,9 @@ class Gate:
         self._known = self._known or sign.known
         if sign.last:
             self._last, self._done = self._last or sign.known, True
+        elif sign.known and sign.content:
+            # An SDK that runs tools itself streams several answers in a row.
+            self._last = self._done = False
         for index in sign.opens:
             self._choices.setdefault(index, False)
         for index in sign.closes:

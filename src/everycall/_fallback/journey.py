@@ -25,6 +25,19 @@ from everycall._runtime.guard import fault
 _jitter = random.SystemRandom().random
 
 
+class _PinnedCall(Call):
+    """A call as one request sees it. Past its deadline, that request may be sent after the next leg's."""
+
+    __slots__ = ("_shared",)
+
+    def __init__(self, shared: Call) -> None:
+        self._shared, self.id, self.leg = shared, shared.id, shared.leg
+
+    def join(self, clock: float) -> tuple[str, str | None, int, float]:
+        call_id, _, retry_count, lost_s = self._shared.join(clock)
+        return call_id, self.leg, retry_count, lost_s
+
+
 class Journey:
     __slots__ = (
         "_call",
@@ -106,6 +119,8 @@ class Journey:
         chain = self._chain
         restart = Restart(self.leg.name) if self._has_delivered else None
         self._gate = Gate(chain.first_chunk_s, chain.idle_s, chain.is_content, restart)
+        if self._gate.has_deadline:
+            self.place = self.place.with_call(_PinnedCall(self._call))
         return self._gate
 
     def succeed(self) -> None:

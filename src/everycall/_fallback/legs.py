@@ -3,12 +3,17 @@
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from enum import Enum
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from urllib.parse import urlsplit
 
 from everycall._fallback import settings
 
-ClientT = TypeVar("ClientT", covariant=True)
+if TYPE_CHECKING:
+    import typing_extensions
+
+    ClientT = typing_extensions.TypeVar("ClientT", covariant=True, default=Any)
+else:
+    ClientT = TypeVar("ClientT", covariant=True)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

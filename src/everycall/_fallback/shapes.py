@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from everycall._fallback.errors import BrokenReply, ErrorReply
+from everycall._runtime.guard import fault
 
 
 class Sign(NamedTuple):
@@ -49,6 +50,7 @@ _BEDROCK = {
     "contentBlockStop": PREAMBLE,
     "messageStop": LAST,
 }
+_ANSWERS = ("choices", "content", "candidates", "data")
 _NOT_CONTENT = frozenset({"role", "type", "index", "id", "status", "phase", "obfuscation"})
 _PLAIN = frozenset({str, bytes, int, float, bool, list, tuple, type(None)})
 
@@ -80,14 +82,34 @@ def read_chunk(chunk: object) -> Sign:
 
 def check_reply(reply: object) -> None:
     """Raise if a whole reply of a known shape is empty or an error, which SDKs return as if it were well."""
-    fields = _fields(reply)
-    if not fields or fields.get("choices"):
+    try:
+        failure = _failure_in(reply)
+    except Exception:
+        fault("reading a reply")
         return
-    if _is_error(fields) and (isinstance(reply, Mapping) or hasattr(type(reply), "model_dump")):
-        if not any(map(fields.get, ("content", "data", "candidates"))):
-            raise ErrorReply(_as_json(fields["error"]))
-    elif "choices" in fields and ("usage" in fields or "object" in fields or len(fields) == 1):
-        raise BrokenReply("The reply had status 200 but no choices.")
+    if failure is not None:
+        raise failure
+
+
+def _failure_in(reply: object) -> BrokenReply | None:
+    fields = _fields(reply)
+    if not fields or not all(_is_blank(fields.get(name)) for name in _ANSWERS):
+        return None
+    is_model = hasattr(type(reply), "model_dump")
+    if (is_model or isinstance(reply, Mapping)) and _is_error(fields):
+        return ErrorReply(_as_json(fields["error"]))
+    is_empty = (
+        ("choices" in fields and ("usage" in fields or "object" in fields or len(fields) == 1))
+        # Anthropic may rightly end a turn with nothing, and Gemini may block a prompt; both say so.
+        or (is_model and "stop_sequence" in fields and fields.get("stop_reason", "") is None)
+        or (is_model and "candidates" in fields and fields.get("prompt_feedback", "") is None)
+    )
+    return BrokenReply("The reply had status 200 but no answer in it.") if is_empty else None
+
+
+def _is_blank(value: object) -> bool:
+    """Not `not value`: the user's data may be an array that has no truth."""
+    return value is None or (isinstance(value, str | list | dict) and not value)
 
 
 def _fields(value: object) -> Mapping[Any, Any]:
@@ -106,12 +128,12 @@ def _fields(value: object) -> Mapping[Any, Any]:
 def _is_error(fields: Mapping[Any, Any]) -> bool:
     """Whether this has a provider's error, as opposed to data of the user's with a field of that name."""
     error = fields.get("error")
-    if not error:
+    if _is_blank(error) or error is False:
         return False
     if "choices" in fields or fields.get("type") == "error" or fields.get("object") == "response":
         return True
-    alone = not any(value for name, value in fields.items() if name not in ("error", "user_id", "request_id"))
-    return alone and "message" in _fields(error)
+    others = (value for name, value in fields.items() if name not in ("error", "user_id", "request_id"))
+    return "message" in _fields(error) and all(map(_is_blank, others))
 
 
 def _as_json(error: object) -> object:
@@ -165,7 +187,7 @@ def _chat(choices: list[Any], fields: Mapping[Any, Any]) -> Sign:
 
 
 def _gemini(fields: Mapping[Any, Any]) -> Sign:
-    listed = fields.get("candidates") or []
+    listed = [] if fields.get("candidates") is None else fields["candidates"]
     if not isinstance(listed, list) or not all(candidates := list(map(_fields, listed))):
         return UNKNOWN
     feedback = _fields(fields.get("prompt_feedback") or fields.get("promptFeedback"))

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
+from inspect import getattr_static
 from traceback import walk_tb
 from typing import Any, NamedTuple
 
@@ -142,7 +143,8 @@ def _body(error: BaseException) -> object:
     with suppress(Exception):
         file = _attribute(error, "fp")
         return (file.getvalue() if hasattr(file, "getvalue") else file.peek(_MAX_BODY)) or None
-    code = _attribute(error, "code")
+    # aiohttp's `code` is a property that warns.
+    code = getattr_static(error, "code", None)
     return {"code": code, "message": message_of(error)} if isinstance(code, str) else None
 
 

@@ -21,7 +21,7 @@ from everycall._runtime.threads import spawn
 
 _CLOSE_WAIT_S = 1.0
 _CHASE_S = 600.0
-_HTTP1_MODULES = ("http.client", "httpcore._sync.http11", "httpcore2._sync.http11")
+_HTTP1_MODULES = ("http.client", "urllib3.response", "httpcore._sync.http11", "httpcore2._sync.http11")
 
 
 class Blocking(Protocol):

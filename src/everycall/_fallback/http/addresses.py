@@ -5,16 +5,21 @@ from urllib.parse import quote, unquote
 
 from everycall._fallback.http import httpx
 from everycall._records.redaction import credentials_in
-from everycall._wire.routes import MESSAGES, Route
+from everycall._wire.routes import Route
 
 _VERSION = r"/v\d+(?:(?:alpha|beta)\d*)?"
-# Each splits a path into the base, a root that the SDK adds unless its base has it, and the endpoint.
-_GOOGLE = re.compile(
-    rf"(?P<base>.*?)(?P<root>(?:{_VERSION})?(?:/projects/[^/]+/locations/[^/]+)?(?:/publishers/[^/]+)?)"
-    r"(?P<before>/(?:models|tunedModels|endpoints)/)(?P<model>[^/]+)(?P<after>(?::|%3[Aa])\w+)/?"
-)
-_BEDROCK = re.compile(r"(?P<base>.*?)(?P<root>)(?P<before>/model/)(?P<model>.+)(?P<after>/[\w-]+)/?")
-_AZURE = re.compile(r"(?P<base>.*)/deployments/(?P<model>[^/]+)")
+_AZURE = "/deployments/"
+# Each splits a path into five: the SDK's base, a root that the SDK adds to it, and the endpoint's parts
+# before, at and after the model.
+_MODEL_IN_PATH = [
+    re.compile(
+        rf"(.*?)((?:{_VERSION})?(?:/projects/[^/]+/locations/[^/]+)?(?:/publishers/[^/]+)?)"
+        r"(/(?:models|tunedModels|endpoints)/)([^/]+)((?::|%3[Aa])\w+)"
+    ),
+    re.compile(r"(.*?)()(/model/)(.+)(/(?:converse|invoke)[\w-]*)"),
+    re.compile(rf"(.*)()({_AZURE})([^/]+)(/.+)"),
+    re.compile(r"(.*)(/v1)()()(/messages)"),
+]
 
 
 class Address:
@@ -23,79 +28,66 @@ class Address:
     def __init__(self, url: httpx.URL, route: Route) -> None:
         self._url = url
         path = _path(url)
-        self._root = self._before = self._model = ""
-        self._is_deployment = False
-        pattern = _GOOGLE if route.suffix.startswith(":") else _BEDROCK
-        if (pattern is _GOOGLE or "/converse" in route.suffix or "/invoke" in route.suffix) and (
-            found := pattern.fullmatch(path)
-        ):
-            self._base, self._root, self._before, self._model, self._after = found.groups()
-            return
-        self._base, self._after = path[: -len(route.suffix)], path[-len(route.suffix) :]
-        if found := _AZURE.fullmatch(self._base):
-            self._base, self._model = found.groups()
-            self._before, self._is_deployment = "/deployments/", True
-        elif route.api is MESSAGES and self._base.endswith("/v1"):
-            self._base, self._root = self._base.removesuffix("/v1"), "/v1"
-
-    @property
-    def model(self) -> str:
+        found = next(filter(None, (pattern.fullmatch(path) for pattern in _MODEL_IN_PATH)), None)
+        parts = found.groups() if found else (path.removesuffix(route.suffix), "", "", "", route.suffix)
+        self._base, self._root, self._before, self._model, self._after = parts
+        self.model = unquote(self._model)
         """The model that the path names, if it does."""
-        return unquote(self._model)
 
     def is_under(self, base: httpx.URL | None) -> bool:
         """Whether the SDK addressed the request to this very base, so that its credentials belong there."""
         if base is None:
             return True
-        same_origin = (base.scheme, base.host, base.port) == (
-            self._url.scheme,
-            self._url.host,
-            self._url.port,
-        )
-        inner = self._base + self._root + self._before + self._model
+        if (base.scheme, base.netloc) != (self._url.scheme, self._url.netloc):
+            return False
+        start = self._start(base)
+        return start.startswith(self._base) and _path(self._url).startswith(f"{start}/")
+
+    def is_azure(self, base: httpx.URL | None) -> bool:
+        """Whether a leg takes Azure's form of request: a deployment, an `api-version` and an `api-key`."""
+        if base is None:
+            return self._before == _AZURE
+        start = self._start(base)
         return (
-            same_origin and f"{inner}/".startswith(f"{_path(base)}/") and len(_path(base)) >= len(self._base)
+            _AZURE in start
+            or "api-version" in base.params
+            or (self._before == _AZURE and start in (self._base, "/openai"))
         )
 
     def at(self, base: httpx.URL | None, model: str, keep_credentials: bool) -> httpx.URL:
         """The URL on a leg. `model` is the one that the leg is asked for."""
-        is_home = self.is_under(base)
-        pairs = [
-            (name, value)
-            for name, value in self._url.params.multi_items()
-            if keep_credentials or not credentials_in(f"?{quote(name)}=x", {})
-        ]
-        home = self._url if base is None or (is_home and keep_credentials and not base.userinfo) else base
-        start = self._base if base is None else _path(base)
-        if base is not None:
-            pairs = [pair for pair in pairs if pair[0] not in base.params] + base.params.multi_items()
-            if self._is_deployment and not is_home and not is_azure(base):
-                pairs = [pair for pair in pairs if pair[0] != "api-version"]
-        path = start + self._endpoint(start, base, model, "api-version" in dict(pairs))
-        unchanged = pairs == self._url.params.multi_items()
-        query = self._url.query if unchanged else str(httpx.QueryParams(tuple(pairs))).encode()
-        userinfo = home.userinfo if home is base or keep_credentials else b""
-        return home.copy_with(raw_path=path.encode() + (b"?" + query if query else b""), userinfo=userinfo)
+        home = self._url if base is None else base
+        query = self._query(base, keep_credentials)
+        path = self._start(base) + self._endpoint(base, model)
+        userinfo = (base and base.userinfo) or (self._url.userinfo if keep_credentials else b"")
+        return home.copy_with(raw_path=path.encode() + (query and b"?" + query), userinfo=userinfo)
 
-    def _endpoint(self, start: str, base: httpx.URL | None, model: str, has_api_version: bool) -> str:
-        if self._before and not self._is_deployment:
-            name = self._model if model == self.model else quote(model.removeprefix("models/"), safe="@:")
+    def _start(self, base: httpx.URL | None) -> str:
+        # Azure's users know their endpoint without the "/openai" that the SDK adds.
+        if base is None or (self._before == _AZURE and not _path(base)):
+            return self._base
+        return _path(base)
+
+    def _endpoint(self, base: httpx.URL | None, model: str) -> str:
+        start = self._start(base)
+        name = self._model if model == self.model else quote(model.removeprefix("models/"), safe="@:")
+        if self._before not in ("", _AZURE):
             return _rest_of(self._root, start) + self._before + name + self._after
-        if self._is_deployment:
-            wanted = start == self._base or (
-                base is not None and start.endswith("/openai") and is_azure(base)
-            )
-        else:
-            wanted = start == "/openai" != self._base and has_api_version and self._after != "/responses"
-        deployment = f"/deployments/{quote(model, safe='')}" if wanted else ""
-        return _rest_of(self._root, start) + deployment + self._after
+        takes_deployment = self._before or (start.endswith("/openai") and self._after != "/responses")
+        if self.is_azure(base) and takes_deployment and _AZURE not in start:
+            return _AZURE + name + self._after
+        return _rest_of(self._root, start) + self._after
 
-
-def is_azure(base: httpx.URL) -> bool:
-    path = _path(base)
-    return (
-        path == "/openai" or "/deployments/" in path or "api-version" in base.params or "azure" in base.host
-    )
+    def _query(self, base: httpx.URL | None, keep_credentials: bool) -> bytes:
+        sent = self._url.params.multi_items()
+        own = [] if base is None else base.params.multi_items()
+        dropped = set(dict(own))
+        if self._before == _AZURE and not self.is_azure(base):
+            dropped.add("api-version")
+        if not keep_credentials:
+            dropped.update(name for name, _ in sent if credentials_in(f"?{quote(name)}=x", {}))
+        pairs = [pair for pair in sent if pair[0] not in dropped] + own
+        return self._url.query if pairs == sent else str(httpx.QueryParams(tuple(pairs))).encode()
 
 
 def _path(url: httpx.URL) -> str:

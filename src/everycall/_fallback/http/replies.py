@@ -39,11 +39,14 @@ class Reply:
         response = self.response
         self.unsent.append(response.content)
         if response.status_code >= 400:
-            raise httpx.HTTPStatusError(
+            error = httpx.HTTPStatusError(
                 f"Error code: {response.status_code} - {response.text[:_MAX_ERROR_CHARS]}",
                 request=response.request,
                 response=response,
             )
+            # As on the SDKs' errors, so that one `classify` serves every driver.
+            vars(error)["status_code"] = response.status_code
+            raise error
         if response.status_code == 200 and self._kind in ("application/json", ""):
             _check_json(response.content, self._kind != "")
 

@@ -14,7 +14,7 @@ import msgspec
 
 from everycall._fallback.clients import credentials, is_stainless, own_headers
 from everycall._fallback.http import httpx
-from everycall._fallback.http.addresses import Address, is_azure
+from everycall._fallback.http.addresses import Address
 from everycall._fallback.legs import Leg, model_label
 from everycall._records.redaction import credentials_in, is_credential_header
 from everycall._wire.routes import GENERATE, MESSAGES, Route
@@ -52,7 +52,7 @@ class ModelRequest:
         original = self._request
         base, own = _base(leg), _own_headers(leg)
         model = self.model if leg.model is None else model_label(leg)
-        key = leg.api_key if not own else None
+        key = None if own else _key(leg)
         own_keys = (
             [key] if key else credentials_in("", {name: own[name] for name in _KEY_HEADERS if name in own})
         )
@@ -101,7 +101,7 @@ class ModelRequest:
     def _key_headers(self, key: str, base: httpx.URL | None, is_home: bool) -> dict[str, str]:
         """The key, in the header that the SDK used for its own, or else in the API's usual one."""
         names = [name for name in _KEY_HEADERS if name in self._request.headers]
-        if "api-key" in names and not is_home and base is not None and not is_azure(base):
+        if "api-key" in names and not is_home and not self._address.is_azure(base):
             names.append("authorization")
         if not names:
             usual = {MESSAGES: "x-api-key", GENERATE: "x-goog-api-key"}
@@ -126,6 +126,11 @@ def _base(leg: Leg[Any]) -> httpx.URL | None:
     return url.copy_merge_params(query) if query else url
 
 
+def _key(leg: Leg[Any]) -> str | None:
+    key = leg.api_key or getattr(leg.client, "api_key", None)
+    return key if isinstance(key, str) else None
+
+
 def _own_headers(leg: Leg[Any]) -> dict[str, str]:
     if not is_stainless(leg.client):
         return {}
@@ -136,7 +141,7 @@ def _own_headers(leg: Leg[Any]) -> dict[str, str]:
 
 def check_legs(legs: Sequence[Leg[Any]]) -> None:
     for leg in legs:
-        if leg.client is not None and _base(leg) is None and leg.api_key is None:
+        if leg.client is not None and _base(leg) is None and _key(leg) is None:
             raise ValueError(
                 f"The HTTP clients cannot tell where leg {leg.name!r} is from its "
                 f"{type(leg.client).__name__}. Give the leg a `base_url` and an `api_key`."
