@@ -75,6 +75,14 @@ def test_costs_groups_the_whole_store_or_one_run(cli, by, key):
     assert [row[:2] for row in rows(cli("costs", "sec", "--by", by))] == [[key, "1"], ["total", "1"]]
 
 
+def test_costs_folds_a_long_tail_into_one_row(cli):
+    """The total is still that of every group, and JSON lists them all."""
+    store_run([attempt(model=f"m{n}", cost_usd=float(n)) for n in range(1, 5)])
+    table = [(row[0], row[-1]) for row in rows(cli("costs", "-n", 2))]
+    assert table == [("m4", "$4.00"), ("m3", "$3.00"), ("(2", "$3.00"), ("total", "$10.00")]
+    assert len(json.loads(cli("costs", "-n", 2, "--json"))["groups"]) == 4
+
+
 def test_costs_never_shows_the_unknown_as_zero(cli):
     """In the table it is `?`, in JSON `null`, and a partial sum is marked."""
     silent = attempt(model="silent", usage=None, cost_usd=None)

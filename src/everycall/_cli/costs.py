@@ -22,13 +22,18 @@ _HEADINGS = (*figures.COUNT_HEADINGS, "input", "cached", "output", "cost")
 @click.option(
     "--by", type=click.Choice(list(KEYS)), default="model", help="What to group by. Default: model."
 )
+@click.option(
+    "-n", "--limit", type=click.IntRange(0), default=200, help="Rows before the rest become one; 0 for all."
+)
 @click.option("--json", "as_json", is_flag=True, help="Write one JSON object.")
-def command(reference: str | None, store: str, by: Grouping, as_json: bool) -> None:
+def command(reference: str | None, store: str, by: Grouping, limit: int, as_json: bool) -> None:
     """Sum tokens and cost over the whole store, or over one RUN (an id, or its start)."""
     with open_queries(store) as queries:
         run_id = queries.resolve(reference).id if reference else None
         groups = queries.costs(by, run_id)
-    totals = sum((sums for _, sums in groups), Totals())
+    shown = len(groups) if as_json or not limit else limit
+    rest = sum((sums for _, sums in groups[shown:]), Totals())
+    totals = sum((sums for _, sums in groups[:shown]), rest)
     if as_json:
         rows = [{"key": key, **sums.to_dict()} for key, sums in groups]
         report = {"version": 1, "by": by, "run_id": run_id, "groups": rows, "totals": totals.to_dict()}
@@ -38,8 +43,10 @@ def command(reference: str | None, store: str, by: Grouping, as_json: bool) -> N
     else:
         labelled = [
             (Cell("(none)", "faint") if key is None else Cell(terminal.shorten(key, 80)), sums)
-            for key, sums in groups
+            for key, sums in groups[:shown]
         ]
+        if len(groups) > shown:
+            labelled.append((Cell(f"({len(groups) - shown:,} more)", "faint"), rest))
         cells = [_row(label, sums) for label, sums in [*labelled, (Cell("total", "strong"), totals)]]
         terminal.write([*terminal.table((by, *_HEADINGS), cells, left=[0]), *_caveats(totals)])
 
