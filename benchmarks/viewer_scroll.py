@@ -2,7 +2,7 @@
 
 python benchmarks/viewer_scroll.py [--attempts 10000] [--store FILE]
 
-With --store, the first page and the newest run are timed on that store too.
+With --store, the first page and the newest run are timed on that store. `store_scale.py` makes one.
 """
 
 import argparse
@@ -95,9 +95,7 @@ def time_scrolling(page, store):
             gaps, blank = page.evaluate(SCROLL, [FRAMES, pixels])
             cpu_ms = (busy_s() - before) / FRAMES * 1000
             median, slow = statistics.median(gaps), statistics.quantiles(gaps, n=20)[-1]
-            print(
-                f"{label:<32}frame {median:.1f} ms, 95% {slow:.1f} ms; CPU {cpu_ms:.1f} ms; {blank} blank"
-            )
+            print(f"{label:<32}frame {median:.1f} ms, 95% {slow:.1f} ms; CPU {cpu_ms:.1f} ms; {blank} blank")
         print(f"rows in the document: {page.get_by_role('treeitem').count()}")
 
 
@@ -108,11 +106,9 @@ def main():
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
         page = browser.new_page(viewport={"width": 1400, "height": 900})
-        if arguments.store:
-            time_store(page, arguments.store)
         store = Path(folder, "runs.db")
         write(store, list(long(arguments.attempts)))
-        time_store(page, store)
+        time_store(page, arguments.store or store)
         time_scrolling(page, store)
 
 

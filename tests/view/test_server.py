@@ -117,10 +117,12 @@ def test_a_postgres_password_appears_nowhere(postgres_url):
 
 
 def test_a_run_past_the_limit_says_so(store, monkeypatch):
-    """A run too long for a browser is cut at a stated size, and its totals stay whole."""
-    monkeypatch.setattr(answers, "MOST_RECORDS", 5)
+    """A run too long for a browser is cut to its newest records, and its totals stay whole."""
+    monkeypatch.setattr(answers, "MOST_RECORDS", 2)
     answer = answers.run(open_queries(store), {"id": "support"})
-    assert (len(answer["attempts"]), answer["cut"], answer["run"]["totals"]["attempts"]) == (5, True, 7)
+    assert [each["id"] for each in answer["attempts"]] == ["cut", "orphan"]
+    assert [each["id"] for each in answer["steps"]] == ["turn-2"]
+    assert (answer["cut"], answer["run"]["totals"]["attempts"]) == (True, 7)
 
 
 def test_a_taken_port_names_the_cure(store):

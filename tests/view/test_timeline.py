@@ -205,7 +205,7 @@ def test_empty_states(page, url):
         "run=empty": "No model calls in this run",
         "run=gone": "has no run 'gone'",
         "run=support&q=zebra": "Nothing matches",
-        "run=support&attempt=gone": "Not in this run",
+        "run=support&attempt=gone": "Not in this timeline",
     }.items():
         page.goto(f"{url}#{address}")
         expect(page.locator(".empty")).to_contain_text(words)

@@ -13,7 +13,7 @@ RUNS_A_PAGE = 50
 FIRST_RECORDS = 2_000
 """Of each type, in the first answer about a run, so that a huge run shows at once."""
 MOST_RECORDS = 100_000
-"""Of each type. A browser tab holds no more in comfort."""
+"""The newest, of each type. A browser tab holds no more in comfort."""
 CALLS_COMPARED = 300
 
 
@@ -52,9 +52,16 @@ def run(queries: Queries, asked: Mapping[str, str]) -> Json:
     if marker == since:
         return {"unchanged": True, "now": time.time()}
     limit = FIRST_RECORDS if asked.get("first") else MOST_RECORDS
-    attempts = list(map(shapes.outline, islice(queries.outlines(run_id, since=since), limit)))
-    steps = list(islice(queries.steps(run_id, since=since), limit))
-    events = list(islice(queries.fallback_events(run_id, since=since), limit))
+    attempts = list(
+        map(shapes.outline, islice(queries.outlines(run_id, since=since, newest=MOST_RECORDS), limit))
+    )
+    is_window = not since and found.totals.attempts > MOST_RECORDS
+    # A step from before the attempts that are shown would look as if it had made no call.
+    start = attempts[0]["started_at"] if attempts and is_window else 0.0
+    all_steps = queries.steps(run_id, since=since, newest=MOST_RECORDS)
+    steps = list(islice((step for step in all_steps if (step.ended_at or start) >= start), limit))
+    all_events = queries.fallback_events(run_id, since=since, newest=MOST_RECORDS)
+    events = list(islice((event for event in all_events if event.at >= start), limit))
     cut = limit in (len(attempts), len(steps), len(events))
     return shapes.timeline(found, attempts, steps, events) | {
         "marker": None if cut and asked.get("first") else marker,

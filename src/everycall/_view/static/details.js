@@ -232,7 +232,7 @@ export function createDetails(runId, onClose) {
       summary,
       node
         ? summaryOf(node, now)
-        : emptyState("Not in this run", h("p", {}, `No ${key.replace(":", " has the id ")}.`)),
+        : emptyState("Not in this timeline", h("p", {}, `No ${key.replace(":", " has the id ")}.`)),
     );
     if (node?.kind === "attempt" && node.record !== loadedRecord) load(node.record);
   }

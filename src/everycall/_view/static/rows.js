@@ -6,7 +6,7 @@ import { badge, icon } from "./icons.js";
 import { costText, firstChunk, isSpend, tokensText, unknownParts } from "./totals.js";
 
 const MAX_INDENT = 12;
-const SHORTEST_BACKOFF_S = 0.001;
+const SHORTEST_BACKOFF_S = 0.01;
 const BAR_TITLES = { gap: "Wait between attempts", wait: "Until the first chunk" };
 
 export const modelName = (attempt) => attempt.model ?? attempt.response_model ?? "unknown model";

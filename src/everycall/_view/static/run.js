@@ -113,7 +113,7 @@ export function createRunPage(frame, id) {
         `${plural(dropped, "record")} of this run could not be stored, so the figures are too low.`,
       loading && "Loading the rest of this run…",
       cut &&
-        `This run is too long to show whole. The timeline and charts stop at ${count(latest.most)} records of each type; the figures above cover it all.`,
+        `This run is too long to show whole. The timeline and charts hold its newest ${count(latest.most)} attempts, steps and events; the figures above cover it all.`,
     ].map((text) => text && h("p.notice", {}, text));
   }
 
@@ -152,11 +152,12 @@ export function createRunPage(frame, id) {
     latest = answer;
     cut ||= answer.cut && answer.marker != null;
     for (const [type, keyOf] of Object.entries(KEYS)) {
-      for (const record of answer[type]) {
-        const key = keyOf(record);
-        if (records[type].has(key) || records[type].size < (answer.most ?? Infinity))
-          records[type].set(key, record);
-        else cut = true;
+      const held = records[type];
+      for (const record of answer[type]) held.set(keyOf(record), record);
+      for (const oldest of held.keys()) {
+        if (held.size <= (answer.most ?? Infinity)) break;
+        held.delete(oldest);
+        cut = true;
       }
     }
     tree = buildTree(records);

@@ -13,7 +13,7 @@ import { visibleRows } from "./tree.js";
 const ROW_PX = 28;
 const SPARE_ROWS = 6;
 const AXES = { "": "Axis: rows in view", run: "Axis: whole run", selection: "Axis: selection" };
-const TICK_PX = 64;
+const TICK_PX = 50;
 const TICK_STEPS_S = [0.001, 0.01, 0.1, 1].flatMap((unit) => [unit, 2 * unit, 5 * unit]);
 TICK_STEPS_S.push(10, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 86400);
 
@@ -91,12 +91,13 @@ export function createTimeline(onOpen) {
   }
 
   function drawAxis(from, to, width) {
-    const least = ((to - from) * TICK_PX) / width;
+    const tickPx = to - view.origin < 60 ? TICK_PX : 1.5 * TICK_PX;
+    const least = ((to - from) * tickPx) / width;
     const step = TICK_STEPS_S.find((each) => each >= least) ?? Math.ceil(least / 86400) * 86400;
     const ticks = [];
     for (let n = Math.max(0, Math.ceil((from - view.origin) / step)); view.origin + n * step < to; n++) {
       const left = (view.origin + n * step - from) / (to - from);
-      const fits = (1 - left) * width > TICK_PX / 2;
+      const fits = (1 - left) * width > tickPx * 0.7;
       ticks.push(h("span", { style: { left: `${left * 100}%` } }, fits && tickLabel(n * step, step)));
     }
     fill(axis, ticks);
