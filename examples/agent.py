@@ -1,20 +1,24 @@
-"""A shop's support agent on the openai SDK. It knows nothing of everycall.
+"""A shop's support agent on the openai SDK. It needs no code to be recorded.
 
     everycall run examples/agent.py
     everycall run examples/agent.py "Where is order A-1002? The shipping is slow."
 
 It sorts each ticket, then streams a reply, calling tools as the model asks. The scripted provider
-refuses one request with a 429, which the SDK retries without a word.
+refuses one request with a 429, which the SDK retries without a word. With FALLBACK_MODEL set,
+an `everycall.Fallback` does the retrying, and moves to that model when the first one is down.
 """
 
 import enum
 import json
+import os
 import sys
 from collections.abc import Iterator
 
 from openai import OpenAI
 from pydantic import BaseModel
 from scripted_provider import provider
+
+import everycall
 
 TRIAGE_PROMPT = "You sort the tickets of a small online shop. Choose the one topic that fits best."
 SUPPORT_PROMPT = (
@@ -78,6 +82,13 @@ TOOLS = [
 ]
 
 
+def connect(base_url: str, api_key: str, model: str, fallback_model: str | None = None) -> OpenAI:
+    if not fallback_model:
+        return OpenAI(base_url=base_url, api_key=api_key)
+    llm = everycall.Fallback(everycall.Leg(model=model), everycall.Leg(model=fallback_model), name="support")
+    return OpenAI(base_url=base_url, api_key=api_key, http_client=llm.http_client())
+
+
 def triage(client: OpenAI, model: str, ticket: str) -> Topic:
     messages = [{"role": "system", "content": TRIAGE_PROMPT}, {"role": "user", "content": ticket}]
     completion = client.chat.completions.parse(model=model, messages=messages, response_format=Triage)
@@ -117,7 +128,7 @@ def run_tool(name: str, arguments: str) -> str:
 
 def main(tickets: list[str]) -> None:
     with provider(rate_limited={2}) as (base_url, api_key, model):
-        client = OpenAI(base_url=base_url, api_key=api_key)
+        client = connect(base_url, api_key, model, os.environ.get("FALLBACK_MODEL"))
         for ticket in tickets:
             topic = triage(client, model, ticket)
             print(f"\nCustomer: {ticket}\nAgent ({topic.value}): ", end="")

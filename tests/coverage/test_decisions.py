@@ -269,3 +269,37 @@ def test_a_reply_that_was_cut_chooses_nothing(project):
     project.write({"agent-cover.yaml": RULES})
     cut = attempt(text="REFUND", finish_reason="length"), attempt(text="SALES", outcome="abandoned")
     assert hits(project.covered(*cut)) == []
+
+
+MOOD = {"enum": ["glad", "sad"]}
+WRAPPED = {
+    "title": "OutputType",
+    "properties": {"response": {"$ref": "#/$defs/Mood"}},
+    "$defs": {"Mood": MOOD},
+}
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        attempt(params=output(WRAPPED), text={"response": "sad"}),
+        attempt(
+            tools=[function("final_result", response=MOOD)], calls=[("final_result", {"response": "sad"})]
+        ),
+        attempt(params={"generationConfig": {"responseSchema": MOOD}}, text="sad"),
+    ],
+)
+def test_an_output_that_is_a_bare_enum(project, record):
+    """The wrapper that a framework puts around it makes no item of its own."""
+    project.write(
+        app="""
+        import enum
+        class Mood(enum.Enum):
+            GLAD, SAD = "glad", "sad"
+        judge = Agent(output_type=bool)
+        Agent(output_type=Mood)
+        """
+    )
+    found = project.covered(record)
+    assert list(found) == ["judge.output = true", "judge.output = false", 'Mood = "glad"', 'Mood = "sad"']
+    assert hits(found) == ['Mood = "sad"']

@@ -118,6 +118,12 @@ def test_a_short_prompt_is_not_found_by_chance(project, sent, covered):
     assert project.write(app='PROMPT_HI = "Hi"').covered(attempt(sent)) == {"PROMPT_HI": covered}
 
 
+def test_a_short_sentence_is_found_amid_other_text(project):
+    """Code may splice it into a line."""
+    project.write(app='STYLE_PROMPT = "Be brief."\nTONE_PROMPT = "Stay calm"')
+    assert all(project.covered(attempt("Your rules are Be brief. Tone: Stay calm. Go")).values())
+
+
 def test_a_prompt_inside_another_counts_only_if_it_is_part_of_it(project):
     """A longer prompt covers the constants it is built from, and not one that merely has the same words."""
     project.write(

@@ -71,3 +71,49 @@ def test_a_sample_project_gives_its_known_answer(served, provider, sample):
     for item in report["items"]:
         assert item["tests"] == (["test_app.py::test_asks"] if item["covered"] else [])
     assert (report["totals"]["percent"], report["warnings"]) == (50, [])
+
+
+def test_the_example_suite_runs_offline(project):
+    """From its replays alone, with the report that the README shows."""
+    examples = Path(__file__).parents[2] / "examples"
+    report = project.pytest_report(
+        examples, f"--agent-source-dir={examples / 'agent.py'}", "--replay-mode=none"
+    )
+    missing = [(item["name"], item["value"]) for item in report["items"] if not item["covered"]]
+    assert missing == [("escalate", None), ("Triage.topic", "other"), ("support.recover", None)]
+    assert report["totals"]["total"] == 11
+
+
+def test_promptflow_tools_and_templates(served):
+    """A flow's tool is covered by running, though it never appears on the wire."""
+    if find_spec("promptflow") is None:
+        pytest.skip("promptflow-core is not installed")
+    served.write(
+        {
+            "chat.jinja2": "# system:\nYou answer briefly.\n# user:\n{{ question }}",
+            "idle.jinja2": "Say {{ x }}.",
+        },
+        app="""
+        import everycall
+        from promptflow.core import tool
+
+        @tool(name="Ask the model")
+        def ask(question: str, loud: bool = False):
+            with everycall.attempt(model="m", provider="p", messages=[{"content": "You answer briefly."}]):
+                return question
+
+        @tool
+        async def later(): ...
+
+        @tool
+        def idle(): ...
+        """,
+        test_app="""
+        import asyncio, app
+        def test():
+            assert app.ask("Why?") == "Why?" and asyncio.run(app.later()) is None
+            assert getattr(app.ask, "__name") == "Ask the model"
+        """,
+    )
+    found = {item["name"]: item["covered"] for item in served.pytest_report()["items"]}
+    assert found == {"chat.jinja2": True, "idle.jinja2": False, "ask": True, "later": True, "idle": False}

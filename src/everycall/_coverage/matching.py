@@ -2,7 +2,7 @@
 
 - A pattern is one message of one variant of a prompt: literal fragments that must occur in order.
   White space counts for nothing, and a fragment neither starts nor ends inside a word.
-- A pattern too short to be distinctive must also start and end where a sentence or a line does.
+- A pattern too short to be distinctive must be a whole sentence, or start and end where one does.
 - Text that a longer prompt accounts for is no evidence of a shorter one, unless the source builds the
   longer from the shorter.
 - Patterns are indexed by their rarest words, so the cost of a text does not grow with the number of prompts.
@@ -51,13 +51,15 @@ class Pattern:
             if (text := " ".join(piece.split()))
         ]
         self.longest = max((fragment.text for fragment in self.fragments), key=len)
-        short = self.weight < templates.DISTINCTIVE_BYTES
+        text = templates.bare(template)
+        is_phrase = " " in text
+        short = self.weight < templates.DISTINCTIVE_BYTES and not (is_phrase and text[-1] in _SENTENCE_ENDS)
         # A space at either end of a one-line prompt is there to meet more text.
-        spaced = "\n" not in template
-        self._opens_sentence = short and bool(pieces[0].strip()) and not (spaced and template[0] == " ")
-        self._closes_line = (
-            short and pieces[-1].strip()[-1:].isalnum() and not (spaced and template[-1] == " ")
-        )
+        one_line = "\n" not in template
+        open_start = not pieces[0].strip() or (one_line and template[0] == " ")
+        open_end = not pieces[-1].strip()[-1:].isalnum() or (one_line and template[-1] == " ")
+        self._comes_after = "\n>" + _SENTENCE_ENDS + ":" * is_phrase if short and not open_start else None
+        self._comes_before = "\n<" + _SENTENCE_ENDS * is_phrase if short and not open_end else None
 
     def anchors(self) -> list[_Anchor]:
         """Words and pairs of words that a matching text must hold. An outer word may have run into a hole."""
@@ -85,11 +87,10 @@ class Pattern:
             end, position = start + len(text), start + 1
             if (starts_word and _inside_word(flat, start)) or (ends_word and _inside_word(flat, end)):
                 continue
-            if index == 0 and self._opens_sentence:
-                before = lined[max(start - 2, 0) : start].rstrip(" ")
-                if before and before[-1] not in "\n>" + _SENTENCE_ENDS:
-                    continue
-            if index == len(self.fragments) - 1 and self._closes_line and lined[end : end + 1] not in "\n<":
+            before, after = lined[max(start - 2, 0) : start].rstrip(" ")[-1:], lined[end : end + 1]
+            if index == 0 and self._comes_after and before not in self._comes_after:
+                continue
+            if index == len(self.fragments) - 1 and self._comes_before and after not in self._comes_before:
                 continue
             return start
         return -1

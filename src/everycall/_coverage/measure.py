@@ -1,7 +1,7 @@
 """Holds records against the inventory. pytest and `everycall coverage` both come here.
 
 An agent resends its history and its tools with every call, so each distinct message, tool and set of
-parameters is read once. Give a meter a run's attempts in start order, and its steps after them.
+parameters is read once. Give a meter a run's attempts in start order.
 """
 
 import fnmatch
@@ -15,6 +15,7 @@ from everycall._coverage.decisions import Decisions
 from everycall._coverage.items import KINDS, Item, Report, Tests
 from everycall._coverage.matching import Matcher, Pattern
 from everycall._coverage.rules import Rule
+from everycall._coverage.schemas import WRAPPER_KEY, shape_of
 from everycall._coverage.settings import Settings
 from everycall._coverage.shapes import Shape
 from everycall._coverage.source.inventory import RECOVERIES, Inventory
@@ -41,6 +42,8 @@ class _Message(NamedTuple):
 class _Params(NamedTuple):
     patterns: list[Pattern]
     output: Shape | None
+    is_bare: bool
+    """The output is a lone value or a list of them, which has been given a wrapper."""
     forced_tool: str | None
 
 
@@ -53,6 +56,8 @@ class Meter:
         self._toolbox = Toolbox(inventory, self._decisions)
         self._called: dict[str | None, str] = {}
         """Tool names by call id, for a result whose call the provider remembers and the request does not."""
+        self._ran: set[tuple[str, Tests, bool]] = set()
+        """Tool steps wait for the report, when every tool that any process offered is known."""
         self._warnings: dict[str, None] = {}
         self._attempts = 0
         cached = lru_cache(_CACHED)
@@ -65,9 +70,7 @@ class Meter:
                 self._attempt(record, tests_of(record))
             elif isinstance(record, Step):
                 if record.kind == "tool":
-                    self._toolbox.finished(
-                        record.name, "ran", tests_of(record), failed=record.outcome == "error"
-                    )
+                    self._ran.add((record.name, tests_of(record), record.outcome == "error"))
             elif record.name in RECOVERIES:
                 self._recovery(record, tests_of(record))
 
@@ -78,6 +81,8 @@ class Meter:
 
     def report(self) -> Report:
         inventory, settings = self._inventory, self._settings
+        for name, tests, failed in self._ran:
+            self._toolbox.finished(name, "ran", tests, failed=failed)
         found = [
             *(prompt.item for prompt in inventory.prompts),
             *self._toolbox.items(),
@@ -130,7 +135,12 @@ class Meter:
         params = loads(data)
         output = traffic.output_format(params)
         patterns = self._matcher.search(traffic.text_of(params))
-        return _Params(patterns, output and self._toolbox.output(output), traffic.forced_tool(params))
+        is_bare = output is not None and bool(shape_of(output.schema, "").all_values())
+        if output is not None and is_bare:
+            output = output._replace(schema={"properties": {WRAPPER_KEY: output.schema}})
+        return _Params(
+            patterns, output and self._toolbox.output(output), is_bare, traffic.forced_tool(params)
+        )
 
     def _attempt(self, attempt: Attempt, tests: Tests) -> None:
         self._attempts += 1
@@ -153,7 +163,7 @@ class Meter:
                 prompt.item.cover(tests)
             self._results(messages, offered, tests)
         if attempt.outcome != "error":
-            self._reply(attempt, params.output, offered, tests)
+            self._reply(attempt, params, offered, tests)
 
     def _results(self, messages: list[_Message], offered: dict[str, Offered], tests: Tests) -> None:
         called: dict[str | None, str] = {}
@@ -167,9 +177,7 @@ class Meter:
                     tool = offered[name].tool if offered else None
                     self._toolbox.finished(name, "returned", tests, failed=result.failed, tool=tool)
 
-    def _reply(
-        self, attempt: Attempt, output: Shape | None, offered: dict[str, Offered], tests: Tests
-    ) -> None:
+    def _reply(self, attempt: Attempt, params: _Params, offered: dict[str, Offered], tests: Tests) -> None:
         calls = [(call.id, call.name, call.arguments) for call in attempt.tool_calls]
         text = attempt.text or ""
         if action := traffic.react_action(text):
@@ -184,11 +192,13 @@ class Meter:
                 self._decisions.saw_json(data, shape, tests)
         for data in traffic.json_in(text):
             self._decisions.saw_json(
-                data, output or self._decisions.guess_shape(data, attempt.system_prompt), tests
+                data, params.output or self._decisions.guess_shape(data, attempt.system_prompt), tests
             )
         # A reply that was cut short may be the start of another value.
         if text and attempt.outcome == "ok" and attempt.finish_reason != "length":
             self._decisions.saw_text(text, tests)
+            if params.is_bare:
+                self._decisions.saw_json({WRAPPER_KEY: traffic.bare_value(text)}, params.output, tests)
 
     def _recovery(self, event: FallbackEvent, tests: Tests) -> None:
         fitting = [each for each in self._inventory.recoveries if each.instance.fullmatch(event.fallback)]

@@ -4,7 +4,7 @@ That is what makes a decision one item, whether it was found in the source, on t
 """
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 from urllib.parse import unquote
 
@@ -12,6 +12,8 @@ from everycall._coverage.items import NOWHERE, Spot
 from everycall._coverage.shapes import Field, Model, Shape, fold, scalars, union
 
 _MAX_DEPTH = 64
+WRAPPER_KEY = "response"
+"""Frameworks send a bare enum, literal or bool as this one field of an object."""
 
 Lookup = Callable[[str | None], Sequence[Model]]
 """The project's models of one name; for `None`, those that are known to be used as outputs."""
@@ -75,14 +77,12 @@ class _Builder:
 
     def _model(self, node: dict[str, Any], name: str, hints: Sequence[Model], depth: int) -> Model:
         title = re.sub(r"\[.*", "", node["title"]) if isinstance(node.get("title"), str) else None
+        is_root = not (title or depth or hints or self._spot.file)
+        is_wrapper = not hints and list(node["properties"]) == [WRAPPER_KEY]
         source = (
-            _closest([each for each in hints if each.name == title] or hints, node)
-            or _closest(self._lookup(title or name), node)
-            or (
-                None
-                if title or depth or hints or self._spot.file
-                else _closest(self._lookup(None), node, exact=True)
-            )
+            self._closest([each for each in hints if each.name == title] or hints, node)
+            or self._closest(self._lookup(title or name), node)
+            or self._closest(self._lookup(None) if is_root or is_wrapper else (), node, exact=True)
         )
         if source is not None:
             name = source.name
@@ -104,6 +104,27 @@ class _Builder:
             model.fields[fold(key)] = Field(label, spot, shape, key in required)
         return model
 
+    def _closest(self, models: Sequence[Model], node: dict[str, Any], *, exact: bool = False) -> Model | None:
+        """The model that an object's schema was made from. With `exact`, only its structure says so."""
+        properties = {fold(key): child for key, child in node["properties"].items()}
+        scores = {}
+        for model in models:
+            shared = properties.keys() & model.fields.keys()
+            if not shared or len(shared) < min(len(properties), len(model.fields)):
+                continue
+            unshared = len(properties.keys() ^ model.fields.keys())
+            compared = shared if exact or len(models) > 1 else ()
+            differing = sum(self._differs(model.fields[key], properties[key]) for key in compared)
+            if not (exact and unshared + differing):
+                described = same_description(model.description, node.get("description"))
+                scores[model] = (-unshared, -differing, described)
+        return max(scores, key=scores.__getitem__, default=None)
+
+    def _differs(self, known: Field, node: object) -> bool:
+        values = known.shape.all_values().keys()
+        unbound = _Builder(self._root, lambda _: (), NOWHERE)
+        return bool(values) and values != unbound.shape(node, "", (), 0).all_values().keys()
+
 
 def _spot(node: object, otherwise: Spot) -> Spot:
     return node.spot if isinstance(node, Written) else otherwise
@@ -118,29 +139,6 @@ def _choices(node: dict[str, Any]) -> Shape:
         return scalars([node["const"]] if "const" in node else _listed(node["enum"]))
     boolean = any(str(each).lower() == "boolean" for each in _listed(node.get("type")))
     return scalars([True, False] if boolean else [])
-
-
-def _closest(models: Iterable[Model], node: dict[str, Any], *, exact: bool = False) -> Model | None:
-    """The model that an object's schema was made from. With `exact`, nothing but its structure says so."""
-    properties = {fold(key): child for key, child in node["properties"].items()}
-    scores = {}
-    for model in models:
-        shared = properties.keys() & model.fields.keys()
-        unshared = len(properties.keys() ^ model.fields.keys())
-        differing = 0
-        for key in shared:
-            known = model.fields[key].shape.values.keys()
-            offered = _choices(properties[key]).values.keys() if isinstance(properties[key], dict) else None
-            differing += bool(known and offered and known != offered)
-        if len(shared) == min(len(properties), len(model.fields)) > 0 and not (
-            exact and unshared + differing
-        ):
-            scores[model] = (
-                -unshared,
-                -differing,
-                same_description(model.description, node.get("description")),
-            )
-    return max(scores, key=scores.__getitem__, default=None)
 
 
 def same_description(docstring: str, sent: object) -> bool:

@@ -129,12 +129,14 @@ def _table(path: Path) -> list[tuple[str, str, object]]:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise CoverageError(f"{path} is not valid TOML: {error}.") from None
-    tools = document.get("tool", {})
-    for parent, key in [("", key) for key in document] + [("tool.", key) for key in tools]:
-        if parent + key != "tool.everycall" and re.sub(r"[-_ ]", "", key.lower()) == "everycall":
-            line = _line_of(key, text, 0)
-            raise CoverageError(f"{path}:{line}: [{parent}{key}] is never read. Write [tool.everycall].")
-    table = tools.get("everycall", {})
+    for parent, inside in [("", document), *document.items()]:
+        for key in inside if parent in ("", "tools", "Tool", "tool") and isinstance(inside, dict) else ():
+            if (parent, key) != ("tool", "everycall") and re.sub(r"[-_ ]", "", key.lower()) == "everycall":
+                header = f"{parent}.{key}".lstrip(".")
+                line = _line_of(key, text, 0)
+                raise CoverageError(f"{path}:{line}: [{header}] is never read. Write [tool.everycall].")
+    tools = document.get("tool")
+    table = tools.get("everycall", {}) if isinstance(tools, dict) else {}
     start = _line_of("everycall", text, 0)
     if not isinstance(table, dict):
         raise CoverageError(f"{path}:{start}: tool.everycall must be one table. Write [tool.everycall].")

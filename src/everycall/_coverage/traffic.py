@@ -168,3 +168,11 @@ def json_in(text: str) -> Iterator[Any]:
         if found:
             yield from found
             return
+
+
+def bare_value(text: str) -> Any:
+    """Gemini sends an enum's value as JSON, or as the plain word."""
+    try:
+        return loads(text)
+    except (ValueError, RecursionError):
+        return text.strip()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from everycall._coverage.settings import Settings
 
-TEMPLATE_SUFFIXES = (".j2", ".jinja2", ".jinja", ".prompt")
+TEMPLATE_SUFFIXES = (".j2", ".jinja2", ".prompt")
 
 _NEVER = {"__pycache__", "node_modules", "site-packages", "dist-packages", "venv", "tests", "test"}
 _UNLESS_A_PACKAGE = {"build", "dist"}

@@ -4,7 +4,7 @@ import ast
 import re
 
 from everycall._coverage import traffic
-from everycall._coverage.schemas import shape_of
+from everycall._coverage.schemas import WRAPPER_KEY, shape_of
 from everycall._coverage.shapes import Field, Model, Shape, union
 from everycall._coverage.source.annotations import Annotations
 from everycall._coverage.source.modules import Binding, Function, Scope
@@ -73,10 +73,9 @@ class OutputFinder:
         self.tool_names.update(model.name for model in shape.models)
         spot = scope.module.spot(node)
         if shape.all_values():
-            # Frameworks send a bare enum, literal or bool as the one field of an object.
             cls = self._project.resolve(node, scope)
             name = cls.name if isinstance(cls, Binding) and cls.name else f"{owner}.output".lstrip(".")
-            wrapper = Model(name, spot, {"response": Field(name, spot, shape)})
+            wrapper = Model(name, spot, {WRAPPER_KEY: Field(name, spot, shape)})
             shape = Shape(models=[wrapper, *shape.all_models()])
         (self.left_out if spot.excluded else self.shapes).append(shape)
 

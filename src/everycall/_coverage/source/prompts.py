@@ -117,10 +117,9 @@ def _is_no_prompt(name: str, text: str) -> bool:
     """PROMPT_FILE, URL_TEMPLATE and their like: one word that locates or labels something."""
     if len(text.split()) != 1:
         return False
-    return bool(
-        (text.replace(templates.HOLE, "x").isascii() and _LOCATION.fullmatch(text))
-        or _SETTING_NAME.search(name)
-    )
+    word = text.replace(templates.HOLE, "x")
+    locates = word.isascii() and _LOCATION.fullmatch(word)
+    return bool(locates or word.upper() == name or _SETTING_NAME.search(name))
 
 
 def parameters(function: Function) -> Iterator[tuple[ast.arg, ast.expr | None]]:

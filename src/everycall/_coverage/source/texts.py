@@ -105,6 +105,8 @@ class Texts:
         if isinstance(call.func, ast.Attribute) and (text := self.of(call.func.value, scope)) is not None:
             return self._method(text, call.func.attr, call, scope)
         name = self._project.outside_name(call.func, scope).rpartition(".")[2] or last_name(call.func)
+        if self._project.outside_name(call.func, scope) in ("os.getenv", "os.environ.get"):
+            return self.of(argument(call, "default", position=1), scope)
         if name in _WRAPPERS:
             return self.of(argument(call, "content", "text", "source", position=0), scope)
         return None

@@ -75,7 +75,12 @@ class ToolFinder:
                 self._read_class(binding)
             for decorator in inner.owner.decorator_list:
                 call = decorator if isinstance(decorator, ast.Call) else None
-                if self._maker(call.func if call else decorator, inner.parent):
+                maker = self._maker(call.func if call else decorator, inner.parent)
+                if maker is not None and maker.startswith("promptflow"):
+                    # A flow chooses its arguments, not a model, and `name=` is only for display.
+                    self._done.add(decorator)
+                    self._steps.append(Tool(Item("tool", binding.name, module.spot(node)), function=node))
+                elif maker is not None:
                     self._done.add(decorator)
                     self._add(call, binding, inner.parent)
                 elif call is not None:
@@ -160,7 +165,9 @@ class ToolFinder:
             node.value if isinstance(node, ast.Subscript) else node, scope
         ):
             name = outside.rpartition(".")[2]
-            return name if outside.startswith(_FRAMEWORKS) and name in _DECORATORS | _CONSTRUCTORS else None
+            return (
+                outside if outside.startswith(_FRAMEWORKS) and name in _DECORATORS | _CONSTRUCTORS else None
+            )
         if not (isinstance(node, ast.Attribute) and node.attr in _METHODS):
             return None
         owner = self._project.resolve(node.value, scope)
@@ -206,8 +213,7 @@ class ToolFinder:
             tool.arguments = self._schema(schema, name, scope)
         elif definition is not None and isinstance(node, ast.ClassDef):
             tool.arguments = self._annotations.of_class(definition)
-        elif definition is not None and "promptflow" not in definition.scope.module.text:
-            # A flow, not a model, chooses the arguments of a PromptFlow tool.
+        elif definition is not None:
             tool.arguments = Shape(models=[self._annotations.signature(definition, name)])
         self._found.append(tool)
 
