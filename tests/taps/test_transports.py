@@ -124,7 +124,9 @@ async def test_transport_of_ones_own(module):
         async def handle_async_request(self, request):
             raise module.ConnectError("No route")
 
-    assert results(ask(Own(), module=module)) == ONE
+    with module.Client(transport=Own()) as client, everycall.record() as run:
+        assert client.post("http://127.0.0.1" + CHAT, json=FIELDS).elapsed.total_seconds() > 0
+    assert results(run) == ONE
     async with module.AsyncClient(transport=Own()) as client, everycall.record() as run:
         with pytest.raises(module.ConnectError):
             await client.post("http://127.0.0.1" + CHAT, json=FIELDS)

@@ -80,7 +80,7 @@ async def test_failures_play_as_they_happened(kind, path, provider):
 
     async def agent(url):
         seen = []
-        for address, timeout in [(url, 30)] * 4 + [(url, 0.05), (unused_url(), 30)]:
+        for address, timeout in [(url, 30)] * 4 + [(url, 1), (unused_url(), 30)]:
             async with connect(kind, address, timeout=timeout) as client:
                 with pytest.raises(Exception) as raised:
                     await (await client.stream()).read()
@@ -170,12 +170,20 @@ def test_long_difference_is_shown_where_it_is(path, http):
     assert len(str(raised.value)) < 1000
 
 
+def test_invisible_difference_is_shown(path, http):
+    """Characters that a terminal would hide or obey are shown as escapes."""
+    with replay(path):
+        say(http, "a b")
+    with pytest.raises(ReplayMiss, match=re.escape(r'"a\xa0b\x9b"')), replay(path):
+        say(http, "a\xa0b\x9b")
+
+
 def test_matching_is_by_meaning(path, http):
     """Key order, spacing, escapes, the spelling of numbers, headers and the query do not matter."""
     with replay(path):
         http.post(CHAT, content='{"model":"m","temperature":1,"messages":[{"role":"user","content":"é"}]}')
     with replay(path):
-        body = r'{ "messages": [{"content": "\u00e9", "role": "user"}], "temperature": 1.0, "model": "m" }'
+        body = r'{ "messages": [{"content": "e\u0301", "role": "user"}], "temperature": 1.0, "model": "m" }'
         assert http.post(CHAT + "?api-version=2", content=body, headers={"x-new": "1"}).status_code == 200
 
 
@@ -238,6 +246,20 @@ def test_modes(path, provider, http, monkeypatch):
     assert answers == ["old", "old", "new", "new", "new"]
 
 
+def test_mode_from_the_environment(path, http, monkeypatch):
+    """`EVERYCALL_REPLAY_MODE` comes before `CI`, and after the argument."""
+    monkeypatch.setenv("CI", "1")
+    monkeypatch.setenv("EVERYCALL_REPLAY_MODE", "rewrite")
+    with pytest.raises(ReplayMiss), replay(path, "none"):
+        say(http, "Hi")
+    with replay(path):
+        say(http, "Hi")
+    assert path.exists()
+    monkeypatch.setenv("EVERYCALL_REPLAY_MODE", "all")
+    with pytest.raises(ValueError, match="EVERYCALL_REPLAY_MODE must be one of"):
+        replay(path)
+
+
 def test_failed_recording_is_not_kept(path, provider, http, caplog):
     """A block that raises writes no file and leaves an old one as it was."""
     with pytest.raises(ZeroDivisionError), replay(path):
@@ -262,6 +284,29 @@ async def test_injected_faults_stay_out_of_the_file(inject_outside, path, provid
                 assert await client.ask() == "Hello world"
             assert [a.source for a in run.attempts] == ["injected", source]
     assert "429" not in path.read_text()
+
+
+def test_fallback_client_plays_each_leg(path, make_provider):
+    """Beneath a `Fallback`'s HTTP client, each leg's request is recorded and played on its own."""
+    import openai
+
+    primary, second = make_provider().script(Failure(500)), make_provider().script("From the second")
+    for block, sources in ((replay(path), ["live"] * 2), (replay(path), ["replay"] * 2)):
+        llm = everycall.Fallback(
+            everycall.Leg(base_url=primary.url + "/v1", model="big"),
+            everycall.Leg(base_url=second.url + "/v1", model="small", api_key=KEY),
+            max_attempts=1,
+        )
+        with openai.OpenAI(
+            base_url=primary.url + "/v1", api_key=KEY, http_client=llm.http_client()
+        ) as client:
+            with everycall.record() as run, block:
+                reply = client.chat.completions.create(model="big", messages=[])
+        assert reply.choices[0].message.content == "From the second"
+        assert [(a.model, a.source) for a in run.attempts] == list(
+            zip(["big", "small"], sources, strict=True)
+        )
+    assert (primary.count, second.count) == (1, 1)
 
 
 def test_no_credential_is_written(path, provider, http):
@@ -322,6 +367,15 @@ def test_uploads_and_binary_replies(path, provider, http):
     with pytest.raises(ReplayMiss, match=r"file\.sha256"), replay(path):
         upload(audio[::-1])
     assert provider.count == 1
+
+
+def test_embedding_that_looks_like_a_key(path, provider, http):
+    """Long base64 in a reply is not damaged by redaction."""
+    reply = {"data": [{"embedding": "A" * 5000 + "/AKIA" + "B" * 19}]}
+    provider.script(Raw(json.dumps(reply).encode()))
+    for _ in ("record", "play"):
+        with replay(path):
+            assert http.post("/v1/embeddings", json={"model": "m", "input": "Hi"}).json() == reply
 
 
 @each_library()

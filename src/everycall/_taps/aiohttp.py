@@ -12,7 +12,7 @@ import functools
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from everycall._runtime.guard import fault
@@ -50,9 +50,8 @@ async def _watch_connect(route: Route, request: Any, connect: Any) -> Any:
     except Exception:
         fault("reading an aiohttp request")
         return await connect()
-    if body is None and stand_ins.active and hasattr(payload, "as_bytes"):
-        # The payload keeps what this reads, and can still be sent.
-        body = await payload.as_bytes()
+    if body is None and stand_ins.active:
+        body = await _read_body(request)
     watching = watch(route, url, headers, body, body is None)
     if not watching:
         return await connect()
@@ -65,6 +64,21 @@ async def _watch_connect(route: Route, request: Any, connect: Any) -> Any:
     if body is None:
         _shadow(request, "write_bytes", _write_body, watching)
     return connection
+
+
+async def _read_body(request: Any) -> bytes:
+    """The whole of a one-shot body, which can still be sent afterwards."""
+    if hasattr(request.body, "as_bytes"):
+        return bytes(await request.body.as_bytes())
+    # Before 3.12 a payload can only write itself out.
+    body = bytearray()
+
+    async def write(chunk: bytes) -> None:
+        body.extend(chunk)
+
+    await request.body.write(SimpleNamespace(write=write))
+    request.body = (bytes(body),)
+    return bytes(body)
 
 
 def _shadow(owner: Any, name: str, wrapper: Any, watching: Watch) -> None:

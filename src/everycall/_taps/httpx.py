@@ -125,7 +125,7 @@ class _Tap:
         return self._follow(response, watching)
 
     def client(self, wrapped: Send, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        route = _route(args, kwargs)
+        route = None if self._is_plain(client, _SYNC) else _route(args, kwargs)
         if route is None or not (beneath := self._look_beneath(client, args, _SYNC)):
             return wrapped(*args, **kwargs)
         request = args[0]
@@ -139,7 +139,7 @@ class _Tap:
         return self._follow(response, unsure.watching)
 
     def async_client(self, wrapped: Send, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        route = _route(args, kwargs)
+        route = None if self._is_plain(client, _ASYNC) else _route(args, kwargs)
         if route is None or not (beneath := self._look_beneath(client, args, _ASYNC)):
             return wrapped(*args, **kwargs)
         return self._send_unsure(route, beneath, functools.partial(wrapped, *args, **kwargs), args[0])
@@ -153,6 +153,15 @@ class _Tap:
             else:
                 response = await send()
         return self._follow(response, unsure.watching)
+
+    def _is_plain(self, client: Any, method: str) -> bool:
+        """The usual case, told cheaply: the client's only transport is one that we tap."""
+        kind = type(getattr(client, "_transport", None))
+        return (
+            kind in self._tapped
+            and not getattr(client, "_mounts", True)
+            and issubclass(type(vars(kind).get(method)), wrapt.FunctionWrapper)
+        )
 
     def _look_beneath(self, client: Any, args: tuple[Any, ...], method: str) -> _Beneath:
         try:

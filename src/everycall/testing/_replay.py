@@ -24,6 +24,7 @@ from everycall.testing._requests import Fields, describe, difference, distance, 
 log = logging.getLogger("everycall.testing")
 
 MODES = ("once", "none", "rewrite")
+MODE_VARIABLE = "EVERYCALL_REPLAY_MODE"
 _RECORD_AGAIN = 'record it again with mode="rewrite" (pytest: --replay-mode=rewrite)'
 
 Pattern = str | re.Pattern[str]
@@ -35,16 +36,18 @@ def replay(
     """Answer every model call of this process from the file at `path`, or record them to it.
 
     `mode` is `once` (play the file, or record it if there is none), `none` (never record) or `rewrite`
-    (always record). The default is `once`, or `none` when the variable `CI` is set. `ignore` holds regular
-    expressions for text, such as dates and ids, that may differ between runs.
+    (always record). The default is `EVERYCALL_REPLAY_MODE`, else `once`, or `none` when `CI` is set.
+    `ignore` holds regular expressions for text, such as dates and ids, that may differ between runs.
 
     A request that the file does not hold raises `ReplayMiss`, and so does the end of the block. A block that
     raises while it records leaves the file as it was.
     """
+    origin = f"The replay mode for {path}"
     if mode is None:
-        mode = "once" if os.environ.get("CI", "").lower() in ("", "0", "false") else "none"
+        in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
+        origin, mode = MODE_VARIABLE, os.environ.get(MODE_VARIABLE) or ("none" if in_ci else "once")
     if mode not in MODES:
-        raise ValueError(f"The replay mode for {path} must be one of {', '.join(MODES)}, not {mode!r}.")
+        raise ValueError(f"{origin} must be one of {', '.join(MODES)}, not {mode!r}.")
     several = [ignore] if isinstance(ignore, str | bytes | re.Pattern) else ignore or ()
     patterns = [_compile(each) for each in several]
     return Block(_replaying(Path(os.path.realpath(path)), mode, patterns))
@@ -190,8 +193,9 @@ class _Player:
 
         nearest = min(self._index, key=rank)
         return (
-            f"{self._path} does not hold {_name(asked)}. The nearest, on line {self._index[nearest][0].line}, "
-            f"differs in:\n{difference(dict(sorted(nearest)), sent)}\n"
+            f"{self._path} does not hold {_name(asked)}. "
+            f"The nearest, on line {self._index[nearest][0].line}, differs in:\n"
+            f"{difference(dict(sorted(nearest)), sent)}\n"
             f"If the change is meant, {_RECORD_AGAIN}. If the text varies, add a pattern to ignore=."
         )
 

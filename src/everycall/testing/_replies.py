@@ -1,5 +1,6 @@
 """From a real reply to a file's entry, and from an entry to a canned reply."""
 
+import functools
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -22,6 +23,9 @@ _KEPT_HEADERS = re.compile(
 )
 _TEXTUAL = re.compile(r"text/|.*json|.*xml")
 _EVENT_END = re.compile(r"(?<=\n\n)|(?<=\r\n\r\n)")
+_MEDIA = re.compile(r'(?<=")([A-Za-z0-9+/]{4096,}=*)(?=")')
+# A person may add headers to a file, but the tap frames the body itself.
+_FRAMING = ("content-length", "transfer-encoding")
 _NEVER_CONNECTED = {"ConnectError", "NewConnectionError", "ClientConnectorError"}
 _WAIT_FOR_CANCELLATION_S = 60.0
 
@@ -72,9 +76,14 @@ class Take:
         # SDKs close a stream at its last event.
         if how in ("abandoned", "cancelled") and outcome != "abandoned":
             how = "complete"
-        redact = redactor.error if status >= 400 else redactor.text
+        redact = functools.partial(_around_media, redactor.error if status >= 400 else redactor.text)
         pieces = list(_pieces(body, headers.get("content-type", ""), redact))
         return Entry(asked, Head(status, headers), pieces, how)
+
+
+def _around_media(redact: Callable[[str], str], text: str) -> str:
+    """An image or an embedding is long enough to hold a key's shape by chance, and must stay valid base64."""
+    return "".join(part if at % 2 else redact(part) for at, part in enumerate(_MEDIA.split(text)))
 
 
 def _pieces(body: bytes, content_type: str, redact: Callable[[str], str]) -> Iterator[Piece]:
@@ -126,7 +135,3 @@ def canned_reply(entry: Entry, past_the_end: Callable[[], Exception]) -> Canned:
     return canned._replace(
         failure=entry.how if entry.head is None or entry.how == "timeout" else "disconnect"
     )
-
-
-# A person may add headers to a file, but the tap frames the body itself.
-_FRAMING = ("content-length", "transfer-encoding")

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from email.parser import BytesHeaderParser
@@ -94,13 +95,14 @@ def _leaves(value: Any, path: str, ignore: Sequence[re.Pattern[str]]) -> Iterato
             yield from _leaves(item, f"{path}[{at}]", ignore)
     else:
         if isinstance(value, str):
+            value = unicodedata.normalize("NFC", value)
             for pattern in ignore:
                 value = pattern.sub(lambda found: found[0] and _MASK, value)
         yield path, _json(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _changed(recorded: Fields, sent: Fields) -> list[str]:
@@ -124,7 +126,11 @@ def difference(recorded: Fields, sent: Fields) -> str:
         lines += [f"  {path}", f"    - recorded: {old}", f"    + sent:     {new}"]
     if len(changed) > _SHOWN_FIELDS:
         lines.append(f"  and {len(changed) - _SHOWN_FIELDS} more fields")
-    return "\n".join(lines)
+    return "\n".join(map(_visible, lines))
+
+
+def _visible(text: str) -> str:
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def _excerpts(old: str, new: str) -> Iterator[str]:
