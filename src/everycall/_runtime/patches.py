@@ -31,7 +31,7 @@ class _Layer:
         self.holds: list[Wrapper] = []
         self.wrappers: tuple[Wrapper, ...] = ()
 
-    def __call__(self, wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def call(self, wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         wrappers = self.wrappers
         if len(wrappers) == 1:
             return wrappers[0](wrapped, instance, args, kwargs)
@@ -45,7 +45,7 @@ class _Layer:
 
 class _Patched(wrapt.FunctionWrapper):  # type: ignore[type-arg]
     def __init__(self, wrapped: Any, layer: _Layer) -> None:
-        super().__init__(wrapped, layer)
+        super().__init__(wrapped, layer.call)
         self._self_layer = layer
 
     @classmethod
