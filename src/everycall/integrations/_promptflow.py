@@ -1,0 +1,26 @@
+"""PromptFlow's Python tools.
+
+A tool calls nothing of PromptFlow's while its tracing is off, so the only seam is the decorator. A tool
+that is defined while a recording is open is a step from then on, which costs next to nothing outside one.
+"""
+
+from functools import partial
+from typing import Any
+
+from everycall._runtime.imports import Installer
+from everycall._runtime.scopes import step
+from everycall.integrations._seams import Framework, Seam
+
+PROMPTFLOW = Framework("promptflow-core", "1.18")
+
+
+def _stepped(wrapped: Any, instance: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    traced = wrapped(*args, **kwargs)
+    with PROMPTFLOW.reading():
+        return step(traced.__name__, kind="tool")(traced)
+    return traced
+
+
+INSTALLERS: dict[str, Installer] = {
+    "promptflow._core.tool": partial(PROMPTFLOW.hooked, [Seam("_traced", _stepped)])
+}
