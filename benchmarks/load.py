@@ -1,9 +1,9 @@
 """Calls through Fallback, from threads and tasks, against a server that fails, stalls and cuts at random.
 
-    python benchmarks/load.py [--calls 100000] [--workers 8] [--seed 1]
+    python benchmarks/load.py [--calls 100000] [--workers 8] [--seed 1] [--keep 10000]
 
 Afterwards the store must equal the server's log, field by field, and from a tenth of the calls to the last
-the peak memory must be flat. The server is a process of its own, so that the memory is the client's.
+resident memory must be flat. The server is a process of its own, so that the memory is the client's.
 Each request's fate follows from the seed and its prompt, so only a request that is meant to hang gets a
 short timeout, and a slow machine changes no result.
 """
@@ -13,8 +13,8 @@ import asyncio
 import itertools
 import json
 import logging
+import os
 import random
-import resource
 import subprocess
 import sys
 import tempfile
@@ -22,6 +22,7 @@ import threading
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
@@ -161,13 +162,13 @@ def add(text, chunk):
 class Traffic:
     def __init__(self, calls):
         self.calls, self.numbers, self.lock = calls, iter(range(calls)), threading.Lock()
-        self.results, self.early_peak = Counter(), None
+        self.results, self.memory = Counter(), {}
 
     def take(self):
         with self.lock:
             call = next(self.numbers, None)
-        if call == self.calls // 10:
-            self.early_peak = peak_mib()
+        if call is not None and (call + 1) % max(self.calls // 10, 1) == 0:
+            self.memory[call + 1] = round(resident_mib(), 1)
         return call
 
     def note(self, call, text):
@@ -217,8 +218,11 @@ class Traffic:
             await client.close()
 
 
-def peak_mib():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+def resident_mib():
+    """Not the peak, which a spike at start-up could hold above any later growth."""
+    with suppress(OSError):
+        return int(Path("/proc/self/status").read_text().partition("VmRSS:")[2].split()[0]) / 2**10
+    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(os.getpid())])) / 2**10
 
 
 def entry_of(attempt):
@@ -269,6 +273,7 @@ def main():
     parser.add_argument("--calls", type=int, default=100_000)
     parser.add_argument("--workers", type=int, default=8, help="this many threads, and as many tasks")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--keep", type=int, default=10_000, help="the records that stay in memory")
     parser.add_argument("--serve", metavar="LOG", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.serve:
@@ -281,23 +286,23 @@ def main():
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
             url, started = server.stdout.readline().strip(), time.monotonic()
             try:
-                with everycall.record(store_path) as run:
+                with everycall.record(store_path, keep=options.keep) as run:
                     asyncio.run(traffic.run(url, options.seed, options.workers))
             except BaseException:
                 server.kill()
                 raise
-            seconds, late_peak = time.monotonic() - started, peak_mib()
+            seconds = time.monotonic() - started
         with everycall.open_store(store_path) as store:
             counts, differences = compare(store, log_path)
 
-    growth = late_peak / traffic.early_peak
+    growth = max(traffic.memory.values()) / traffic.memory[min(traffic.memory)]
     report = {
         "calls": dict(traffic.results),
         **counts,
         "differences": len(differences),
         "dropped": run.dropped,
         "seconds": round(seconds, 1),
-        "peak_mib": {options.calls // 10: round(traffic.early_peak, 1), options.calls: round(late_peak, 1)},
+        "resident_mib": traffic.memory,
     }
     print(json.dumps(report, indent=2))
     print(*differences[:20], sep="\n", file=sys.stderr)

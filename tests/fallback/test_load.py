@@ -10,7 +10,7 @@ import pytest
 SCRIPT = Path(__file__).parents[2] / "benchmarks" / "load.py"
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="the benchmark reads memory through `resource`")
+@pytest.mark.skipif(sys.platform == "win32", reason="the benchmark reads memory through /proc or ps")
 def test_the_store_equals_the_servers_log():
     """Under random failures, from threads and tasks, no record is lost or wrong and no answer is garbled."""
     command = [sys.executable, SCRIPT, "--calls", "400", "--workers", "4"]

@@ -119,6 +119,13 @@ class Calls(RuleBasedStateMachine):
             self.holds[route.leg] = max(self.holds[route.leg], self.now + min(asked, MAX_HOLD_S))
         self.advance(route)
 
+    @rule(asked=st.sampled_from([None, 2.0, 20.0]))
+    def every_leg_fails(self, asked):
+        self.requests[route := Route([])] = []
+        self.advance(route)
+        while route in self.flying:
+            self.fail(len(self.flying) - 1, TRANSIENT, asked, 0.5, partial=True)
+
     @invariant()
     def at_most_one_probe_a_leg(self):
         probes = [fact.leg for fact in self.flying.values() if fact.fields["mode"] == "probe"]

@@ -22,6 +22,8 @@ _MAX_ERROR_CHARS = 2**16
 _OF_THE_WIRE = (b"content-encoding", b"content-length", b"transfer-encoding")
 _SSE_STARTS = (b"data:", b"event:", b"id:", b":")
 
+Body = httpx.SyncByteStream | httpx.AsyncByteStream
+
 
 class Reply:
     def __init__(self, response: httpx.Response, is_home: bool) -> None:
@@ -79,7 +81,7 @@ class Reply:
         while self.unsent:
             yield self.unsent.popleft()
 
-    def for_sdk(self, body: httpx.SyncByteStream | httpx.AsyncByteStream | None = None) -> httpx.Response:
+    def for_sdk(self, body: Body | None = None, status: int | None = None) -> httpx.Response:
         """The reply with `body`, or else with all that has been read."""
         response = self.response
         # The client above files cookies under the address that the SDK asked for.
@@ -88,11 +90,17 @@ class Reply:
         if body is None:
             content = b"".join(self.drain())
             headers["content-length"], body = str(len(content)), httpx.ByteStream(content)
-        if response.status_code >= 400:
+        status, extensions = status or response.status_code, dict(response.extensions)
+        if status != response.status_code:
+            extensions.pop("reason_phrase", None)
+        if status >= 400:
             headers["x-should-retry"] = "false"
-        return httpx.Response(
-            response.status_code, headers=headers, stream=body, extensions=response.extensions
-        )
+        return httpx.Response(status, headers=headers, stream=body, extensions=extensions)
+
+    def as_failure(self) -> httpx.Response:
+        """An SDK raises for an error event, but would return an error body with status 200 as an answer."""
+        is_hidden = self.response.status_code < 400 and not self._is_sse
+        return self.for_sdk(status=httpx.codes.BAD_GATEWAY.value if is_hidden else None)
 
 
 class Chunks:

@@ -89,7 +89,7 @@ class _Relay:
 
     def failed(self, error: Exception) -> httpx.Response:
         if isinstance(error, httpx.HTTPStatusError | ErrorReply):
-            return self.reply.for_sdk()
+            return self.reply.as_failure()
         raised = _as_httpx(error)
         if isinstance(raised, httpx.RequestError):
             self._echoes.keep(self._original, raised)
