@@ -20,9 +20,9 @@ from tests.store import samples
 BATCH = 50
 
 
-def cpu_us(where, attempts, with_starts=False):
+def cpu_us(where, attempts, with_starts=False, batch_size=BATCH):
     """Process CPU for each attempt, from opening the sink to closing it."""
-    batches = list(chunks(attempts, BATCH))
+    batches = list(chunks(attempts, batch_size))
     if with_starts:
         batches = [part for batch in batches for part in ([*map(samples.started, batch)], batch)]
     began = time.process_time()
@@ -79,8 +79,11 @@ def main():
             size = 0 if url else paths[0].stat().st_size
             space = "|" if url else f"{size / 1e6:.2f} MB | {size / len(attempts):,.0f} B"
             print(f"| {name} | {cpu:.0f} µs | {space} |")
+        alone = [cpu_us(url or Path(folder, "alone.db"), small[:1]) for _ in range(20)]
+        print(f"\nOpening, writing one attempt and closing: {statistics.median(alone) / 1000:.1f} ms of CPU")
+        print(f"A batch of one: {cpu_us(url or Path(folder, 'ones.db'), small[:1000], batch_size=1):.0f} µs")
         median, worst = delays_ms(url or Path(folder, "delay.db"))
-        print(f"\nPut to commit beside a busy thread: median {median:.0f} ms, worst {worst:.0f} ms")
+        print(f"Put to commit beside a busy thread: median {median:.0f} ms, worst {worst:.0f} ms")
 
 
 if __name__ == "__main__":

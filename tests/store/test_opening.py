@@ -197,17 +197,26 @@ def test_a_reader_needs_no_write_access(path, live):
     assert output == b"1\n"
 
 
-def test_a_postgres_reader_needs_only_select(postgres_url):
-    """The grants in docs/postgres.md are enough."""
-    write(postgres_url, [attempt(1)])
+def test_the_documented_rights_are_enough(postgres_url):
+    """To create a store in a ready schema, to write to another role's, and to read."""
+
+    def url(role):
+        return f"postgresql://{role}:word@{postgres_url.partition('@')[2]}"
+
+    for role in ("maker", "writer", "reader"):
+        sql(postgres_url, f"CREATE ROLE {role} LOGIN PASSWORD 'word'")
+    sql(postgres_url, "CREATE SCHEMA everycall AUTHORIZATION maker")
+    write(url("maker"), [], "first")
     sql(
         postgres_url,
-        "CREATE ROLE reader LOGIN PASSWORD 'word'; GRANT USAGE ON SCHEMA everycall TO reader;"
+        "GRANT USAGE ON SCHEMA everycall TO reader, writer;"
+        "GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA everycall TO writer;"
         "GRANT SELECT ON ALL TABLES IN SCHEMA everycall TO reader",
     )
-    store = open_store(f"postgresql://reader:word@{postgres_url.partition('@')[2]}")
+    write(url("writer"), [attempt(1)])
+    store = open_store(url("reader"))
     assert list(store.attempts()) == [attempt(1)]
-    assert next(store.runs()).totals.attempts == 1
+    assert [run.totals.attempts for run in store.runs()] == [0, 1]
 
 
 @pytest.mark.parametrize("exists_empty", [False, True])

@@ -164,14 +164,16 @@ class Sink:
 
     def close(self, ended: Run | None, timeout: float) -> None:
         """Store the backlog and the run's end. What is unwritten after `timeout` seconds is dropped."""
-        began, timeout = time.monotonic(), self._patience(timeout)
+        began, patience = time.monotonic(), self._patience(timeout)
         with self._changed:
             if self._closing:
                 return
             unused = self._thread is None and not self._has_work()
             self._closing, self._ended = True, ended
         try:
-            stored = unused or self.flush(timeout)
+            stored = unused or self.flush(patience)
+            if not stored and self._patience(timeout) > patience:  # The outage has just ended.
+                stored = self.flush(timeout - patience)
         finally:
             self._stop()
         if self._thread:

@@ -118,10 +118,11 @@ class SQLiteConnection:
                 isolation_level=None,
                 check_same_thread=False,
             )
-            # Builds differ. This wipes deleted text at no cost in writes; a prune cuts off the free pages.
-            self._db.execute("PRAGMA secure_delete = FAST").close()
         except sqlite3.Error as error:
             raise self._explain(error) from None
+        # Builds differ. This wipes deleted text at no cost in writes; a prune cuts off the free pages.
+        with suppress(StoreError):
+            self.rows("PRAGMA secure_delete = FAST")
 
     def prepare_to_record(self) -> None:
         if not self.rows("PRAGMA page_count")[0][0]:
