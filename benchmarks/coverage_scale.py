@@ -8,6 +8,7 @@ files. Matching is linear if the time an attempt stays level as prompts and atte
 
 import argparse
 import ast
+import gc
 import json
 import random
 import tempfile
@@ -61,6 +62,7 @@ def inventory(files: int, one_agent_in: int) -> None:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text)
             texts.append(text)
+        gc.collect()
         started = time.process_time()
         for text in texts:
             ast.parse(text)
@@ -91,6 +93,7 @@ def matching(prompts: int, attempts: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "app.py").write_text("".join(f"PROMPT_{n} = {text!r}\n" for n, text in enumerate(texts)))
         meter = Meter(Settings(Path(folder)), [])
+        gc.collect()
         started = time.process_time()
         meter.read(records)
         seconds = time.process_time() - started

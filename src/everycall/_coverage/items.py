@@ -59,7 +59,7 @@ class Item:
         if self.kind == "recovery":
             return "happened" if self.covered else "never happened"
         if self.covered:
-            done = "ran" if "ran" in self.states else "returned"
+            done = "ran" if "ran" in self.states else "result sent"
             return f"{done}, failed" if "failed" in self.states else done
         if "requested" in self.states:
             return "requested, never ran"

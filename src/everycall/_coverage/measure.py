@@ -99,7 +99,7 @@ class Meter:
             self._warn(f"Several files have a tool {name!r}, and a record did not tell which. Rename one.")
         if items and not self._attempts:
             self._warn(
-                "No model call was recorded. Fake at the HTTP level, as replay does, not above the SDK."
+                "No model call was recorded. A mock above the HTTP client hides calls; a replay does not."
             )
         where = ", ".join(map(str, settings.sources))
         why_empty = (

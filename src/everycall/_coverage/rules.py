@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 import yaml
 
 from everycall._coverage.items import Item, Spot, literal
-from everycall._coverage.settings import CoverageError, Settings, read_config, suggest
+from everycall._coverage.settings import CoverageError, Settings, quoted, read_config, suggest
 
 _NAMES = ("agent-cover.yaml", "agent-cover.yml")
 _KEYS = ("id", "description", "target_field", "expected_values")
@@ -106,7 +106,9 @@ class _Reader:
             line, problem = error.problem_mark.line if error.problem_mark else 0, error.problem
         except yaml.reader.ReaderError as error:
             line, problem = text.count("\n", 0, error.position), error.reason
-        raise CoverageError(f"{self._path}:{line + 1}: this is not valid YAML: {problem}.")
+        raise CoverageError(
+            f"{self._path}:{line + 1}: this is not valid YAML: {problem}.{quoted(text, line + 1)}"
+        )
 
     def _fail(self, node: yaml.Node, problem: str) -> NoReturn:
         raise CoverageError(f"{self._path}:{node.start_mark.line + 1}: {problem}")

@@ -128,7 +128,9 @@ def _table(path: Path) -> list[tuple[str, str, object]]:
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise CoverageError(f"{path} is not valid TOML: {error}.") from None
+        at = re.search(r"at line (\d+)", str(error))
+        shown = quoted(text, int(at[1])) if at else ""
+        raise CoverageError(f"{path} is not valid TOML: {error}.{shown}") from None
     for parent, inside in [("", document), *document.items()]:
         for key in inside if parent in ("", "tools", "Tool", "tool") and isinstance(inside, dict) else ():
             if (parent, key) != ("tool", "everycall") and re.sub(r"[-_ ]", "", key.lower()) == "everycall":
@@ -163,6 +165,12 @@ def _line_of(key: str, text: str, start: int) -> int:
         headers = [(number, line) for number, line in lines if re.match(r"\s*\[+\s*tool\b", line)]
         lines = headers + lines
     return next((number for number, line in lines if number >= start and as_key.match(line)), start or 1)
+
+
+def quoted(text: str, line: int) -> str:
+    """Shows a line whose fault cannot be seen: a tab, a no-break space, a curly quote."""
+    found = "".join(text.split("\n")[line - 1 : line])[:120]
+    return "" if found.isascii() and found.isprintable() else f" The line reads {found!a}."
 
 
 def suggest(wrong: str, known: Iterable[str]) -> str:

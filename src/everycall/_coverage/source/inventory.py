@@ -22,11 +22,12 @@ from everycall._coverage.templates import HOLE, MARKS
 
 RECOVERIES = ("retry", "degrade", "recover")
 
-# A file that holds none of these holds no item, and is only parsed.
+# Code that holds none of these, and no prompt's name, makes no item.
 _TELLTALES = (
     *("tool", "Tool", "_function", "Function", "Template", "Fallback", "structured_", "OutputParser"),
     *("response_model", "model_validate", "parse_raw", "json_schema", "input_schema", '"parameters"'),
-    *("'parameters'", "create_agent", "create_react_agent", *prompts.KEYWORDS, *outputs.KEYWORDS),
+    *("'parameters'", "inputSchema", '"function"', "'function'"),
+    *("create_agent", "create_react_agent", *prompts.KEYWORDS, *outputs.KEYWORDS),
 )
 
 
@@ -43,8 +44,9 @@ class Inventory:
     def __init__(self, settings: Settings) -> None:
         files = project_files(settings)
         self.file_count = sum(not file.omitted for file in files)
+        telltales = (*_TELLTALES, *PREFIXES, *SUFFIXES, *settings.prefixes, *settings.suffixes)
         self._project = project = Project(
-            [file for file in files if file.path.suffix not in TEMPLATE_SUFFIXES]
+            [file for file in files if file.path.suffix not in TEMPLATE_SUFFIXES], telltales
         )
         self.warnings = project.warnings
         self._annotations = Annotations(project)
@@ -52,9 +54,8 @@ class Inventory:
         self.tool_finder = ToolFinder(project, self._annotations)
         self.outputs = outputs.OutputFinder(project, self._annotations)
         self.recoveries: list[Recovery] = []
-        telltales = (*_TELLTALES, *PREFIXES, *SUFFIXES, *settings.prefixes, *settings.suffixes)
         with _collector_paused():
-            for module in project.scan(telltales):
+            for module in project.scan():
                 try:
                     self._read(module)
                 except RecursionError:

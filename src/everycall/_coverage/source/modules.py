@@ -3,12 +3,16 @@
 import ast
 import io
 import re
+import sys
 import tokenize
 import warnings
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left, bisect_right
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 from everycall._coverage.items import Spot
 from everycall._coverage.source.files import File
@@ -78,14 +82,37 @@ def parse(text: str, mode: str = "exec") -> ast.AST:
 
 
 class Module:
-    def __init__(self, file: File, text: str, tree: ast.AST) -> None:
+    """Of a file's code, only that on a line with a telltale is looked at.
+
+    The body of any other function is let go of: it is most of a project, and would be kept to the end.
+    """
+
+    def __init__(self, file: File, text: str, tree: ast.AST, telltales: Sequence[str]) -> None:
         self.file, self.text, self._tree = file, text, tree
         self.scope = Scope(self)
         self.inner: dict[ast.AST, Scope] = {}
         """The scope of each function and class."""
-        self.statements: list[tuple[ast.AST, Scope]] = []
         self.star_imports: list[Imported] = []
+        self._statements: list[tuple[ast.AST, Scope]] = []
+        self._unread: deque[Function] = deque()
         self._read(ast.iter_child_nodes(tree), self.scope)
+        lines = self._lines_with(telltales)
+        # Such a line may give a library's class or function another name.
+        aliases = {
+            name
+            for name, bindings in self.scope.bindings.items()
+            for each in bindings
+            if isinstance(each.node, Imported | ast.ClassDef | ast.Name | ast.Attribute)
+            and each.line in lines
+        }
+        self._marked = [*sorted(lines | self._lines_with(aliases)), sys.maxsize]
+        while self._unread:
+            function = self._unread.popleft()
+            defines = any(isinstance(each, Definition) for each in function.body)
+            if self._is_marked(function) or defines or function.name == "__init__":
+                self._read(function.body, self.inner[function])
+            else:
+                del function.body[1:]  # The first statement may be the docstring.
 
     def spot(self, node: ast.AST, line: int | None = None) -> Spot:
         """Where `node` is. `line` is that of the name that it is bound to, which may be an earlier one."""
@@ -98,23 +125,37 @@ class Module:
     def pragma_within(self, node: ast.expr) -> bool:
         return any(node.lineno <= line <= (node.end_lineno or 0) for line in self._pragmas)
 
+    def _is_marked(self, node: Any) -> bool:
+        first = getattr(node, "lineno", None)
+        return first is None or self._marked[bisect_left(self._marked, first)] <= node.end_lineno
+
     def expressions(self) -> Iterator[tuple[ast.Call | ast.Dict, ast.AST, Scope]]:
-        """Each call and dictionary, an outer one before those inside it, with its statement."""
-        for statement, scope in self.statements:
+        """Each call and dictionary that may make an item, outer before inner, with its statement."""
+        for statement, scope in self._statements:
+            if not (self._is_marked(statement) or getattr(statement, "decorator_list", None)):
+                continue
             pending = [value for name, value in ast.iter_fields(statement) if name not in _BODIES]
             while pending:
                 node = pending.pop()
-                kind = type(node)
-                if kind is list:
+                if isinstance(node, list):
                     pending += reversed(node)
-                elif kind is not ast.Name and kind is not ast.Constant and isinstance(node, ast.AST):
+                elif isinstance(node, ast.AST) and self._is_marked(node):
                     if isinstance(node, ast.Call | ast.Dict):
                         yield node, statement, scope
-                    pending += vars(node).values()
+                    pending += (getattr(node, name, None) for name in node._fields if name != "ctx")
+
+    def _lines_with(self, words: Iterable[str]) -> set[int]:
+        text, starts = self.text, []
+        for word in words:
+            position = -1
+            while (position := text.find(word, position + 1)) >= 0:
+                starts.append(position)
+        ends = list(accumulate(len(line) + 1 for line in text.split("\n")))
+        return {bisect_right(ends, start) + 1 for start in starts}
 
     def _read(self, statements: Iterable[ast.AST], scope: Scope) -> None:
         for statement in statements:
-            self.statements.append((statement, scope))
+            self._statements.append((statement, scope))
             if isinstance(statement, Definition):
                 self._define(statement, scope)
                 continue
@@ -126,13 +167,15 @@ class Module:
     def _define(self, node: Definition, scope: Scope) -> None:
         scope.bind(node.name, node, node.lineno)
         inner = self.inner[node] = Scope(self, scope, node)
-        if not isinstance(node, ast.ClassDef):
+        if isinstance(node, ast.ClassDef):
+            self._read(node.body, inner)
+        else:
+            self._unread.append(node)
             for argument in (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs):
                 if argument.arg in ("self", "cls") and isinstance(scope.owner, ast.ClassDef):
                     inner.bind(argument.arg, scope.owner, node.lineno, scope.parent)
                 else:
                     inner.bind(argument.arg, None, node.lineno)
-        self._read(node.body, inner)
 
     def _bind(self, node: ast.AST, scope: Scope) -> None:
         if isinstance(node, ast.Assign):
@@ -155,7 +198,7 @@ class Module:
                     self.star_imports.append(Imported(node.level, path))
                 else:
                     scope.bind(
-                        alias.asname or alias.name, Imported(node.level, (*path, alias.name)), node.lineno
+                        alias.asname or alias.name, Imported(node.level, (*path, alias.name)), alias.lineno
                     )
         elif type(node).__name__ == "TypeAlias":  # The `type` statement, from Python 3.12 on.
             self._assign(vars(node)["name"], vars(node)["value"], scope)

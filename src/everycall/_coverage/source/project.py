@@ -19,7 +19,8 @@ Found = Binding | Path | str | None
 
 
 class Project:
-    def __init__(self, files: list[File]) -> None:
+    def __init__(self, files: list[File], telltales: Sequence[str]) -> None:
+        self._telltales = telltales
         self.warnings: list[str] = []
         self._files = {file.path: file for file in files}
         self._modules: dict[Path, Module | None] = {}
@@ -36,7 +37,7 @@ class Project:
                     self._importable[place.parts[start:]][place] = None
         self._imports: dict[tuple[Imported, Path], Found] = {}
 
-    def scan(self, telltales: Sequence[str]) -> Iterator[Module]:
+    def scan(self) -> Iterator[Module]:
         """Check that every file parses, and give those whose text suggests an item."""
         for file in self._files.values():
             text = self._text(file)
@@ -44,7 +45,7 @@ class Project:
                 continue
             for name in set(_DEFINED.findall(text)):
                 self._definers[name].append(file.path)
-            if any(map(text.__contains__, telltales)):
+            if any(map(text.__contains__, self._telltales)):
                 if module := self._module(file.path, text):
                     yield module
             elif file.path not in self._modules and not file.omitted:
@@ -85,7 +86,7 @@ class Project:
             self._modules[path] = None
             text = self._text(file) if text is None else text
             if text is not None and (tree := self._tree(file, text)):
-                self._modules[path] = Module(file, text, tree)
+                self._modules[path] = Module(file, text, tree, self._telltales)
         return self._modules.get(path)
 
     def resolve(self, node: ast.AST, scope: Scope, hops: int = 0) -> Found:
