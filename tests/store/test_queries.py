@@ -132,6 +132,7 @@ def test_outlines_leave_out_only_content(where):
     assert next(queries.outlines("run")) == outline
     assert queries.attempt("run", attempt(21).id) == attempt(21)
     assert queries.attempt("run", "unknown") is None
+    assert [queries.attempt_id_at("run", index) for index in (1, 2)] == [attempt(21).id, None]
     assert [a.id for a in queries.outlines("run", newest=1)] == [attempt(21).id]
     assert len(list(queries.outlines("run", newest=5))) == 2
     assert queries.attempt_ids("run", "21") == [attempt(21).id]

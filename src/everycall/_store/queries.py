@@ -187,6 +187,13 @@ class Queries:
             found = select(connection, rows.ATTEMPTS, where, *values, limit=_count(limit), order="DESC")
             return _with_content(connection, [fields for _, fields in found], Unpacker())
 
+    def attempt_id_at(self, run_id: str, index: int) -> str | None:
+        """The id of the run's attempt at this place in start order, from 0."""
+        with self._snapshot() as connection:
+            sql = "SELECT id FROM stored_attempts WHERE run = ? ORDER BY started_at, seq"
+            found = connection.rows(f"{sql} LIMIT 1 OFFSET {_count(index)}", run_key(connection, run_id))
+        return found[0][0] if found else None
+
     def attempt_ids(self, run_id: str, suffix: str, limit: int = 5) -> list[str]:
         """The ids of the run's attempts that end so, or are so."""
         with self._snapshot() as connection:
