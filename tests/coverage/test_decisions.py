@@ -303,3 +303,19 @@ def test_an_output_that_is_a_bare_enum(project, record):
     found = project.covered(record)
     assert list(found) == ["judge.output = true", "judge.output = false", 'Mood = "glad"', 'Mood = "sad"']
     assert hits(found) == ['Mood = "sad"']
+
+
+def member(name):
+    data = {"properties": {"status": {"enum": ["ok", "bad"]}}}
+    return {"title": name, "properties": {"kind": {"const": name}, "data": data}}
+
+
+@pytest.mark.parametrize("native", [True, False])
+def test_pydantic_ais_envelope_around_a_union_is_seen_through(project, native):
+    """Its tag is no decision, and names the class of its data."""
+    project.write(app=TWINS + "Agent(output_type=[Review, Audit])")
+    schema = {"properties": {"result": {"anyOf": [member("Review"), member("Audit")]}}}
+    reply = {"result": {"kind": "Audit", "data": {"status": "bad"}}}
+    found = project.covered(attempt(params=output(schema) if native else None, text=reply))
+    assert len(found) == 4
+    assert hits(found) == ['Audit.status = "bad"']

@@ -29,9 +29,8 @@ class Decisions:
 
     def saw_json(self, data: object, shape: Shape | None, tests: Tests) -> None:
         """A reply or a tool call's arguments, with the shape that was asked for, if any."""
-        for field, value in chosen(shape, data) if shape else ():
-            if item := self._items.get(_key(field, value)):
-                item.cover(tests)
+        if shape is not None:
+            self._cover(shape, data, tests)
         for rule, items in self._rules.values():
             for value in rule.chosen_in(data):
                 items[value].cover(tests)
@@ -41,13 +40,27 @@ class Decisions:
             for value in rule.chosen_by_text(reply):
                 items[value].cover(tests)
 
-    def guess_shape(self, data: object, system_prompt: str | None) -> Shape | None:
-        """The output that JSON is an instance of, where the request sent no schema. A tie is no answer."""
-        sample = data[0] if isinstance(data, list) and data else data
-        fits: list[Model] = best_fits(self._outputs, sample) if isinstance(sample, dict) else []
-        if len(fits) > 1:
-            fits = [model for model in fits if model.name in (system_prompt or "")]
-        return Shape(models=fits, items=Shape(models=fits)) if len(fits) == 1 else None
+    def saw_prompted(self, data: object, system_prompt: str, tests: Tests) -> None:
+        """JSON that no schema asked for counts for the output that fits it. A tie is no answer."""
+        if isinstance(data, list):
+            for each in data:
+                self.saw_prompted(each, system_prompt, tests)
+        elif isinstance(data, dict):
+            fits: list[Model] = best_fits(self._outputs, data)
+            if not fits and data.keys() == {"kind", "data"}:  # Pydantic AI's member of a union.
+                named = [model for model in self._outputs if model.name == data["kind"]]
+                self._cover(Shape(models=named), data["data"], tests)
+            elif not fits and len(data) == 1:  # A wrapper.
+                self.saw_prompted(next(iter(data.values())), system_prompt, tests)
+            if len(fits) > 1:
+                fits = [model for model in fits if model.name in system_prompt]
+            if len(fits) == 1:
+                self._cover(Shape(models=fits), data, tests)
+
+    def _cover(self, shape: Shape, data: object, tests: Tests) -> None:
+        for field, value in chosen(shape, data):
+            if item := self._items.get(_key(field, value)):
+                item.cover(tests)
 
 
 def _key(field: Field, value: str) -> tuple[str, str | None, str]:

@@ -67,7 +67,10 @@ class Meter:
     def read(self, records: Iterable[Record], tests_of: Callable[[Record], Tests] = lambda _: ()) -> None:
         for record in records:
             if isinstance(record, Attempt):
-                self._attempt(record, tests_of(record))
+                try:
+                    self._attempt(record, tests_of(record))
+                except RecursionError:
+                    self._warn("Some attempts hold JSON that nests too deep to be read to its end.")
             elif isinstance(record, Step):
                 if record.kind == "tool":
                     self._ran.add((record.name, tests_of(record), record.outcome == "error"))
@@ -191,9 +194,9 @@ class Meter:
             for data in traffic.json_in(arguments or ""):
                 self._decisions.saw_json(data, shape, tests)
         for data in traffic.json_in(text):
-            self._decisions.saw_json(
-                data, params.output or self._decisions.guess_shape(data, attempt.system_prompt), tests
-            )
+            self._decisions.saw_json(data, params.output, tests)
+            if params.output is None:
+                self._decisions.saw_prompted(data, attempt.system_prompt or "", tests)
         # A reply that was cut short may be the start of another value.
         if text and attempt.outcome == "ok" and attempt.finish_reason != "length":
             self._decisions.saw_text(text, tests)

@@ -90,19 +90,25 @@ class _Builder:
             name = title
         model = self._models[id(node)] = Model(name, source.spot if source else _spot(node, self._spot))
         required = _listed(node.get("required"))
+        member = None if source else self._tagged_member(node["properties"])
         for key, child in node["properties"].items():
             known = source.fields.get(fold(key)) if source else None
             label = known.name if known else f"{name}.{key}"
-            shape = self.shape(child, label, known.shape.all_models() if known else (), depth + 1)
+            shape = self.shape(child, label, known.shape.all_models() if known else member or (), depth + 1)
             spot = known.spot if known else _spot(child, model.spot)
             left_out = known.shape.all_values() if known else {}
             for layer in shape.layers():
                 layer.values.update((value, left_out[value]) for value in layer.values.keys() & left_out)
-            # A constant that the source does not have is a framework's own tag on a member of a union.
-            if known is None and key == "kind" and len(shape.values) == 1 and "data" in node["properties"]:
+            if member is not None and key == "kind":
                 spot = spot._replace(excluded=True)
             model.fields[fold(key)] = Field(label, spot, shape, key in required)
         return model
+
+    def _tagged_member(self, properties: dict[str, Any]) -> Sequence[Model] | None:
+        """Pydantic AI sends each member of a union as `data`, with its class's name as `kind`."""
+        tag = properties.get("kind") if properties.keys() == {"kind", "data"} else None
+        names = _listed(tag.get("const") or tag.get("enum")) if isinstance(tag, dict) else []
+        return self._lookup(str(names[0])) if len(names) == 1 else None
 
     def _closest(self, models: Sequence[Model], node: dict[str, Any], *, exact: bool = False) -> Model | None:
         """The model that an object's schema was made from. With `exact`, only its structure says so."""

@@ -66,7 +66,7 @@ class _Reporter:
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput[_FOLDER_KEY] = str(self._folder)
 
-    @pytest.hookimpl(wrapper=True)
+    @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
         yield
         codes = pytest.ExitCode
@@ -89,7 +89,7 @@ class _Reporter:
         if failed:
             session.exitstatus = codes.TESTS_FAILED
 
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         if self._lines:
             terminalreporter.section("agent coverage")
         for text, style in self._lines:

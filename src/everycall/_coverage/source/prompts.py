@@ -72,7 +72,11 @@ class PromptFinder:
         includes: dict[Prompt, list[ast.AST]] = {}
         for node, (name, scope, line, by_name) in self._candidates.items():
             texts = Texts(self._project)
-            text = texts.of(node, scope)
+            try:
+                text = texts.of(node, scope)
+            except RecursionError:
+                self._project.warn(scope.module.file, "builds a prompt through too many names", line)
+                continue
             parts = {each: texts.visited[each] for each in texts.visited if each is not node}
             parts = {each: part for each, part in parts.items() if each in self._candidates and part}
             if text is None or (by_name and _is_no_prompt(name, text)):
