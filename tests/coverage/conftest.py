@@ -1,8 +1,8 @@
 """A small project on disk, and ways to measure it: from records, and under a real pytest."""
 
 import json
+import sys
 import textwrap
-from importlib.metadata import entry_points
 
 import pytest
 
@@ -10,9 +10,8 @@ from everycall._coverage.measure import Meter
 from everycall._coverage.rules import load_rules
 from everycall._coverage.settings import load_settings
 
-REGISTERED = "everycall" in entry_points(group="pytest11").names
 # Loading every installed plugin would cost seconds a run.
-PLUGIN = ("--disable-plugin-autoload", "-p", "everycall" if REGISTERED else "everycall._pytest.plugin")
+PLUGIN = ("--disable-plugin-autoload", "-p", "everycall")
 
 
 class Project:
@@ -59,7 +58,11 @@ class Project:
 
 
 @pytest.fixture
-def project(pytester, monkeypatch):
+def project(pytester, monkeypatch, tmp_path_factory):
+    if sys.dont_write_bytecode:
+        # Each pytest run would otherwise compile pytest, everycall and an SDK from source.
+        monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+        monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.getbasetemp() / "bytecode"))
     monkeypatch.delenv("CI", raising=False)
     return Project(pytester)
 

@@ -38,6 +38,7 @@ FORMS = [
     ('"Speak up, please.".upper()', "SPEAK UP, PLEASE.", "Speak up, please."),
     ('"Be terse today." if terse else "Be chatty today."', "Be chatty today.", "Be dull today."),
     ('"Items:{% for i in x %} * {{ i }}{% endfor %} Sum them."', "Items: * a * b Sum them.", "Items: * a"),
+    ('"List the item {%- if n -%} s {%- endif %} now."', "List the items now.", "List the items later."),
     ('"{% if a %}Say yes.{% else %}Say no.{% endif %}"', "Say no.", "Say maybe."),
     ('"Use {% raw %}{{ x }}{% endraw %} as is.{# why #}"', "Use {{ x }} as is.", "Use 5 as is."),
     ('Text.from_template("Sum up {text} briefly.")', "Sum up the day briefly.", "Sum up the day."),

@@ -26,6 +26,7 @@ _TAG = re.compile(
     r"|\{\{~?\s*(?P<handlebars>[#^/]|else\b|role\b|history\b)?.*?\}\}\}?",
     re.DOTALL,
 )
+_TRIMMED = re.compile(r"(?<!\s)\s+(?=\{[{%]-)|(?<=-[%}]\})\s+")
 _ESCAPED_JSON = re.compile(r"""\{\{\s*["'][^"'\n]*["']\s*:""")
 _BLOCKS = {"if", "for", "block", "macro", "call", "filter", "trans"}
 _ROLE_LINE = re.compile(
@@ -88,7 +89,7 @@ def rendered(template: str) -> str:
             return ELSE
         return BREAK if tag in ("chat", "endchat", "role", "history") else HOLE
 
-    text = _TAG.sub(replace, template)
+    text = _TAG.sub(replace, _TRIMMED.sub("", template))
     return text + CLOSE * len(opened)
 
 
@@ -106,9 +107,7 @@ def readings(template: str) -> list[str]:
 def file_readings(text: str, suffix: str) -> list[str]:
     """The readings of a template file. PromptFlow starts a new message at a line such as `system:`."""
     text = _ROLE_LINE.sub(BREAK, _FRONT_MATTER.sub("", text))
-    return (
-        readings(text) if suffix == ".prompt" and "{{" not in text and "{%" not in text else [rendered(text)]
-    )
+    return readings(text) if suffix == ".prompt" else [rendered(text)]
 
 
 def variants(template: str) -> list[str]:
