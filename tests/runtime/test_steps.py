@@ -369,3 +369,38 @@ def test_misuse_names_the_cure(misuse, cure):
     """A forgotten pair of brackets does not silently replace the user's function."""
     with pytest.raises(TypeError, match=cure):
         misuse()
+
+
+async def test_a_plain_decorator_beneath_a_step_does_not_cut_it_short():
+    """The step lasts as long as the coroutine or generator that it hands on, and ends if that never runs."""
+
+    def logged(function):
+        return functools.wraps(function)(lambda: function())
+
+    @step("coroutine")
+    @logged
+    async def coroutine():
+        call("coroutine")
+        return 1
+
+    @step("generator")
+    @logged
+    def generator():
+        yield call("generator")
+        raise KeyError
+
+    @step("async generator")
+    @logged
+    async def async_generator():
+        yield call("async generator")
+
+    with record() as run:
+        assert await asyncio.create_task(coroutine()) == 1
+        with pytest.raises(KeyError):
+            for _ in generator():
+                call("consumer")
+        assert [item async for item in async_generator()] == [None]
+        coroutine().close()
+        gc.collect()
+        assert [outcome for _, _, outcome in tree(run)] == ["ok", "error", "ok", "abandoned"]
+    assert links(run) == {name: name for name, _, _ in tree(run)} | {"consumer": None}

@@ -2,13 +2,21 @@
 
 import functools
 import inspect
+import weakref
 from collections.abc import Callable
-from types import FunctionType, MethodType
+from types import AsyncGeneratorType, CoroutineType, FunctionType, GeneratorType, MethodType
 from typing import Any
 
-from everycall._runtime.context import here, place_var, restore
-from everycall._runtime.endings import OK, ending_of
+from everycall._runtime.context import Place, here, place_var, restore
+from everycall._runtime.endings import ABANDONED, OK, ending_of
 from everycall._runtime.generators import Start, adrive, drive
+from everycall._runtime.steps import ActiveStep
+
+_LAZY = (
+    (inspect.iscoroutinefunction, CoroutineType),
+    (inspect.isgeneratorfunction, GeneratorType),
+    (inspect.isasyncgenfunction, AsyncGeneratorType),
+)
 
 
 def decorate(function: Any, start: Start) -> Any:
@@ -31,6 +39,10 @@ def decorate(function: Any, start: Start) -> Any:
 
 
 def _plain_function(function: Callable[..., Any], start: Start) -> Callable[..., Any]:
+    # A decorator beneath ours may hide a coroutine or generator function behind a plain one.
+    inner = inspect.unwrap(function)
+    lazy = next((kind for is_its_maker, kind in _LAZY if is_its_maker(inner)), None)
+
     def stepped(*args: Any, **kwargs: Any) -> Any:
         place = here()
         step = start(place)
@@ -42,10 +54,34 @@ def _plain_function(function: Callable[..., Any], start: Start) -> Callable[...,
             raise
         finally:
             restore(token)
+        if type(result) is lazy:
+            return _continued(result, place, step)
         step.end(OK)
         return result
 
     return stepped
+
+
+def _continued(body: Any, place: Place, step: ActiveStep) -> Any:
+    """Carry on `step` for as long as the coroutine or generator `body` runs."""
+
+    def resume(_: Place) -> ActiveStep:
+        unstarted.detach()
+        return step
+
+    def drop() -> None:
+        step.end(ABANDONED)
+        if type(body) is CoroutineType:
+            body.close()  # Or it would warn that it was never awaited, even if ours was closed.
+
+    ours: Any
+    if type(body) is CoroutineType:
+        ours = _coroutine_function(lambda: body, resume)()
+    else:
+        ours = (drive if type(body) is GeneratorType else adrive)(body, place, resume)
+    ours.__name__, ours.__qualname__ = body.__name__, body.__qualname__
+    unstarted = weakref.finalize(ours, drop)
+    return ours
 
 
 def _coroutine_function(function: Callable[..., Any], start: Start) -> Callable[..., Any]:
