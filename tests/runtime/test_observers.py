@@ -9,7 +9,7 @@ import everycall
 from everycall import aux, record, step, turn
 from everycall._runtime import observers as dispatch
 from everycall._runtime.observer_methods import RECORD_METHODS
-from tests.support.programs import eventually
+from tests.support.programs import eventually, run_program
 from tests.support.provider import Answer, Failure
 
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -140,6 +140,36 @@ async def test_a_plain_with_on_the_loop_lets_async_observers_finish_afterwards()
     assert observer.loops == [asyncio.get_running_loop()] and not run.dropped
 
 
+def test_async_observers_finish_when_the_program_ends_with_a_plain_with(tmp_path):
+    """Only the record that the loop's end cuts short is lost, and that is counted and logged."""
+    source = """
+        import asyncio, atexit
+        atexit.register(lambda: print("dropped", run.dropped))
+        import everycall
+
+        class Slow:
+            async def pre_step(self, step):
+                begun.set()
+                await asyncio.sleep(60 if step.name == "a" else 0.05)
+                print(step.name)
+
+            async def close(self):
+                print("closed")
+
+        async def main():
+            with everycall.record(observers=[Slow()]) as run:
+                with everycall.step("a"), everycall.step("b"), everycall.step("c"):
+                    await begun.wait()
+            return run
+
+        begun = asyncio.Event()
+        run = asyncio.run(main())
+    """
+    result = run_program(source, cwd=tmp_path)
+    assert result.stdout.splitlines() == ["b", "c", "closed", "dropped 1"]
+    assert result.stderr.count("observer Slow was cut short") == 1
+
+
 def test_an_async_observer_needs_no_loop_of_the_applications():
     """It gets one loop of its own, which is closed afterwards."""
     observer = UsesTheLoop()
@@ -224,6 +254,8 @@ def observer_with(**methods):
         ([observer_with(post_atempt=call)], "Did you mean post_attempt"),
         ([observer_with(pre_step=print, post_api_requests=call)], "Did you mean post_api_request"),
         ([observer_with(pre_step=print, postAttempt=call)], "Did you mean post_attempt"),
+        ([observer_with(pre_step=print, post_api_call=call)], "Did you mean post_api_request"),
+        ([observer_with(pre_step=print, pre_aux=call)], "Did you mean pre_auxiliary_call"),
         ([observer_with(post_attempt=lambda self: None)], "takes one argument"),
     ],
 )

@@ -1,8 +1,6 @@
 """A `Fallback`'s own observers, which have no scope whose end would flush them."""
 
-import atexit
 import time
-import weakref
 from collections.abc import Iterable
 
 from everycall._records.events import FallbackEvent
@@ -10,11 +8,7 @@ from everycall._runtime.context import Listener
 from everycall._runtime.locks import fork_safe_lock
 from everycall._runtime.observers import Observers, running_loop
 
-EXIT_WAIT_S = 2.0
-
 _lock = fork_safe_lock()
-# The queues outlive their audience until they are empty.
-_started: list[tuple["weakref.ref[Audience]", list[Observers]]] = []
 
 
 class Audience:
@@ -32,47 +26,33 @@ class Audience:
                     "To be told of attempts and steps, give it to record()."
                 )
         self.is_empty = not self._queues
-        self.is_started = False
+        self._is_started = False
 
     def tell(self, event: FallbackEvent, told: list[Listener]) -> None:
         """`told` are the recordings that took the event, and so will tell their own observers."""
-        if not self.is_started:
+        if not self._is_started:
             self._start()
         for given, queue in zip(self._given, self._queues, strict=True):
             if not any(listener.observes(given) for listener in told):
                 queue.tell("on_fallback", event)
 
     def flush(self, timeout: float) -> bool:
-        return _flush(self._queues, timeout)
+        deadline = time.monotonic() + timeout
+        late = [queue for queue in self._queues if not queue.flush(deadline - time.monotonic())]
+        return not late
+
+    def forget_queues(self) -> None:
+        """For a forked child: the queued events are the parent's, and the threads are gone."""
+        self._is_started = False
+        for queue in self._queues:
+            queue.start(None)
 
     def _start(self) -> None:
         """At the first event, since a Fallback is often made before the loop that its observers need."""
         with _lock:
-            if self.is_started:
+            if self._is_started:
                 return
             for queue in self._queues:
                 queue.start(running_loop())
-            _started[:] = [(owner, queues) for owner, queues in _started if owner() or not _flush(queues, 0)]
-            _started.append((weakref.ref(self), self._queues))
-            self.is_started = True
-
-
-def _flush(queues: list[Observers], timeout: float) -> bool:
-    deadline = time.monotonic() + timeout
-    late = [queue for queue in queues if not queue.flush(deadline - time.monotonic())]
-    return not late
-
-
-@atexit.register
-def _flush_all() -> None:
-    _flush([queue for _, queues in _started for queue in queues], EXIT_WAIT_S)
-
-
-def forget_queues() -> None:
-    """For a forked child: the queued events are the parent's, and the threads are gone."""
-    for owner, queues in _started:
-        if audience := owner():
-            audience.is_started = False
-        for queue in queues:
-            queue.start(None)
-    _started.clear()
+                queue.last_as_long_as(self)
+            self._is_started = True

@@ -5,7 +5,6 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from everycall._fallback import audience
 from everycall._fallback.audience import Audience
 from everycall._fallback.clients import log
 from everycall._fallback.legs import Leg
@@ -76,8 +75,8 @@ class Chain:
 
 
 def _after_fork() -> None:
-    audience.forget_queues()
     for chain in _chains:
+        chain.audience.forget_queues()
         chain.machine.forget_probes()
 
 

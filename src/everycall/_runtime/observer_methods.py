@@ -71,10 +71,10 @@ def _methods(observer: object) -> Methods:
     for name in dir(observer):
         if name.startswith("_") or name in methods:
             continue
-        near = difflib.get_close_matches(name.lower(), RECORD_METHODS, n=1, cutoff=0.78)
-        if near and near[0] in missing and inspect.isroutine(inspect.getattr_static(observer, name, None)):
+        meant = _meant_by(name.lower())
+        if meant in missing and inspect.isroutine(inspect.getattr_static(observer, name, None)):
             raise TypeError(
-                f"{label}.{name} would never be called. Did you mean {near[0]}? "
+                f"{label}.{name} would never be called. Did you mean {meant}? "
                 "If it is not meant as an observer method, start its name with an underscore."
             )
     if len(missing) == len(RECORD_METHODS):
@@ -84,6 +84,14 @@ def _methods(observer: object) -> Methods:
     for name, method in found.items():
         _check_signature(f"{label}.{name}", method, 0 if name == "close" else 1)
     return found
+
+
+def _meant_by(name: str) -> str | None:
+    """The method whose name is nearly this one, or the long one that starts like it: `post_api_call`."""
+    for method in RECORD_METHODS:
+        if method.count("_") > 1 and name.startswith(method[: method.index("_") + 4]):
+            return method
+    return next(iter(difflib.get_close_matches(name, RECORD_METHODS, n=1, cutoff=0.78)), None)
 
 
 def _check_signature(label: str, method: Any, arguments: int) -> None:

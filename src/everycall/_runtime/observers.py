@@ -2,11 +2,15 @@
 
 Each observer has a bounded lane of its own, and gets its records one at a time, in order. An `async`
 method runs on the loop given at the start while that loop is running, and otherwise on a private one.
+A queue that nobody could wait for gets its wait when the interpreter exits.
 """
 
+import atexit
 import inspect
+import os
 import sys
 import time
+import weakref
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +19,7 @@ from everycall._runtime.context import MUTED, At
 from everycall._runtime.endings import message_of
 from everycall._runtime.guard import log
 from everycall._runtime.lanes import Lane
+from everycall._runtime.locks import fork_safe_lock
 from everycall._runtime.observer_methods import Methods, label_of, resolve
 
 if TYPE_CHECKING:
@@ -22,9 +27,14 @@ if TYPE_CHECKING:
 
 MAX_QUEUED = 20_000
 MAX_QUEUED_BYTES = 128 * 2**20
+EXIT_WAIT_S = 2.0
 _LOOP_POLL_S = 0.05
 
 _Delivery = tuple[str, tuple[object, ...], int]
+
+_lock = fork_safe_lock()
+# A channel with work left is kept alive by its thread.
+_unwaited: "weakref.WeakSet[_Channel]" = weakref.WeakSet()
 
 
 def running_loop() -> "AbstractEventLoop | None":
@@ -61,29 +71,49 @@ class Observers:
                 channel.offer(method, record, size)
 
     def flush(self, timeout: float) -> bool:
-        return not self._late(self._waitable(), timeout)
+        return not _late(self._waitable(), timeout)
 
     def close(self, timeout: float) -> None:
         """Call each `close` last. What an observer has not taken within `timeout` is dropped."""
         for channel in self._channels:
             channel.finish()
         waitable = self._waitable()
-        late = self._late(waitable, timeout)
+        late = _late(waitable, timeout)
         for channel in self._channels:
             if channel in late:
-                channel.give_up(timeout)
+                channel.give_up(timeout, "the recording")
+            elif channel not in waitable:
+                channel.wait_at_exit()
             channel.lane.close(0.5 if channel in waitable and channel not in late else 0.0)
+
+    def last_as_long_as(self, owner: object) -> None:
+        """For observers that have no scope, and so no `close`: their threads end when `owner` is gone."""
+        for channel in self._channels:
+            channel.wait_at_exit()
+            weakref.finalize(owner, channel.retire).atexit = False
 
     def _waitable(self) -> "list[_Channel]":
         """Waiting on a loop's own thread for an observer that needs the loop would only stall both."""
         loop = running_loop()
         return [each for each in self._channels if loop is None or each.needed_loop is not loop]
 
-    @staticmethod
-    def _late(channels: "Sequence[_Channel]", timeout: float) -> "list[_Channel]":
-        deadline = time.monotonic() + timeout
-        markers = [(channel, channel.lane.mark()) for channel in channels]
-        return [channel for channel, marker in markers if not marker.wait(deadline - time.monotonic())]
+
+def _late(channels: "Sequence[_Channel]", timeout: float) -> "list[_Channel]":
+    deadline = time.monotonic() + timeout
+    markers = [(channel, channel.lane.mark()) for channel in channels]
+    return [channel for channel, marker in markers if not marker.wait(deadline - time.monotonic())]
+
+
+@atexit.register
+def _wait_for_the_rest() -> None:
+    with _lock:
+        channels = list(_unwaited)
+    for channel in _late(channels, EXIT_WAIT_S):
+        channel.give_up(EXIT_WAIT_S, "the program")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unwaited.clear)
 
 
 class _Channel:
@@ -97,6 +127,7 @@ class _Channel:
         self._bytes_in = self._bytes_out = 0
         self._logged = self._given_up = self._busy = False
         self._runner: Runner | None = None
+        self._pid = os.getpid()
 
     def offer(self, method: str, record: object, size: int) -> None:
         if method not in self._methods:
@@ -118,13 +149,23 @@ class _Channel:
         ):
             self.lane.put(("close", (), 0))
 
-    def give_up(self, waited: float) -> None:
+    def wait_at_exit(self) -> None:
+        with _lock:
+            _unwaited.add(self)
+
+    def retire(self) -> None:
+        """Deliver what is queued and let the thread end, without calling the observer's `close`."""
+        if self._pid != os.getpid():
+            return  # What is queued is the parent's to deliver.
+        self._methods = {name: method for name, method in self._methods.items() if name != "close"}
+        self.finish()
+        self.lane.close()
+
+    def give_up(self, waited: float, ended: str) -> None:
         self._given_up = True
         lost = self._busy + sum(method != "close" for method, _, _ in self.lane.discard())
         self.dropped += lost
-        self._log_once(
-            f"did not finish within {waited:g} s of the end of the recording; it lost {lost} records"
-        )
+        self._log_once(f"did not finish within {waited:g} s of the end of {ended}; it lost {lost} records")
         self.finish()
 
     def _log_once(self, trouble: str) -> None:
@@ -156,14 +197,17 @@ class _Channel:
 
         unclaimed = [pending]
         if self._loop is not None and self._loop.is_running():
-            self._run_on(self._loop, lambda: _claim(unclaimed))
+            is_done = self._run_on(self._loop, lambda: _claim(unclaimed))
+            if not (is_done or unclaimed or self._given_up):
+                self.dropped += self._busy
+                self._log_once("was cut short, as happens when its event loop ends before it does")
         if unclaimed:
             # With a factory, the runner leaves the thread's current loop alone.
             self._runner = self._runner or asyncio.Runner(loop_factory=asyncio.new_event_loop)
             self._runner.run(_claim(unclaimed))
 
-    def _run_on(self, loop: "AbstractEventLoop", make: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        """Run a coroutine on the application's loop, for as long as that loop runs."""
+    def _run_on(self, loop: "AbstractEventLoop", make: Callable[[], Coroutine[Any, Any, None]]) -> bool:
+        """Run a coroutine on the application's loop, while that loop runs. False if it did not finish."""
         from concurrent.futures import Future, wait
 
         done: Future[BaseException | None] = Future()
@@ -178,13 +222,14 @@ class _Channel:
             while not wait([done], _LOOP_POLL_S).done:
                 if self._given_up and tasks:
                     loop.call_soon_threadsafe(tasks[0].cancel)
-                    return
-                if not loop.is_running():
-                    return
+                    return False
+                if not (loop.is_running() or done.done()):
+                    return False
         except RuntimeError:  # The loop has closed.
-            return
+            return False
         if error := done.result():
             raise error
+        return not tasks[0].cancelled()
 
 
 async def _claim(unclaimed: list[Awaitable[object]]) -> None:
