@@ -8,7 +8,7 @@ from google import genai
 
 import everycall
 from everycall import Fallback, Leg
-from tests.fallback.rig import KEYS, MESSAGES, TLS, Events, chat, http, names, text_of
+from tests.fallback.rig import KEYS, MESSAGES, TLS, Events, chat, each_driver, http, names, text_of
 from tests.support import corpus
 from tests.support.provider import Answer, Drop, Failure, Raw
 
@@ -164,7 +164,7 @@ def test_addresses(sent, base, expected):
 
     def handler(request):
         seen.append(str(request.url))
-        return httpx2.Response(500 if len(seen) == 1 else 200, json={})
+        return httpx2.Response(500 if len(seen) == 1 else 200, json={"id": "a"})
 
     client = mocked(handler, Leg(), Leg(base_url=f"http://127.0.0.1:2{base}", model="small"))
     client.post(f"http://127.0.0.1:1{sent}", json={"model": "big"})
@@ -259,3 +259,21 @@ def test_recorded_traffic_passes_unchanged():
         assert body == exchange.body or (exchange.expected["error"] and exchange.body.startswith(body))
         assert (sent[0][0].raw_path, sent[0][1]) == (url.raw_path, exchange.request_body), exchange.id
         assert seen[0].streaming == exchange.stream, exchange.id
+
+
+@each_driver(["http", "ahttp", "http-stream", "ahttp-stream"])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Raw(b"{}"),
+        Raw(b'{"id": "c", "object": "chat.completion"}'),
+        Raw(b"\n<!doctype html><title>Sign in</title>", content_type="text/html; charset=utf-8"),
+    ],
+    ids=["empty", "no-choices", "page"],
+)
+async def test_a_200_with_no_answer_in_it_moves_on(make_rig, primary, reply):
+    """The SDK would return it, or an empty stream, as if all were well."""
+    primary.default = reply
+    rig = make_rig(max_attempts=1)
+    assert await rig.ask() == "Hello world"
+    assert [(event.leg, event.status) for event in rig.named("error")] == [("primary", 200)]

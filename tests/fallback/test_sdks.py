@@ -217,3 +217,20 @@ def test_without_the_gil_a_reply_is_still_freed(primary, monkeypatch):
     )
     assert list(llm.stream(lambda leg: chat(leg.client, "m", stream=True) if leg.client else [1])) == [1]
     eventually(lambda: primary.count and not primary.connections)
+
+
+def test_a_subclass_with_a_constructor_of_its_own_has_its_retries_off_too(primary, backup):
+    """The SDK cannot copy such a client. The leg's address and key still apply, and to the copy alone."""
+
+    class Company(openai.OpenAI):
+        def __init__(self):
+            super().__init__(base_url=f"{primary.url}/v1", api_key=KEYS[0], http_client=http())
+
+    primary.default = Failure(500)
+    with Company() as client:
+        resource = client.chat
+        second = Leg(client, base_url=f"{backup.url}/v1", api_key=KEYS[1])
+        Fallback(Leg(client), second, backoff_seconds=0).call(lambda leg: chat(leg.client, "big"))
+        assert (client.max_retries, client.api_key, client.chat) == (2, KEYS[0], resource)
+    assert len(primary.requests) == 2
+    assert [request.headers["authorization"] for request in backup.requests] == [f"Bearer {KEYS[1]}"]

@@ -8,6 +8,7 @@ import logging
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from everycall._fallback.legs import Leg
@@ -25,7 +26,7 @@ def without_retries(leg: Leg[Any]) -> Any:
     try:
         if is_stainless(client):
             given = {"base_url": leg.base_url, "api_key": leg.api_key}
-            return client.with_options(max_retries=0, **{name: it for name, it in given.items() if it})
+            return _stainless(client, max_retries=0, **{name: it for name, it in given.items() if it})
         if "botocore" in packages and "_endpoint" in vars(client):
             return _botocore(client)
         if "google" in packages and "_api_client" in vars(client):
@@ -68,6 +69,20 @@ def credentials(leg: Leg[Any]) -> list[str]:
         url = str(getattr(leg.client, "base_url", ""))
         found += credentials_in(url, headers if isinstance(headers, Mapping) else {})
     return [key for key in found if key]
+
+
+def _stainless(client: Any, **options: Any) -> Any:
+    try:
+        return client.with_options(**options)
+    except TypeError:  # It calls the constructor, and a subclass's may take other arguments.
+        copy = _borrow(client)
+    for name in vars(client):
+        # The cached resources, such as `chat`, send through the client that made them.
+        if isinstance(getattr(type(client), name, None), cached_property):
+            del vars(copy)[name]
+    for name, value in options.items():
+        setattr(copy, name, value)
+    return copy
 
 
 def _botocore(client: Any) -> Any:

@@ -100,6 +100,7 @@ def _failure_in(reply: object) -> BrokenReply | None:
         return ErrorReply(_as_json(fields["error"]))
     is_empty = (
         ("choices" in fields and ("usage" in fields or "object" in fields or len(fields) == 1))
+        or (isinstance(fields.get("object"), str) and fields["object"] == "chat.completion")
         # Anthropic may rightly end a turn with nothing, and Gemini may block a prompt; both say so.
         or (is_model and "stop_sequence" in fields and fields.get("stop_reason", "") is None)
         or (is_model and "candidates" in fields and fields.get("prompt_feedback", "") is None)

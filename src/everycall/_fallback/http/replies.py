@@ -22,7 +22,7 @@ _MAX_ERROR_CHARS = 2**16
 _OF_THE_WIRE = (b"content-encoding", b"content-length", b"transfer-encoding")
 _SSE_STARTS = (b"data:", b"event:", b"id:", b":")
 
-Body = httpx.SyncByteStream | httpx.AsyncByteStream
+_Stream = httpx.SyncByteStream | httpx.AsyncByteStream
 
 
 class Reply:
@@ -49,6 +49,7 @@ class Reply:
             # As on the SDKs' errors, so that one `classify` serves every driver.
             vars(error)["status_code"] = response.status_code
             raise error
+        self._refuse_page(response.content)
         if response.status_code == 200 and self._kind in ("application/json", ""):
             _check_json(response.content, self._kind != "")
 
@@ -56,6 +57,7 @@ class Reply:
         self.unsent.append(data)
         self._size += len(data)
         if self._is_sse is None and data.strip():
+            self._refuse_page(data)
             self._is_sse = data.lstrip().startswith(_SSE_STARTS)
             if self._kind == "application/json" and data.lstrip().startswith(b"{"):
                 self._json = bytearray()
@@ -77,11 +79,16 @@ class Reply:
         # What is left of an event that was cut in two is not content.
         yield from (chunk for chunk in map(_decoded, self._events.close()) if chunk is not UNKNOWN)
 
+    def _refuse_page(self, start: bytes) -> None:
+        """A proxy may answer in the provider's place. The type alone is no proof: servers mislabel JSON."""
+        if self._kind == "text/html" and start.lstrip().startswith(b"<"):
+            raise BrokenReply("The reply had status 200 but was a web page, not an answer.")
+
     def drain(self) -> Iterator[bytes]:
         while self.unsent:
             yield self.unsent.popleft()
 
-    def for_sdk(self, body: Body | None = None, status: int | None = None) -> httpx.Response:
+    def for_sdk(self, body: _Stream | None = None, status: int | None = None) -> httpx.Response:
         """The reply with `body`, or else with all that has been read."""
         response = self.response
         # The client above files cookies under the address that the SDK asked for.
@@ -138,6 +145,8 @@ def _check_json(body: bytes, must_parse: bool) -> None:
         if must_parse and "truncated" in str(error):
             raise BrokenReply("The reply had status 200 but was cut short.") from None
         return
+    if reply in (None, {}):
+        raise BrokenReply("The reply had status 200 but no answer in it.")
     check_reply(reply)
 
 

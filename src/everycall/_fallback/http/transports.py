@@ -4,7 +4,7 @@ A failure on the last leg reaches the SDK as it came where it is a reply, so tha
 exception, and otherwise as one of httpx's errors.
 """
 
-from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -12,13 +12,14 @@ from everycall._fallback import calls, streams
 from everycall._fallback.chain import Chain
 from everycall._fallback.errors import BrokenReply, ErrorReply, StreamTimeout
 from everycall._fallback.http import httpx
+from everycall._fallback.http.bodies import AsyncBody, Body, as_httpx
 from everycall._fallback.http.echoes import Echoes
 from everycall._fallback.http.replies import Chunks, Reply
 from everycall._fallback.http.requests import ModelRequest, check_legs
 from everycall._fallback.journey import Journey
 from everycall._fallback.legs import Leg
-from everycall._fallback.shapes import PING
 from everycall._runtime.context import here
+from everycall._runtime.generators import adopt
 from everycall._wire.routes import Route, match
 
 _INNER_OPTIONS = ("verify", "cert", "trust_env", "http1", "http2", "proxy", "mounts", "limits", "transport")
@@ -90,21 +91,10 @@ class _Relay:
     def failed(self, error: Exception) -> httpx.Response:
         if isinstance(error, httpx.HTTPStatusError | ErrorReply):
             return self.reply.as_failure()
-        raised = _as_httpx(error)
+        raised = as_httpx(error)
         if isinstance(raised, httpx.RequestError):
             self._echoes.keep(self._original, raised)
         raise raised
-
-
-def _as_httpx(error: Exception) -> Exception:
-    if not isinstance(error, BrokenReply | StreamTimeout):
-        return error
-    raised = (httpx.ReadTimeout if isinstance(error, StreamTimeout) else httpx.RemoteProtocolError)(
-        str(error)
-    )
-    for note in getattr(error, "__notes__", ()):
-        raised.add_note(note)
-    return raised
 
 
 def _relay(chain: Chain, request: httpx.Request, route: Route, echoes: Echoes) -> _Relay | None:
@@ -133,7 +123,7 @@ class Transport(httpx.BaseTransport):
                 return relay.reply.for_sdk()
             chunks = streams.stream(relay.start, ask)
             next(chunks, None)
-            return relay.reply.for_sdk(_Body(relay.reply, chunks))
+            return relay.reply.for_sdk(Body(relay.reply, chunks))
         except _FAILURES as error:
             return relay.failed(error)
 
@@ -158,53 +148,11 @@ class AsyncTransport(httpx.AsyncBaseTransport):
                 await calls.acall(relay.start(), ask)
                 return relay.reply.for_sdk()
             chunks = streams.astream(relay.start, ask)
-            await anext(chunks, None)
-            return relay.reply.for_sdk(_AsyncBody(relay.reply, chunks))
+            with suppress(StopAsyncIteration):
+                await adopt(chunks, None, None)
+            return relay.reply.for_sdk(await AsyncBody(relay.reply, chunks).opened())
         except _FAILURES as error:
             return relay.failed(error)
 
     async def aclose(self) -> None:
         await self._client.aclose()
-
-
-class _Body(httpx.SyncByteStream):
-    def __init__(self, reply: Reply, chunks: Generator[object, None, None]) -> None:
-        self._reply, self._chunks = reply, chunks
-
-    def __iter__(self) -> Iterator[bytes]:
-        failure = None
-        try:
-            for chunk in self._chunks:
-                if chunk is PING:
-                    yield from self._reply.drain()
-        except (BrokenReply, StreamTimeout) as error:
-            failure = error
-        yield from self._reply.drain()
-        # An SDK that knows the error event has raised its own exception by now, and reads no further.
-        if failure is not None:
-            raise _as_httpx(failure)
-
-    def close(self) -> None:
-        self._chunks.close()
-
-
-class _AsyncBody(httpx.AsyncByteStream):
-    def __init__(self, reply: Reply, chunks: AsyncGenerator[object, None]) -> None:
-        self._reply, self._chunks = reply, chunks
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        failure = None
-        try:
-            async for chunk in self._chunks:
-                if chunk is PING:
-                    for data in self._reply.drain():
-                        yield data
-        except (BrokenReply, StreamTimeout) as error:
-            failure = error
-        for data in self._reply.drain():
-            yield data
-        if failure is not None:
-            raise _as_httpx(failure)
-
-    async def aclose(self) -> None:
-        await self._chunks.aclose()
