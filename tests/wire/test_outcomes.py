@@ -43,10 +43,16 @@ def test_cut_at_every_byte(sample):
 
 @each(s.DOCUMENTS)
 def test_half_a_document(sample):
-    """Half a document is abandoned if the reader stopped, and unparsed if that was all of it."""
+    """Half a document is abandoned if the reader stopped, and an error if that was all of it."""
     dropped, whole = (answer(sample.url, sample.body[:50], complete=complete) for complete in (False, True))
     assert (dropped.outcome, dropped.incomplete) == ("abandoned", None)
-    assert (whole.outcome, whole.incomplete) == ("ok", "unparsed")
+    assert (whole.outcome, whole.error_type, whole.incomplete) == ("error", "reply_cut", "unparsed")
+
+
+def test_a_document_cut_anywhere_is_an_error():
+    """The cut may fall inside a string, an escape, a character, a number or a keyword."""
+    body = '{"choices": [{"message": {"content": "é\\n\\u00e9"}}], "a": [-1.5e3, true, null]}'.encode()
+    assert {answer(CHAT, body[:end]).error_type for end in range(1, len(body))} == {"reply_cut"}
 
 
 def test_broken_stream_keeps_usage_and_arguments():
@@ -205,3 +211,11 @@ def test_unreadable_event():
     """An event that is not JSON costs only itself, and the record says that something is missing."""
     reply = answer(CHAT, b"".join(data(s.CHAT_EVENTS[0], b"{oops", *s.CHAT_EVENTS[1:])))
     assert (reply.outcome, reply.incomplete, reply.text, reply.usage) == ("ok", "unparsed", s.TEXT, s.USAGE)
+
+
+def test_an_answer_can_be_whole_before_its_last_event():
+    """A reader that stops just short of Anthropic's `message_stop` has it all. A server that does is cut."""
+    events = named(*s.MESSAGE_EVENTS)
+    stopped = [answer(MESSAGES, b"".join(events[:end]), complete=False) for end in (-2, -1)]
+    assert [reply.answered for reply in stopped] == [False, True]
+    assert answer(MESSAGES, b"".join(events[:-1])).error_type == "stream_cut"

@@ -14,7 +14,7 @@ from typing import Any
 from everycall._wire import eventstream, mending, sse
 from everycall._wire.draft import Draft, Parser
 from everycall._wire.errors import read_error
-from everycall._wire.shapes import MAX_SLOW_OBJECTS, Part, Shape, TooManyValues
+from everycall._wire.shapes import MAX_SLOW_OBJECTS, Part, Shape, TooManyValues, is_cut
 
 _SSE_STARTS = (b"data:", b"event:", b":", b"id:", b"retry:")
 _DONE = b"[DONE]"
@@ -50,12 +50,13 @@ def _read(draft: Draft, parser: Parser[Any, Any], body: bytes, streaming: bool) 
             _read_payloads(draft, parser, io.BytesIO(body))
         else:
             draft.junk += 1
+            draft.ends_in_junk = is_cut(body)
     elif opener == b"[":
         events = parser.events.read(body)
         draft.streamed = streaming and events != []
         draft.whole = events is not None and not draft.streamed
         if events is None:
-            draft.ends_in_junk = True
+            draft.ends_in_junk = streaming or is_cut(body)
             events = parser.events.read(mending.close_head(body))
         parser.read_events(draft, events or [])
     elif opener == b"\0":

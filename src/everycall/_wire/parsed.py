@@ -54,3 +54,5 @@ class Reply(Struct, frozen=True, kw_only=True, gc=False):
     usage: Usage | None = None
     billing: Billing | None = None
     """For `Prices.cost`; `None` where the standard rates say it all."""
+    answered: bool = False
+    """The reader stopped with the whole answer, before an empty last event. Closing there is `ok`."""

@@ -5,7 +5,7 @@ The outcome is the first of these that holds:
 1. `error`: the status is 300 or more, or the body holds an error.
 2. `ok`: the whole document, or the stream's last event, arrived.
 3. `abandoned`: the reader did not reach the end of the body.
-4. `error`: the body is empty, or is a stream of a known API that stops early.
+4. `error`: the body is empty, or stops early: within a JSON document, or in a stream of a known API.
 5. `ok`, with `incomplete` set if we could not read it.
 """
 
@@ -51,6 +51,7 @@ _SAYS_ERROR = re.compile(rb'"(object|type|status)"\s*:\s*"error"')
 _ASKS_FOR_USAGE = re.compile(rb'"include_usage"\s*:\s*true')
 _EMPTY = ("empty_reply", "The reply is empty.")
 _CUT = ("stream_cut", "The stream ended before its last event.")
+_CUT_DOCUMENT = ("reply_cut", "The reply ended in the middle of its JSON.")
 
 
 def read_reply(
@@ -111,6 +112,8 @@ def read_reply(
         else (),
         usage=draft.usage,
         billing=draft.billing,
+        # LiteLLM's sync stream stops at Anthropic's `message_delta`, which has the stop reason and the usage.
+        answered=outcome == "abandoned" and request.api == routes.MESSAGES and bool(draft.finish),
     )
 
 
@@ -142,6 +145,8 @@ def _judge(draft: Draft, request: Request, body: bytes, complete: bool) -> str:
             return "abandoned"
         if known and draft.streamed and _is_cut(draft, request):
             draft.failure = _CUT
+        elif draft.ends_in_junk and not draft.streamed:
+            draft.failure = _CUT_DOCUMENT
     if draft.failure is None:
         return "ok"
     kind, message = draft.failure

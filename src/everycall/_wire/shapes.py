@@ -92,6 +92,17 @@ class Shape(Generic[T]):
         return None if value is _MISFIT else value
 
 
+def is_cut(data: bytes) -> bool:
+    """Whether this is sound JSON as far as it goes, and stops before its end."""
+    try:
+        if not _stack_at_risk(data):
+            # msgspec takes half a number for a malformed one.
+            _decoder(Raw)(data.rstrip(b"+-.eE"))
+    except _FAULTS as error:
+        return "truncated" in str(error)
+    return False
+
+
 def _stack_at_risk(data: bytes) -> bool:
     """Before 3.12 only the recursion limit keeps msgspec within the C stack, and programs raise it."""
     unguarded = sys.version_info < (3, 12) and sys.getrecursionlimit() > _SAFE_DEPTH
