@@ -193,3 +193,29 @@ def test_deep_nesting_hides_no_credential(depth):
     """What is too deep to check is left out."""
     clean = Redactor().json(b"[" * depth + f'"sk-{TAIL}"'.encode() + b"]" * depth)
     assert TAIL not in str(json.loads(clean))
+
+
+@pytest.mark.parametrize("name", ["token", "hf_token", "azure_ad_token", "userToken"])
+def test_a_token_among_the_settings_is_a_credential(name):
+    """It goes from the settings and from an echo. A tokeniser's tokens, and those in a conversation, stay."""
+    redactor = Redactor()
+    given = {name: TAIL, "eos_token": "</s>", "pad_token": "<pad>"}
+    assert json.loads(redactor.json(json.dumps(given).encode(), settings=True)) == given | {
+        name: "[redacted]"
+    }
+    assert redactor.error(f"Bad key {TAIL}.") == "Bad key [redacted]."
+    assert redactor.value({"token": "Hello"}) == {"token": "Hello"}
+
+
+@pytest.mark.parametrize("name", ["code", "auth", "hf_token"])
+def test_gateways_names_for_a_key_in_the_query(name):
+    """Azure Functions, for one, calls its key `code`."""
+    assert set(credentials_in(f"https://example.com/v1?api-version=2025&{name}={TAIL}", {})) == {TAIL}
+
+
+def test_no_header_of_a_remote_tool_server_is_kept():
+    """Their names stay, and so does a schema that only describes a URL and headers."""
+    server = {"type": "mcp", "server_url": "https://example.com", "headers": {"X-Tenant-Pass": TAIL}}
+    schema = {"properties": {"url": {"type": "string"}, "headers": {"type": "object"}}}
+    clean = json.loads(Redactor().json(json.dumps([server, schema]).encode(), settings=True))
+    assert clean == [server | {"headers": {"X-Tenant-Pass": "[redacted]"}}, schema]

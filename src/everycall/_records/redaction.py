@@ -28,7 +28,9 @@ _NAME = (
 )
 _SECRET_FIELD = re.compile(rf"(?i){_NAME}\Z")
 _SECRET_HEADER = re.compile(r"(?i)(?:key|token|secret|password|authorization|auth|credentials?|cookie)\Z")
-_SECRET_QUERY = re.compile(rf"(?i)(?:{_NAME}|\Akey|\Atoken|\Asig|signature)\Z")
+_SECRET_QUERY = re.compile(rf"(?i)(?:{_NAME}|\Akey|token|\Asig|signature|\Acode|\Aauth)\Z")
+# Among a request's settings, unlike in a conversation, a token is a credential unless it is a tokeniser's.
+_SECRET_SETTING = re.compile(r"(?i)(?:\A|(?:\A|[-_])(?:ad|hf|github|iam|jwt|service|user)[-_]?)token\Z")
 # Inside these objects of a request's settings, plain names such as "key" hold credentials too.
 _CREDENTIAL_OBJECTS = re.compile(r"(?i)(?:headers|authentication|auth|credentials)\Z")
 
@@ -132,7 +134,9 @@ class Redactor:
             return "[too deep]"
         if isinstance(value, list):
             return [self.value(item, settings=settings, depth=depth + 1, inside=inside) for item in value]
-        named = _SECRET_HEADER if settings and _CREDENTIAL_OBJECTS.search(inside) else _SECRET_FIELD
+        named = _SECRET_FIELD
+        if settings:
+            named = _SECRET_HEADER if _CREDENTIAL_OBJECTS.search(inside) else _SECRET_SETTING
         clean = {}
         for key, item in media.replace_inline(value, inside).items():
             name = self.label(key)
@@ -142,6 +146,10 @@ class Redactor:
                     self.learn(item.rpartition(" ")[2])
             else:
                 clean[name] = self.value(item, settings=settings, depth=depth + 1, inside=key)
+        # A remote tool server names its own credential headers, so any of them may be one.
+        address, headers = clean.get("server_url") or clean.get("url"), clean.get("headers")
+        if settings and isinstance(address, str) and isinstance(headers, dict):
+            clean["headers"] = dict.fromkeys(headers, REDACTED)
         return clean
 
     def suspects(self, data: bytes) -> bool:
