@@ -15,8 +15,9 @@ import urllib3
 
 import everycall
 from everycall._runtime import flights, guard
+from everycall.testing import inject
 from tests.support import corpus
-from tests.support.provider import Answer, Drop, Failure, Raw
+from tests.support.provider import Answer, Drop, Failure, Raw, unused_url
 from tests.taps.libraries import JSON, each_library, post
 from tests.taps.waiting import eventually
 
@@ -272,3 +273,29 @@ async def test_real_traffic(library, split, provider):
     for exchange, attempt in zip(exchanges, run.attempts, strict=True):
         assert attempt.api == exchange.api
         exchange.check(attempt)
+
+
+@pytest.mark.parametrize("proxy", ["down", "broken"])
+def test_a_request_that_a_proxy_stops_is_an_attempt(provider, proxy):
+    """urllib3 opens its tunnel before it makes the request. Each try counts, and other traffic does not."""
+    pool = urllib3.ProxyManager(unused_url() if proxy == "down" else provider.url, retries=urllib3.Retry(1))
+    address = unused_url().replace("http:", "https:")
+    with everycall.record() as run, pool:
+        for path in (CHAT, "/other"):
+            with pytest.raises(urllib3.exceptions.MaxRetryError):
+                pool.request("POST", address + path, body=BODY)
+    seen = [(each.outcome, each.status, each.model, each.base_url, each.retry_count) for each in run.attempts]
+    assert seen == [("error", None, "m", address + "/v1", count) for count in (0, 1)]
+
+
+def test_a_canned_reply_needs_no_tunnel(provider):
+    """The proxy is asked only for a request that is really sent."""
+    url = unused_url().replace("http:", "https:") + CHAT
+    with everycall.record() as run, inject("rate_limit"):
+        with urllib3.ProxyManager(provider.url, retries=False) as pool:
+            assert pool.request("POST", url, body=BODY).status == 429
+            assert not provider.requests
+            with pytest.raises(urllib3.exceptions.HTTPError):
+                pool.request("POST", url, body=BODY)
+    assert [request.method for request in provider.requests] == ["CONNECT"]
+    assert [(each.source, each.status) for each in run.attempts] == [("injected", 429), ("live", None)]

@@ -5,6 +5,8 @@ redirects. A reply stays the object that urllib3 made: three of its private meth
 instance, so that reading other replies costs nothing.
 """
 
+import inspect
+import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,7 +17,7 @@ from everycall._runtime.guard import fault
 from everycall._runtime.patches import patch
 from everycall._taps import stand_ins
 from everycall._taps.urllib3_canned import canned_connection
-from everycall._taps.watches import Watch, text_pairs, watch
+from everycall._taps.watches import Watch, outer_send, text_pairs, watch
 from everycall._wire.routes import match
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -28,6 +30,7 @@ def install(module: ModuleType) -> Iterator[None]:
         # Version 1 has another `_make_request`. `everycall doctor` says that it is not covered.
         if hasattr(module.HTTPResponse, "_raw_read"):
             patches.enter_context(patch(module.HTTPConnectionPool, "_make_request", _make_request))
+            patches.enter_context(patch(module.HTTPSConnectionPool, "_prepare_proxy", _open_tunnel))
             patches.enter_context(patch(module.HTTPResponse, "close", _close))
             patches.enter_context(patch(module.HTTPResponse, "release_conn", _release))
         yield
@@ -65,6 +68,42 @@ def _make_request(wrapped: Any, pool: Any, args: tuple[Any, ...], kwargs: dict[s
     except Exception:
         fault("following a urllib3 reply")
     return response
+
+
+def _open_tunnel(wrapped: Any, pool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A request whose proxy is down, or refuses it, never gets as far as `_make_request`."""
+    if stand_ins.active and args:
+        # A canned reply must touch no network. For any other, `_make_request` connects, tunnel and all.
+        vars(args[0])["connect"] = lambda: None
+        try:
+            return wrapped(*args, **kwargs)
+        finally:
+            del vars(args[0])["connect"]
+    clock = time.perf_counter()
+    try:
+        return wrapped(*args, **kwargs)
+    except BaseException as error:
+        try:
+            _record_unsent(pool, error, time.perf_counter() - clock)
+        except Exception:
+            fault("noting a request that a proxy did not let through")
+        raise
+
+
+def _record_unsent(pool: Any, error: BaseException, waited_s: float) -> None:
+    """The request is read from the arguments of `urlopen`, since wrapping that would cost every request."""
+    frame = inspect.currentframe()
+    while frame and not (frame.f_code.co_name == "urlopen" and frame.f_locals.get("self") is pool):
+        frame = frame.f_back
+    # A tap above this one records the failure when it gets there.
+    if frame is None or outer_send() is not None:
+        return
+    method, target, headers, body = (frame.f_locals[name] for name in ("method", "url", "headers", "body"))
+    if route := match(method, target):
+        watching = Watch()
+        url = _whole_url(pool, target)
+        watching.record(route, url, text_pairs(headers or {}), _whole_body(body), waited_s=waited_s)
+        watching.failed(error)
 
 
 def _whole_url(pool: Any, target: str) -> str:
