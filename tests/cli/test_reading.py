@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 import time
@@ -164,3 +165,13 @@ def test_doctor_says_what_is_covered_and_whether_the_store_works(cli, folder):
     (folder / "notes.db").write_text("mine")
     assert "openai" in cli("doctor", "--store", "notes.db", status=1)
     assert "cannot be written" in cli("doctor", "--store", "notes.db/runs.db", status=1)
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_output_to_a_full_disk_is_an_error_of_one_line():
+    """The command fails, and says that what it wrote is not everything."""
+    store_run()
+    with open("/dev/full", "w") as full:
+        words = [sys.executable, "-m", "everycall", "export"]
+        done = subprocess.run(words, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    assert done.returncode and "The output is incomplete" in done.stderr and "Traceback" not in done.stderr

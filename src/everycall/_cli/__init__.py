@@ -1,5 +1,6 @@
 """The `everycall` command. Each subcommand is the `command` of a module here, loaded when it is named."""
 
+import errno
 import importlib
 
 import click
@@ -39,6 +40,12 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except StoreError as error:
             raise click.ClickException(" ".join(str(error).split())) from None
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EFBIG):
+                raise
+            raise click.ClickException(
+                f"The output is incomplete: {error.strerror}. Free some space, or write it elsewhere."
+            ) from None
 
 
 @click.group("everycall", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
