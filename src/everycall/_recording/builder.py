@@ -1,76 +1,76 @@
 """Turns what the calling thread noted into frozen, redacted records. For the recording's worker alone."""
 
-import functools
-import itertools
 import time
-from collections.abc import Mapping
-from typing import Any
 
 from msgspec.structs import replace
 
+from everycall._recording.envelopes import Envelope, Envelopes, unpack
 from everycall._recording.prices import Prices
 from everycall._recording.privacy import Privacy
 from everycall._recording.retries import Link, Retries
 from everycall._records.attempts import SPEND_SOURCES, Attempt, Encoded
 from everycall._records.events import DegradeEvent, ErrorEvent, FallbackEvent
+from everycall._records.jsontext import dumps
 from everycall._records.steps import Step
 from everycall._runtime.context import SpanContext
-from everycall._runtime.endings import OK, Ending
-from everycall._runtime.flights import Exchange, Flight, Headers
+from everycall._runtime.endings import ABANDONED, OK, Ending
+from everycall._runtime.flights import Body, Exchange, Flight
 from everycall._runtime.manual import ManualFlight
 from everycall._runtime.steps import NO_TAGS, ActiveStep, Tags
 from everycall._wire.parsed import Reply, Request
 from everycall._wire.replies import read_reply
 from everycall._wire.requests import read_request
 
-_LATIN_1 = itertools.repeat("latin-1")
 _NO_REPLY = Reply(outcome="abandoned")
+_NO_SPAN = (None, None, None)
+# A time-out set from outside reaches the transport as a cancellation.
+_RETRIED = ("error", "cancelled")
 
-
-class Started:
-    """An attempt's running record, with what is needed to end it."""
-
-    __slots__ = ("credentials", "record", "request")
-
-    def __init__(self, record: Attempt, request: Request, credentials: tuple[str, Mapping[str, str]]) -> None:
-        self.record, self.request, self.credentials = record, request, credentials
+Started = tuple[Attempt, Request, Envelope | None]
+"""An attempt's running record, with what is needed to end it."""
 
 
 class Builder:
     def __init__(self, run_id: str, privacy: Privacy, prices: Prices) -> None:
         self._run_id, self._privacy, self._prices = run_id, privacy, prices
-        self._retries = Retries()
+        self._envelopes, self._retries = Envelopes(), Retries()
+        self._learnt: Envelope | None = None
         self._last_tags = self._last_clean_tags = NO_TAGS
 
     def start_attempt(self, flight: Flight) -> Started | None:
         """`None` if the request turns out not to be a model call."""
-        if isinstance(flight, ManualFlight):
+        if not isinstance(flight, Exchange):
+            assert isinstance(flight, ManualFlight)
             link = flight.call or (flight.id, None, 0, 0.0)
-            return Started(self._running(flight, flight.request, link, None), flight.request, ("", {}))
-        assert isinstance(flight, Exchange)
-        url, headers, body = str(flight.url), _header_map(flight.request_headers), flight.request_body
-        if body is None:
-            size, request = None, read_request(flight.route, url, headers, None)
+            return self._running(flight, flight.request, link, None), flight.request, None
+        envelope, body = self._envelopes.of(flight), flight.request_body
+        route, url, headers = flight.route, envelope.url, envelope.headers
+        if isinstance(body, Body):
+            size: int | None = body.size
+            data, tail = body.read()
+            request = read_request(route, url, headers, data, too_large=tail is not None, tail=tail)
         else:
-            size, (data, tail) = body.size, body.read()
-            request = read_request(flight.route, url, headers, data, too_large=tail is not None, tail=tail)
+            size, request = None if body is None else len(body), read_request(route, url, headers, body)
         if request is None:
             flight.wanted = False
             return None
-        self._privacy.learn(url, headers)
-        link = self._retries.link(flight, url, headers)
-        return Started(self._running(flight, request, link, size), request, (url, headers))
+        if envelope is not self._learnt:
+            self._learn(envelope)
+        link = flight.call or self._retries.link(flight, envelope)
+        return self._running(flight, request, link, size), request, envelope
+
+    def _learn(self, envelope: Envelope) -> None:
+        self._learnt = envelope
+        self._privacy.learn(envelope.credentials)
 
     def _running(self, flight: Flight, request: Request, link: Link, request_bytes: int | None) -> Attempt:
         privacy, step, messages = self._privacy, flight.step, request.messages
+        label, content = privacy.label, privacy.content
         # Settings first: a credential found among them is then known when the messages are redacted.
         params = privacy.params(request.params)
         tools = privacy.parts(request.tools, settings=True) if request.tools else ()
-        attributes: dict[str, Any] = {}
-        for each in reversed(flight.attributes):
-            attributes.update(each)
         tags = self._tags(step.tags) if step else NO_TAGS
-        trace_id, parent_span_id, trace_sampled = _span_ids(flight.span)
+        trace_id, parent_span_id, trace_sampled = _span_ids(flight.span) if flight.span else _NO_SPAN
         return Attempt(
             id=flight.id,
             run_id=self._run_id,
@@ -88,11 +88,11 @@ class Builder:
             parent_span_id=parent_span_id,
             trace_sampled=trace_sampled,
             api=request.api,
-            provider=privacy.label(request.provider),
-            base_url=privacy.label(request.base_url),
-            model=privacy.label(request.model),
+            provider=label(request.provider),
+            base_url=label(request.base_url),
+            model=label(request.model),
             streaming=request.streaming,
-            system_prompt=privacy.name(request.system_prompt) if privacy.content else None,
+            system_prompt=privacy.name(request.system_prompt) if content else None,
             max_tokens=request.max_tokens,
             message_count=None if messages is None else len(messages),
             request_bytes=request_bytes,
@@ -100,60 +100,72 @@ class Builder:
             lost_s=link[3],
             incomplete=request.incomplete,
             encoded=Encoded(
-                privacy.parts(messages) if privacy.content and messages is not None else None,
+                privacy.parts(messages) if content and messages is not None else None,
                 tools,
                 params,
-                privacy.attributes(attributes),
+                privacy.attributes(*flight.attributes) if flight.attributes else b"{}",
             ),
         )
 
-    def end_attempt(self, flight: Flight, started: Started, cut_short: Ending) -> Attempt:
-        """`cut_short` is the ending of a flight that is still going when the recording ends."""
-        privacy, running = self._privacy, started.record
-        ending = flight.ending
-        duration_s = flight.duration_s if ending else time.perf_counter() - flight.clock
-        ending = ending or cut_short
+    def stays_in_flight(self, flight: Flight, started: Started) -> None:
+        """Say so unless `end_attempt` follows at once."""
+        running, _, envelope = started
+        if envelope is not None and flight.call is None:
+            assert isinstance(flight, Exchange)
+            self._retries.remember(flight, envelope, running)
+
+    def end_attempt(self, flight: Flight, started: Started, cut_short: Ending | None) -> Attempt:
+        """`cut_short` ends a flight that stayed in flight and is still going. `None` if it never stayed."""
+        privacy, (running, request, envelope) = self._privacy, started
+        ending, duration_s = flight.ending, flight.duration_s
+        if ending is None:
+            ending, duration_s = cut_short or ABANDONED, time.perf_counter() - flight.clock
         if isinstance(flight, Exchange):
             status, cost = flight.status, None
-            reply = _read_reply(flight, started.request, ending)
-            ending = _settle(ending, reply, running.streaming)
-            self._retries.ended(flight, ending.outcome)
-            if ending.error:
-                privacy.learn(*started.credentials)
+            reply = _NO_REPLY if status is None else _read_reply(flight, status, request, ending is OK)
+            if reply.outcome == "error":
+                ending = Ending("error", reply.error_type, reply.error)
+            elif reply.outcome == "ok" and (running.streaming or ending.outcome != "error"):
+                # However it was closed. A plain reply's reader also needs the transport to finish.
+                ending = OK
+            if envelope is not None and envelope is not self._learnt:
+                self._learn(envelope)
         else:
             assert isinstance(flight, ManualFlight)
             status, reply, cost = None, flight.reply, flight.cost_usd
-        if cost is None and reply.usage is not None and flight.source in SPEND_SOURCES:
-            cost = self._prices.cost(
-                started.request, reply.response_model, reply.usage, flight.started_at, reply.billing
-            )
-        encoded = running.encoded
-        if reply.rate_limit:
-            encoded = replace(encoded, rate_limit=privacy.headers(reply.rate_limit))
-        return replace(
+        usage, label, encoded = reply.usage, privacy.label, running.encoded
+        if cost is None and usage is not None and flight.source in SPEND_SOURCES:
+            cost = self._prices.cost(request, reply.response_model, usage, flight.started_at, reply.billing)
+        text, request_id, rate_limit = privacy.reply(reply)
+        record = replace(
             running,
             ended_at=flight.started_at + duration_s,
             duration_s=duration_s,
             first_chunk_s=flight.first_chunk_s,
             outcome=ending.outcome,
             status=status,
-            error_type=privacy.label(ending.error_type),
-            error=privacy.error(ending.error),
-            provider_request_id=privacy.rare_label(reply.provider_request_id),
+            error_type=label(ending.error_type),
+            error=ending.error and privacy.error(ending.error),
+            provider_request_id=request_id,
             incomplete=running.incomplete or reply.incomplete,
-            response_model=privacy.label(reply.response_model),
+            response_model=label(reply.response_model),
             finish_reason=reply.finish_reason,
-            provider_finish_reason=privacy.label(reply.provider_finish_reason),
-            text=privacy.text(reply.text),
+            provider_finish_reason=label(reply.provider_finish_reason),
+            text=text,
             tool_calls=reply.tool_calls and privacy.tool_calls(reply.tool_calls),
-            usage=reply.usage,
+            usage=usage,
             cost_usd=cost,
-            encoded=encoded,
+            encoded=replace(encoded, rate_limit=dumps(rate_limit)) if rate_limit else encoded,
         )
+        if envelope is not None and flight.call is None and isinstance(flight, Exchange):
+            is_latest = cut_short is None or self._retries.forget(flight, envelope)
+            if is_latest and ending.outcome in _RETRIED:
+                self._retries.remember(flight, envelope, record)
+        return record
 
     def start_step(self, step: ActiveStep) -> Step:
         tags = self._tags(step.tags)
-        trace_id, parent_span_id, trace_sampled = _span_ids(step.span)
+        trace_id, parent_span_id, trace_sampled = _span_ids(step.span) if step.span else _NO_SPAN
         return Step(
             id=step.id,
             run_id=self._run_id,
@@ -199,37 +211,11 @@ class Builder:
         return self._last_clean_tags
 
 
-def _header_map(headers: Headers) -> dict[str, str]:
-    names, values = tuple(zip(*headers, strict=True)) or ((), ())
-    try:
-        return dict(zip(_lower_names(names), map(str, values, _LATIN_1), strict=True))
-    except TypeError:  # Not all the values are bytes.
-        return dict(zip(_lower_names(names), map(_as_text, values), strict=True))
+def _span_ids(span: SpanContext) -> tuple[str, str, bool]:
+    return f"{span[0]:032x}", f"{span[1]:016x}", span[2]
 
 
-@functools.lru_cache(maxsize=256)
-def _lower_names(names: tuple[bytes | str, ...]) -> tuple[str, ...]:
-    return tuple(_as_text(name).lower() for name in names)
-
-
-def _as_text(value: object) -> str:
-    return value.decode("latin-1") if isinstance(value, bytes) else str(value)
-
-
-def _span_ids(span: SpanContext | None) -> tuple[str | None, str | None, bool | None]:
-    return (f"{span[0]:032x}", f"{span[1]:016x}", span[2]) if span else (None, None, None)
-
-
-def _read_reply(exchange: Exchange, request: Request, ending: Ending) -> Reply:
-    if exchange.status is None:
-        return _NO_REPLY
-    headers, (data, tail) = _header_map(exchange.reply_headers), exchange.reply_body.read()
-    return read_reply(request, exchange.status, headers, data, complete=ending is OK, tail=tail)
-
-
-def _settle(transport: Ending, reply: Reply, streaming: bool) -> Ending:
-    """The provider's error comes first, then the transport's. A whole reply is `ok`, however closed."""
-    if reply.outcome == "error":
-        return Ending("error", reply.error_type, reply.error)
-    # A stream's reader has its answer at the last event; a plain reply's needs the transport to finish.
-    return OK if reply.outcome == "ok" and (streaming or transport.outcome != "error") else transport
+def _read_reply(exchange: Exchange, status: int, request: Request, complete: bool) -> Reply:
+    body = exchange.reply_body
+    data, tail = body.read() if isinstance(body, Body) else (body, None)
+    return read_reply(request, status, unpack(exchange.reply_headers), data, complete=complete, tail=tail)

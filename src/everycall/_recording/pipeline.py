@@ -18,7 +18,7 @@ from everycall._records.events import FallbackEvent
 from everycall._records.runs import Run
 from everycall._records.steps import Step
 from everycall._runtime.endings import ABANDONED, Ending
-from everycall._runtime.flights import Exchange, Flight
+from everycall._runtime.flights import Flight
 from everycall._runtime.guard import fault, log
 from everycall._runtime.lanes import Lane
 from everycall._runtime.observers import Observers
@@ -47,7 +47,7 @@ class Pipeline:
         self._inbox, self._observers, self._open_sink = inbox, observers, open_sink
         self._builder: Builder | None = builder
         self._lane: Lane[Item] = Lane("recorder", self._handle, batch=_BATCH, pause=_PAUSE_S)
-        self._uploading: dict[str, Exchange] = {}
+        self._uploading: dict[str, Flight] = {}
         self._flights: dict[str, tuple[Flight, Started]] = {}
         self._steps: dict[str, tuple[ActiveStep, Step]] = {}
         self._new_attempts: dict[str, Attempt] = {}
@@ -98,7 +98,13 @@ class Pipeline:
             size += held
             try:
                 if isinstance(work, Flight):
-                    self._advance_flight(builder, work, is_start)
+                    if not is_start:
+                        if work.id in self._flights or self._uploading:
+                            self._update_flight(builder, work)
+                    elif work.uploading:
+                        self._uploading[work.id] = work
+                    else:
+                        self._start_flight(builder, work)
                 elif isinstance(work, ActiveStep):
                     self._advance_step(builder, work, is_start)
                 elif isinstance(work, Ending):
@@ -112,20 +118,23 @@ class Pipeline:
         self._inbox.handled(size)
         self._deliver()
 
-    def _advance_flight(self, builder: Builder, flight: Flight, is_start: bool) -> None:
-        if is_start or self._uploading.pop(flight.id, None) is not None:
-            if is_start and isinstance(flight, Exchange) and flight.uploading:
-                self._uploading[flight.id] = flight
-            else:
-                self._start_flight(builder, flight)
-        if not is_start and flight.ending is not None:
-            self._end_flight(builder, flight, ABANDONED)
-
     def _start_flight(self, builder: Builder, flight: Flight) -> None:
         started = builder.start_attempt(flight)
-        if started is not None:
+        if started is None:
+            return
+        if flight.ending is not None and not self._observers.methods:
+            # Only observers care in what order things ended, so this need not wait for its turn.
+            self._new_attempts[flight.id] = builder.end_attempt(flight, started, None)
+        else:
             self._flights[flight.id] = (flight, started)
-            self._emit_attempt(started.record, "pre")
+            builder.stays_in_flight(flight, started)
+            self._emit_attempt(started[0], "pre")
+
+    def _update_flight(self, builder: Builder, flight: Flight) -> None:
+        if self._uploading.pop(flight.id, None) is not None:
+            self._start_flight(builder, flight)
+        if flight.ending is not None:
+            self._end_flight(builder, flight, ABANDONED)
 
     def _end_flight(self, builder: Builder, flight: Flight, cut_short: Ending) -> None:
         if (entry := self._flights.pop(flight.id, None)) is not None:

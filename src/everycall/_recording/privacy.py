@@ -4,7 +4,8 @@ An agent sends the same messages, tools and settings again and again, so each di
 once, and every attempt shares the resulting bytes.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from msgspec import Raw
@@ -12,8 +13,9 @@ from xxhash import xxh3_128_digest
 
 from everycall._records.attempts import ToolCall
 from everycall._records.jsontext import dumps, loads, plain
-from everycall._records.redaction import Redactor, is_credential_header
+from everycall._records.redaction import Redactor
 from everycall._runtime.guard import log
+from everycall._wire.parsed import Reply
 
 MAX_ERROR_CHARS = 4000
 _CACHE_ENTRIES = 8192
@@ -34,13 +36,23 @@ class _Cache(dict[Any, Any]):
 
     size = 0
 
-    def keep(self, key: Any, value: Any) -> Any:
+    def keep(self, key: Any, value: Any, size: int) -> Any:
         if len(self) >= _CACHE_ENTRIES or self.size > _CACHE_BYTES:
             self.clear()
             self.size = 0
         self[key] = value
-        self.size += len(value)
+        self.size += size
         return value
+
+
+class _Memo(_Cache):
+    """A cache of one function, whose hits cost no Python call. Empty values and `None` pass through."""
+
+    def __init__(self, redact: Callable[[Any], Any]) -> None:
+        self._redact = redact
+
+    def __missing__(self, key: Any) -> Any:
+        return self.keep(key, self._redact(key), 2 * len(key)) if key else self.keep(key, key, 0)
 
 
 class Privacy:
@@ -48,34 +60,33 @@ class Privacy:
 
     def __init__(self, content: bool, redact: Callable[[str], str] | None) -> None:
         self.content = content
-        self._custom = redact
-        self._custom_failed = False
-        self._redactor = Redactor(self._apply_custom if redact else None)
-        self._parts, self._params, self._texts, self._labels = _Cache(), _Cache(), _Cache(), _Cache()
-        self._credential_headers = _Cache()
-        self._last_credentials: object = None
-
-    def learn(self, url: str, headers: Mapping[str, str]) -> None:
-        """Note a request's credentials, ahead of redacting anything that belongs to it."""
-        names = tuple(headers)
-        telling = self._credential_headers.get(names)
-        if telling is None:
-            telling = self._credential_headers.keep(names, tuple(filter(is_credential_header, names)))
-        credentials = (url, *map(headers.get, telling))
-        if credentials != self._last_credentials:
-            self._last_credentials = credentials
-            self._redactor.learn_request(url, {name: headers[name] for name in telling})
-
-    def label(self, text: str | None) -> str | None:
+        self._custom = None if redact is None else _FailingClosed(redact)
+        self._redactor = redactor = Redactor(self._custom)
+        self._parts = _Cache()
+        self.label: Callable[[str | None], str | None] = _Memo(redactor.label).__getitem__
         """A recurring name that the user's own redaction should not disturb."""
-        return text and (self._labels.get(text) or self._labels.keep(text, self._redactor.label(text)))
-
-    def rare_label(self, text: str | None) -> str | None:
-        return text and self._redactor.label(text)
-
-    def name(self, text: str | None) -> str | None:
+        self.name: Callable[[str | None], str | None] = _Memo(redactor.text).__getitem__
         """Recurring text of the user's."""
-        return text and (self._texts.get(text) or self._texts.keep(text, self._redactor.text(text)))
+        self.params: Callable[[bytes], bytes] = _Memo(partial(_params, redactor, content)).__getitem__
+
+    def learn(self, credentials: Iterable[str]) -> None:
+        """Note a request's credentials, ahead of redacting anything that belongs to it."""
+        for credential in credentials:
+            self._redactor.learn(credential)
+
+    def reply(self, reply: Reply) -> tuple[str | None, str | None, dict[str, str] | None]:
+        """Its text, request id and rate limits. Most hold no credential, which one look at all can tell."""
+        text, request_id, limits = (
+            reply.text if self.content else None,
+            reply.provider_request_id,
+            reply.rate_limit,
+        )
+        label = self._redactor.label
+        together = "\n".join((text or "", request_id or "", *(limits.values() if limits else ())))
+        if label(together) != together:
+            text, request_id = text and label(text), request_id and label(request_id)
+            limits = limits and {name: label(value) for name, value in limits.items()}
+        return self._custom(text) if self._custom and text else text, request_id, limits
 
     def text(self, text: str | None) -> str | None:
         return text and self._redactor.text(text) if self.content else None
@@ -85,8 +96,9 @@ class Privacy:
         return text and self._redactor.error(text)[:MAX_ERROR_CHARS] if self.content else None
 
     def tool_calls(self, calls: tuple[ToolCall, ...]) -> tuple[ToolCall, ...]:
+        label = self._redactor.label
         return tuple(
-            ToolCall(self.rare_label(call.id), self.label(call.name) or "", self.text(call.arguments))
+            ToolCall(call.id and label(call.id), self.label(call.name) or "", self.text(call.arguments))
             for call in calls
         )
 
@@ -97,43 +109,41 @@ class Privacy:
         at = -1
         for _ in range(parts.count(None)):
             at = parts.index(None, at + 1)
-            parts[at] = self._parts.keep(keys[at], self._redactor.json(bytes(raws[at]), settings=settings))
+            clean = self._redactor.json(bytes(raws[at]), settings=settings)
+            parts[at] = self._parts.keep(keys[at], clean, len(clean))
         return tuple(parts)
 
-    def params(self, params: bytes) -> bytes:
-        clean: bytes | None = self._params.get(params)
-        if clean is None:
-            clean = self._redactor.json(params, settings=True)
-            if not clean.startswith(b"{"):
-                clean = b"{}"
-            elif not self.content:
-                clean = dumps({key: value for key, value in loads(clean).items() if _is_setting(key, value)})
-            if len(params) <= 2 * len(clean) + 1024:
-                self._params.keep(params, clean)
-        return clean
+    def attributes(self, *outermost_first: Mapping[str, Any]) -> bytes:
+        merged = {name: value for attributes in outermost_first for name, value in attributes.items()}
+        return self._redactor.json(dumps(plain(merged))) if merged else b"{}"
 
-    def attributes(self, attributes: Mapping[str, Any]) -> bytes:
-        return self._redactor.json(dumps(plain(attributes))) if attributes else b"{}"
 
-    def headers(self, headers: dict[str, str]) -> bytes:
-        data = dumps(headers)
-        if self._redactor.suspects(data):
-            return dumps({name: self._redactor.label(value) for name, value in headers.items()})
-        return data
+class _FailingClosed:
+    """The user's redaction. Text that it could not check is not kept."""
 
-    def _apply_custom(self, text: str) -> str:
-        """The user's redaction fails closed: text that it could not check is not kept."""
+    def __init__(self, redact: Callable[[str], object]) -> None:
+        self._redact = redact
+        self._has_failed = False
+
+    def __call__(self, text: str) -> str:
         try:
-            clean = self._custom(text) if self._custom else text
+            clean = self._redact(text)
             if isinstance(clean, str):
                 return str.__str__(clean)
             trouble = f"returned {type(clean).__name__}, not str"
         except Exception as error:
             trouble = f"raised {type(error).__name__}"
-        if not self._custom_failed:
-            self._custom_failed = True
+        if not self._has_failed:
+            self._has_failed = True
             log.warning("The `redact` function given to everycall %s, so that text is left out.", trouble)
         return "[redaction failed]"
+
+
+def _params(redactor: Redactor, content: bool, params: bytes) -> bytes:
+    clean = redactor.json(params, settings=True)
+    if not clean.startswith(b"{"):
+        return b"{}"
+    return clean if content else dumps({k: v for k, v in loads(clean).items() if _is_setting(k, v)})
 
 
 def _is_setting(key: str, value: object) -> bool:

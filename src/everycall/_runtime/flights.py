@@ -5,23 +5,30 @@ recordings' workers. No method blocks, and a finaliser may call any of them. The
 reply only after `ending` is set, and nothing is added after that.
 """
 
+import itertools
 import sys
 import threading
 import time
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from everycall._runtime.context import Listener, Place, application_span, here
 from everycall._runtime.endings import ABANDONED, CANCELLED, OK, Ending, attempt_ending_of
 from everycall._runtime.ids import new_id
+from everycall._runtime.steps import ActiveStep
 from everycall._wire.parsed import MAX_BODY
 
 HEAD_BYTES = 64 * 2**10
 TAIL_BYTES = 256 * 2**10
 
 Headers = Iterable[tuple[bytes, bytes]] | Iterable[tuple[str, str]]
-"""Pairs that will not change, and that can be read more than once."""
+"""Pairs that can be read more than once."""
+PackedHeaders = bytes | str
+"""Names and values in turn, with a NUL between each two."""
+Chunk = bytes | bytearray | memoryview
+
+_flatten = itertools.chain.from_iterable
 
 
 class Call:
@@ -43,44 +50,38 @@ class Call:
 
 
 class Flight:
-    """Where and when an attempt ran."""
+    """Where and when an attempt ran. Defaults live on the class, where they cost a call nothing."""
 
-    __slots__ = (
-        "attributes",
-        "call",
-        "clock",
-        "duration_s",
-        "ending",
-        "first_chunk_s",
-        "id",
-        "listeners",
-        "source",
-        "span",
-        "started_at",
-        "step",
-    )
+    call: tuple[str, str | None, int, float] | None = None
+    step: ActiveStep | None = None
+    attributes: tuple[Mapping[str, Any], ...] = ()
+    """Outermost first."""
+    listeners: tuple[Listener, ...] = ()
+    uploading = False
+    """Its request is still being sent, so it cannot be read yet."""
+    first_chunk_s: float | None = None
+    duration_s = 0.0
+    ending: Ending | None = None
 
     def __init__(self, place: Place, source: str, waited_s: float = 0.0) -> None:
         self.id = new_id()
         self.source = source
         self.started_at = time.time() - waited_s
         self.clock = time.perf_counter() - waited_s
-        self.first_chunk_s: float | None = None
-        self.duration_s = 0.0
-        self.ending: Ending | None = None
-        self.listeners: list[Listener] = []
         self.span = application_span()
-        self.call = place.call.join(self.clock) if place.call is not None else None
-        self.step = step = place.active_step()
-        self.attributes: list[Mapping[str, Any]] = []
-        """Innermost first."""
-        while step is not None:
-            if step.attributes:
-                self.attributes.append(step.attributes)
-            step = step.parent
+        if place.call is not None:
+            self.call = place.call.join(self.clock)
+        if place.step is not None:
+            self.step = step = place.active_step()
+            while step is not None:
+                if step.attributes:
+                    self.attributes = (step.attributes, *self.attributes)
+                step = step.parent
 
     def announce(self, listeners: tuple[Listener, ...], size: int) -> None:
-        self.listeners = [listener for listener in listeners if listener.start(self, size)]
+        for listener in listeners:
+            if listener.start(self, size):
+                self.listeners += (listener,)
 
     def end(self, ending: Ending, size: int = 0) -> None:
         """Only the first end counts."""
@@ -92,27 +93,28 @@ class Flight:
 
 
 class Body:
-    """A body's bytes. Past `MAX_BODY`, only its head and its tail are kept."""
+    """A body that comes in many chunks or is very large. Past `MAX_BODY`, only its ends are kept."""
 
     __slots__ = ("data", "size", "tail")
 
-    def __init__(self) -> None:
-        self.data: bytes | bytearray = b""
+    def __init__(self, first: Chunk = b"") -> None:
+        self.data = bytearray()
         self.tail: bytearray | None = None
         self.size = 0
+        self.add(first)
 
-    def add(self, chunk: bytes | bytearray | memoryview) -> None:
+    def __len__(self) -> int:
+        """The bytes held."""
+        return len(self.data)
+
+    def add(self, chunk: Chunk) -> None:
         self.size += len(chunk)
         if self.size <= MAX_BODY:
-            data = self.data
-            if type(data) is bytearray:
-                data += chunk
-            else:
-                self.data = bytearray(data) + chunk if data else bytes(chunk)
+            self.data += chunk
             return
         if self.tail is None:
-            self.tail = bytearray(self.data[-TAIL_BYTES:])
-            self.data = (bytes(self.data[:HEAD_BYTES]) + chunk[:HEAD_BYTES])[:HEAD_BYTES]
+            self.tail = self.data[-TAIL_BYTES:]
+            self.data = (self.data[:HEAD_BYTES] + chunk[:HEAD_BYTES])[:HEAD_BYTES]
         self.tail += chunk[-TAIL_BYTES:]
         del self.tail[:-TAIL_BYTES]
 
@@ -128,79 +130,79 @@ class Exchange(Flight):
     chunk, and one of `completed`, `closed` and `failed`. Calls after the end are ignored.
     """
 
-    __slots__ = (
-        "caller",
-        "reply_body",
-        "reply_headers",
-        "request_body",
-        "request_headers",
-        "route",
-        "status",
-        "uploading",
-        "url",
-        "wanted",
-    )
+    route: Any
+    url: Hashable
+    caller: object
+    """Stands for the task or thread: while it is held, the same caller always gives the same object."""
+    request_headers: PackedHeaders
+    request_body: bytes | Body | None
+    status: int | None = None
+    reply_headers: PackedHeaders = b""
+    reply_body: bytes | Body = b""
+    wanted = True
+    """The worker clears this if the request turns out not to be a model call."""
 
-    def __init__(
-        self, place: Place, source: str, route: Any, url: object, headers: Headers, waited_s: float
-    ) -> None:
-        super().__init__(place, source, waited_s)
-        self.route, self.url, self.request_headers = route, url, headers
-        self.request_body: Body | None = None
-        self.uploading = False
-        self.status: int | None = None
-        self.reply_headers: Headers = ()
-        self.reply_body = Body()
-        self.caller = _caller()
-        self.wanted = True
-        """The worker clears this if the request turns out not to be a model call."""
-
-    def sent(self, chunk: bytes | bytearray | memoryview) -> None:
-        if self.uploading and self.request_body is not None and self.ending is None:
+    def sent(self, chunk: Chunk) -> None:
+        if self.uploading and isinstance(self.request_body, Body) and self.ending is None:
             self.request_body.add(chunk)
 
     def sent_all(self) -> None:
-        if self.uploading and self.request_body is not None and self.ending is None:
+        if self.uploading and self.ending is None:
             self.uploading = False
             for listener in self.listeners:
-                listener.update(self, len(self.request_body.data))
+                listener.update(self, len(self.request_body or b""))
 
     def replied(self, status: int, headers: Headers) -> None:
         """`headers` must describe the chunks: leave out content-encoding if they arrive decoded."""
-        self.sent_all()
-        self.reply_headers = headers
+        if self.uploading:
+            self.sent_all()
+        self.reply_headers = _pack(headers)
         self.status = status
 
-    def received(self, chunk: bytes | bytearray | memoryview) -> None:
-        if self.ending is None and self.wanted and chunk:
-            if self.first_chunk_s is None:
-                self.first_chunk_s = time.perf_counter() - self.clock
+    def received(self, chunk: Chunk) -> None:
+        if self.ending is not None or not self.wanted or not chunk:
+            return
+        body = self.reply_body
+        if isinstance(body, Body):
             for listener in self.listeners:
                 if listener.is_open:
-                    return self.reply_body.add(chunk)
+                    return body.add(chunk)
+        elif body:
+            self.reply_body = Body(body)
+            self.reply_body.add(chunk)
+        else:
+            self.first_chunk_s = time.perf_counter() - self.clock
+            self.reply_body = chunk if type(chunk) is bytes and len(chunk) <= MAX_BODY else Body(chunk)
 
     def completed(self) -> None:
         """The reader reached the end of the body."""
-        self.end(OK, len(self.reply_body.data))
+        self.end(OK, len(self.reply_body))
 
     def closed(self) -> None:
         """The reader closed or dropped the reply. The parser knows whether its last event had come."""
         error = sys.exception()
         cancelled = error is not None and not isinstance(error, Exception | GeneratorExit | SystemExit)
-        self.end(CANCELLED if cancelled else ABANDONED, len(self.reply_body.data))
+        self.end(CANCELLED if cancelled else ABANDONED, len(self.reply_body))
 
     def failed(self, error: BaseException) -> None:
         """Sending or reading raised `error`, which may be a cancellation or GeneratorExit."""
         ending = CANCELLED if isinstance(error, SystemExit) else attempt_ending_of(error)
-        self.end(ending, len(self.reply_body.data))
+        self.end(ending, len(self.reply_body))
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.token = object()
+
+
+_thread = _Thread()
 
 
 def begin(
     route: Any,
-    url: object,
+    url: Hashable,
     headers: Headers,
     body: bytes | None,
-    *,
     uploading: bool = False,
     source: str = "live",
     waited_s: float = 0.0,
@@ -214,19 +216,27 @@ def begin(
     listeners = place.listeners()
     if not listeners:
         return None
-    exchange = Exchange(place, source, route, url, headers, waited_s)
-    if body is not None or uploading:
-        exchange.request_body = Body()
-        exchange.request_body.add(body or b"")
-        exchange.uploading = uploading
-    exchange.announce(listeners, min(len(body or b""), MAX_BODY))
+    exchange = Exchange(place, source, waited_s)
+    exchange.route, exchange.url, exchange.request_headers = route, url, _pack(headers)
+    # The public get_running_loop says "none" by raising, which would cost more than all the rest here.
+    events = sys.modules.get("asyncio.events")
+    loop = getattr(events, "_get_running_loop", None)
+    task = sys.modules["asyncio.tasks"].current_task() if loop is not None and loop() else None
+    exchange.caller = _thread.token if task is None else weakref.ref(task)
+    kept: bytes | Body | None = body
+    if uploading or (body is not None and (type(body) is not bytes or len(body) > MAX_BODY)):
+        kept, exchange.uploading = Body(body or b""), uploading
+    exchange.request_body = kept
+    exchange.announce(listeners, len(kept or b""))
     return exchange if exchange.listeners else None
 
 
-def _caller() -> "weakref.ref[Any]":
-    """The current task or thread. While it is held, the same caller always gives the same object."""
+def _pack(headers: Any) -> PackedHeaders:
+    """As one object, so that the many small ones are freed now, while they are still in the CPU's cache."""
     try:
-        task = sys.modules["asyncio"].current_task()
-    except (KeyError, AttributeError, RuntimeError):
-        task = None
-    return weakref.ref(task or threading.current_thread())
+        return b"\0".join(_flatten(headers))
+    except TypeError:
+        parts = (
+            part.decode("latin-1") if isinstance(part, bytes) else str(part) for part in _flatten(headers)
+        )
+        return "\0".join(parts)

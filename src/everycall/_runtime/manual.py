@@ -16,8 +16,6 @@ from everycall._wire.parsed import Reply, Request
 
 
 class ManualFlight(Flight):
-    __slots__ = ("cost_usd", "reply", "request")
-
     def __init__(self, place: Place, request: Request) -> None:
         super().__init__(place, "manual")
         self.request = request

@@ -5,8 +5,7 @@ import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
-from functools import lru_cache
-from math import nan
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -117,6 +116,7 @@ class SQLiteConnection:
                 timeout=_LOCK_WAIT_S[purpose],
                 isolation_level=None,
                 check_same_thread=False,
+                cached_statements=24,  # Those of large batches are large, and seldom recur.
             )
         except sqlite3.Error as error:
             raise self._explain(error) from None
@@ -181,15 +181,12 @@ class SQLiteConnection:
             raise self._explain(error) from None
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row], conflict: str) -> int:
-        # Each statement gives up the GIL, which a busy application takes 5 ms to give back, so there are
-        # few. Compiling one costs more than running it, so their sizes are powers of two, and recur.
-        changed = done = 0
-        while left := len(rows) - done:
-            count = min(1 << left.bit_length() - 1, _ROWS_A_STATEMENT)
-            # SQLite stores NaN as NULL, and sqlite3 binds a float several times faster than None.
-            values = [nan if value is None else value for row in rows[done : done + count] for value in row]
-            changed += self._execute(_insert_sql(table, tuple(columns), count, conflict), values)
-            done += count
+        # Each statement gives up the GIL, which a busy application takes 5 ms to give back, so there are few.
+        changed = 0
+        for start in range(0, len(rows), _ROWS_A_STATEMENT):
+            selection, values = _selection(rows[start : start + _ROWS_A_STATEMENT])
+            sql = f"INSERT INTO {table} ({', '.join(columns)}) {selection} WHERE TRUE ON CONFLICT {conflict}"
+            changed += self._execute(sql, values)
         return changed
 
     def format(self) -> int:
@@ -235,10 +232,25 @@ class SQLiteConnection:
         self._db.close()
 
 
-@lru_cache(maxsize=64)
-def _insert_sql(table: str, columns: tuple[str, ...], count: int, conflict: str) -> str:
-    values = ", ".join([f"({marks(columns)})"] * count)
-    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES {values} ON CONFLICT {conflict}"
+def _selection(rows: Sequence[Row]) -> tuple[str, list[object]]:
+    """A SELECT that gives `rows`, and its parameters. Most columns are the same in every row of a batch,
+    and those are bound once."""
+    if len(rows) == 1:
+        # One text for all single rows, so that a quiet program compiles it only once.
+        return f"SELECT {marks(rows[0])}", list(rows[0])
+    terms, values, varying = [], [], []
+    for column in zip(*rows, strict=True):
+        if column[0] != column[-1] or column.count(column[0]) < len(rows):
+            varying.append(column)
+            terms.append(f"column{len(varying)}")
+        elif column[0] is None:
+            terms.append("NULL")
+        else:
+            values.append(column[0])
+            terms.append("?")
+    values += chain.from_iterable(zip(*varying, strict=True))
+    each_row = f"({marks(varying) or 'NULL'})"
+    return f"SELECT {', '.join(terms)} FROM (VALUES {', '.join([each_row] * len(rows))})", values
 
 
 def _foreign(path: str, reason: str) -> StoreError:

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from enum import IntEnum
+from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
@@ -58,13 +59,9 @@ class _Beneath(IntEnum):
     """Perhaps the network, so this is the last place where a stand-in can answer."""
 
 
-def _route(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Route | None:
-    try:
-        request = args[0] if args else kwargs.get("request")
-        return match("POST", request.url.path) if getattr(request, "method", None) == "POST" else None  # type: ignore[union-attr]
-    except Exception:
-        fault("reading an httpx request's path")
-        return None
+@functools.lru_cache(maxsize=256)
+def _post_route(path: str) -> Route | None:
+    return match("POST", path)
 
 
 class _Tap:
@@ -72,9 +69,26 @@ class _Tap:
         self._streams = Streams(module)
         self._whole = module.ByteStream
         self._tapped = (module.HTTPTransport, module.AsyncHTTPTransport, module.MockTransport)
+        # A URL's parsed form has the same `path` and `str`, and is hashed and read with no Python call.
+        probe = module.URL("http://host/a%20b?c")
+        parsed = getattr(probe, "_uri_reference", None)
+        is_alike = isinstance(parsed, tuple) and str(parsed) == str(probe) and hasattr(parsed, "path")
+        self._url_of = attrgetter("url._uri_reference" if is_alike else "url")
+
+    def _route(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Route | None:
+        try:
+            request = args[0] if args else kwargs.get("request")
+            return (
+                _post_route(self._url_of(request).path)
+                if getattr(request, "method", None) == "POST"
+                else None
+            )
+        except Exception:
+            fault("reading an httpx request's path")
+            return None
 
     def transport(self, wrapped: Send, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        route = _route(args, kwargs)
+        route = self._route(args, kwargs)
         if route is None:
             return wrapped(*args, **kwargs)
         request = args[0] if args else kwargs["request"]
@@ -83,7 +97,7 @@ class _Tap:
         body, watching = self._start(route, request)
         if not watching:
             return wrapped(*args, **kwargs)
-        own = self._tee(request, body, watching)
+        own = None if body is not None else self._tee(request, watching)
         try:
             if watching.canned:
                 response = self._streams.answer(watching.canned, request)
@@ -94,11 +108,12 @@ class _Tap:
             watching.failed(error)
             raise
         finally:
-            self._untee(request, own)
+            if own is not None:
+                self._untee(request, own)
         return self._follow(response, watching)
 
     def async_transport(self, wrapped: Send, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        route = _route(args, kwargs)
+        route = self._route(args, kwargs)
         if route is None:
             return wrapped(*args, **kwargs)
         return self._send(route, wrapped, args, kwargs)
@@ -110,7 +125,7 @@ class _Tap:
         body, watching = self._start(route, request)
         if not watching:
             return await wrapped(*args, **kwargs)
-        own = self._tee(request, body, watching)
+        own = None if body is not None else self._tee(request, watching)
         try:
             if watching.canned:
                 response = await self._streams.async_answer(watching.canned, request)
@@ -121,11 +136,12 @@ class _Tap:
             watching.failed(error)
             raise
         finally:
-            self._untee(request, own)
+            if own is not None:
+                self._untee(request, own)
         return self._follow(response, watching)
 
     def client(self, wrapped: Send, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        route = None if self._is_plain(client, _SYNC) else _route(args, kwargs)
+        route = None if self._is_plain(client, _SYNC) else self._route(args, kwargs)
         if route is None or not (beneath := self._look_beneath(client, args, _SYNC)):
             return wrapped(*args, **kwargs)
         request = args[0]
@@ -139,7 +155,7 @@ class _Tap:
         return self._follow(response, unsure.watching)
 
     def async_client(self, wrapped: Send, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        route = None if self._is_plain(client, _ASYNC) else _route(args, kwargs)
+        route = None if self._is_plain(client, _ASYNC) else self._route(args, kwargs)
         if route is None or not (beneath := self._look_beneath(client, args, _ASYNC)):
             return wrapped(*args, **kwargs)
         return self._send_unsure(route, beneath, functools.partial(wrapped, *args, **kwargs), args[0])
@@ -195,23 +211,21 @@ class _Tap:
 
     def _start(self, route: Route, request: Any) -> tuple[bytes | None, Watch]:
         try:
-            body, url, headers = self.body_of(request), request.url, request.headers.raw
+            body, url, headers = self.body_of(request), self._url_of(request), request.headers.raw
         except Exception:
             fault("reading an httpx request")
             return None, Watch()
         return body, watch(route, url, headers, body, body is None)
 
-    def _tee(self, request: Any, body: bytes | None, watching: Watch) -> Any:
-        """Have a one-shot body noted as it is sent. Returns the request's own stream if it was replaced."""
-        if body is not None:
-            return None
+    def _tee(self, request: Any, watching: Watch) -> Any:
+        """Have a one-shot body noted as it is sent. Returns the request's own stream."""
         own = request.stream
         request.stream = self._streams.upload(own, watching)
         return own
 
     def _untee(self, request: Any, own: Any) -> None:
         # A transport that has read the body has left it there in one piece, and that must stay.
-        if own is not None and not isinstance(request.stream, self._whole):
+        if not isinstance(request.stream, self._whole):
             request.stream = own
 
     def _follow(self, response: Any, watching: Watch) -> Any:

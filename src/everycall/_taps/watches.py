@@ -6,6 +6,7 @@
 - Where taps nest, one of them records: see `Sending`.
 """
 
+from collections.abc import Hashable
 from contextvars import ContextVar
 from typing import Any
 
@@ -72,7 +73,7 @@ class Watch:
     def record(
         self,
         route: Route,
-        url: object,
+        url: Hashable,
         headers: Headers,
         body: bytes | None,
         uploading: bool = False,
@@ -81,7 +82,7 @@ class Watch:
         """Start an attempt in the recordings that see this place."""
         source = self.canned.source if self.canned else "live"
         try:
-            exchange = begin(route, url, headers, body, uploading=uploading, source=source, waited_s=waited_s)
+            exchange = begin(route, url, headers, body, uploading, source, waited_s)
         except Exception:
             fault("starting an attempt")
             return
@@ -124,7 +125,8 @@ class Watch:
         self._end("completed")
 
     def closed(self) -> None:
-        self._end("closed")
+        if self._sinks:
+            self._end("closed")
 
     def failed(self, error: BaseException) -> None:
         self._end("failed", error)
@@ -143,7 +145,7 @@ _ENCODING = ("content-encoding", b"content-encoding")
 
 def watch(
     route: Route,
-    url: object,
+    url: Hashable,
     headers: Headers,
     body: bytes | None,
     uploading: bool = False,
