@@ -134,7 +134,7 @@ def test_an_unreachable_store_costs_only_the_records(everycall, write):
     url = unused_url().replace("http://", "postgresql://me:hunter2@") + "/runs"
     done = everycall("run", "--store", url, "app.py")
     assert (done.returncode, done.stdout) == (4, "fine\n")
-    assert "there is no summary" in done.stderr
+    assert "there is no summary" in done.stderr and "0 records" not in done.stderr
     assert "hunter2" not in done.stderr and "no model calls" not in done.stderr
 
 

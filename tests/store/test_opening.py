@@ -18,6 +18,7 @@ from everycall._store.queries import prune
 from everycall._store.sink import open_sink
 from tests.store.samples import EPOCH, attempt, connect, sql, write, writing
 from tests.support.postgres import PASSWORD
+from tests.support.programs import eventually
 from tests.support.provider import unused_url
 
 RUN = Run(id="run", started_at=EPOCH)
@@ -160,12 +161,13 @@ def test_the_password_appears_nowhere(postgres, caplog):
     for url in urls:
         sink = open_sink(url, RUN)
         sink.put([attempt(1)])
+        assert eventually(lambda: sink.down_s > 0)  # noqa: B023
         sink.close(RUN, 0.3)
         with pytest.raises(StoreError, match=r"127\.0\.0\.1") as caught:
             open_store(url)
         assert caught.value.__context__ is caught.value.__cause__ is None
         shown += [repr(sink), repr(caught.value)]
-    assert caplog.text.count("1 records were lost") == 3
+    assert caplog.text.count("1 record was lost") == 3
     assert PASSWORD[:6] not in caplog.text + "".join(shown)
 
 

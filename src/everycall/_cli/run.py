@@ -24,6 +24,7 @@ from everycall._store.queries import open_queries
 from everycall._store.sink import open_sink
 
 _CLOSE_S = 5.0
+_LAST_TRY_S = 1.0
 
 
 class _OptionsFirst(click.Command):
@@ -76,7 +77,9 @@ def command(
         else:
             failure = ""
         finally:
-            sink.close(replace(run, ended_at=time.time(), outcome=_outcome(status)), _CLOSE_S)
+            # The program has done its own waiting for a store that is down.
+            patience = max(_CLOSE_S - sink.down_s, _LAST_TRY_S)
+            sink.close(replace(run, ended_at=time.time(), outcome=_outcome(status)), patience)
         # Whatever has become of stderr, the status is the program's.
         with suppress(OSError, AttributeError):
             terminal.write([terminal.paint(failure) or _report(store, run.id)], err=True)

@@ -103,6 +103,11 @@ class Sink:
         """The records that this sink lost."""
         return self._lost + self._writer.vanished
 
+    @property
+    def down_s(self) -> float:
+        """For how long every write has failed."""
+        return time.monotonic() - self._trouble_since if self._trouble else 0.0
+
     def put(self, records: Sequence[Record]) -> None:
         """Accept records without waiting. They are filed under this sink's run."""
         with self._changed:
@@ -182,7 +187,8 @@ class Sink:
             if time.monotonic() - began > _QUIET_S:
                 _given_up[self._database.location] = time.monotonic()
             reason = self._trouble or f"The store {self._database.location} did not answer in time."
-            log.warning("%s The run was not stored whole: %d records were lost.", reason, self.dropped)
+            lost = {0: "", 1: ": 1 record was lost"}.get(self.dropped, f": {self.dropped} records were lost")
+            log.warning("%s The run was not stored whole%s.", reason, lost)
 
     def _stop(self) -> None:
         with self._changed:
