@@ -8,7 +8,7 @@ from everycall._cli.terminal import paint
 from everycall._recording.summary import format_seconds, format_tokens
 from everycall._records.attempts import Attempt
 from everycall._records.totals import total
-from everycall.otel import _conversation as conversation
+from everycall._wire import conversation
 
 
 def draw(attempt: Attempt) -> Iterator[str]:

@@ -127,7 +127,7 @@ class Meter:
     def _read_message(self, data: bytes) -> _Message:
         message = loads(data)
         patterns = self._matcher.search(traffic.text_of(message))
-        return _Message(patterns, list(traffic.calls_in(message)), list(traffic.results_in(message)))
+        return _Message(patterns, *traffic.tool_traffic(message))
 
     def _read_tool(self, data: bytes) -> tuple[list[Pattern], dict[str, Offered]]:
         tool = loads(data)

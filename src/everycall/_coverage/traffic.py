@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from everycall._records.jsontext import loads
+from everycall._wire import conversation
 
 # Strings under these keys are structure or bookkeeping, which no model reads as a prompt.
 _NOT_TEXT = {
@@ -16,10 +17,7 @@ _NOT_TEXT = {
     *("signature", "encrypted_content", "url", "detail", "format", "enum", "required", "title"),
     *("metadata", "user", "stop", "stop_sequences", "tool_choice", "cache_control", "prompt_cache_key"),
 }
-_SCHEMA_KEYS = (
-    *("parameters", "input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema"),
-    *("schema", "responseSchema", "response_schema", "responseJsonSchema", "response_json_schema"),
-)
+_SCHEMA_KEYS = ("schema", "responseSchema", "response_schema", "responseJsonSchema", "response_json_schema")
 _OUTPUT_PARAMS = (
     *("response_format", "text", "output_config", "output_format", "outputConfig"),
     *("generationConfig", "generation_config"),
@@ -59,10 +57,6 @@ def _string(value: object) -> str | None:
     return value if isinstance(value, str) and value else None
 
 
-def _each(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
 def text_of(node: object) -> str:
     """All the text in a message, a tool or the parameters, a line a piece."""
     pieces, pending = [], [node]
@@ -83,16 +77,12 @@ def text_of(node: object) -> str:
 
 def offers(tool: object) -> Iterator[Offer]:
     """The client-side tools in one entry of a request's list. The provider runs the others itself."""
-    if (grouped := _first(tool, "functionDeclarations", "function_declarations", "tools")) is not None:
-        for each in _each(grouped):
-            yield from offers(each)
-        return
-    kind = str(at(tool, "type") or "function")
-    inner = _first(tool, "function", "custom", "toolSpec") or tool
-    name = _string(at(inner, "name"))
-    if name and (kind in ("function", "custom") or kind.startswith(_ANTHROPIC_CLIENT_TOOLS)):
-        schema = _first(inner, *_SCHEMA_KEYS)
-        yield Offer(name, _string(at(inner, "description")) or "", at(schema, "json") or schema)
+    for each in conversation.definitions_in(tool):
+        kind, name = each["type"], each["name"]
+        is_own = kind in ("function", "custom") or kind.startswith(_ANTHROPIC_CLIENT_TOOLS)
+        # A tool with no name is called after its type.
+        if is_own and name and (name != kind or "parameters" in each):
+            yield Offer(name, _string(each.get("description")) or "", each.get("parameters"))
 
 
 def forced_tool(params: object) -> str | None:
@@ -113,41 +103,22 @@ def output_format(params: object) -> Offer | None:
     return None
 
 
-def _blocks(message: object) -> list[Any]:
-    return [message, *_each(at(message, "content")), *_each(at(message, "parts"))]
-
-
-def calls_in(message: object) -> Iterator[tuple[str | None, str]]:
-    """The id and tool name of each call in a message of the history."""
-    calls = [
-        (at(each, "id"), _first(each, "function", "custom")) for each in _each(at(message, "tool_calls"))
-    ]
-    for block in _blocks(message):
-        if at(block, "type") in ("function_call", "custom_tool_call", "tool_use"):
-            calls.append((_first(block, "call_id", "id"), block))
-        elif use := at(block, "toolUse"):
-            calls.append((at(use, "toolUseId"), use))
-    for call_id, call in calls:
-        if _string(call_id) and (name := _string(at(call, "name"))):
-            yield call_id, name
-    if at(message, "role") in ("assistant", "model") and (action := react_action(text_of(message))):
-        yield None, action[0]
-
-
-def results_in(message: object) -> Iterator[Result]:
-    role = at(message, "role")
-    if role in ("tool", "function"):
-        yield Result(_string(at(message, "tool_call_id")), _string(at(message, "name")), False)
-    elif role == "user" and text_of(message).startswith("Observation:"):
-        yield Result(None, None, False)
-    for block in _blocks(message):
-        if at(block, "type") in ("function_call_output", "custom_tool_call_output", "tool_result"):
-            if call_id := _string(_first(block, "call_id", "tool_use_id")):
-                yield Result(call_id, None, at(block, "is_error") is True)
-        elif call_id := _string(at(block, "toolResult", "toolUseId")):
-            yield Result(call_id, None, at(block, "toolResult", "status") == "error")
-        elif name := _string(at(response := _first(block, "functionResponse", "function_response"), "name")):
-            yield Result(None, name, bool(at(response, "response", "error")))
+def tool_traffic(message: object) -> tuple[list[tuple[str | None, str]], list[Result]]:
+    """The id and tool name of each call in a message of the history, and each result in it."""
+    read = conversation.message_of(message)
+    calls: list[tuple[str | None, str]] = []
+    results = []
+    for part in read["parts"]:
+        call_id, name = _string(part.get("id")), _string(part.get("name"))
+        if part["type"] == "tool_call" and call_id and name:
+            calls.append((call_id, name))
+        elif part["type"] == "tool_call_response":
+            results.append(Result(call_id, name, "failed" in part))
+    if read["role"] == "assistant" and (action := react_action(text_of(message))):
+        calls.append((None, action[0]))
+    elif read["role"] == "user" and text_of(message).startswith("Observation:"):
+        results.append(Result(None, None, False))
+    return calls, results
 
 
 def react_action(text: str) -> tuple[str, str] | None:

@@ -18,7 +18,7 @@ from everycall._records.events import FallbackEvent
 from everycall._records.jsontext import dumps
 from everycall._records.steps import Step
 from everycall._records.totals import total
-from everycall.otel import _conversation as conversation
+from everycall._wire import conversation
 
 Attributes = dict[str, Any]
 
