@@ -202,3 +202,56 @@ def test_malformed_traffic_is_ignored(project, junk):
         {"content": [junk], "tool_calls": junk}, [junk], tools=[junk, odd], params={"text": junk}
     )
     assert project.covered(record) == {"f": False}
+
+
+def test_a_schema_is_found_however_its_dictionary_is_spelt(project):
+    """A tool that no test offers is an item, with its decisions, when calls build its schema."""
+    project.write(
+        app="""
+        from anthropic.types import ToolParam
+        from google.genai import types
+        from openai.types.chat import ChatCompletionToolParam
+        from openai.types.shared_params import FunctionDefinition
+
+        FLAG = dict(type="object", properties=dict(on=dict(type="boolean")))
+        A = dict(type="function", function=dict(name="plain", parameters={}))
+        INNER = FunctionDefinition(name="typed", parameters=FLAG)
+        B = ChatCompletionToolParam(type="function", function=INNER)
+        C = ToolParam(name="claude", input_schema={"type": "object"})
+        D = types.FunctionDeclaration(
+            name="gemini",
+            parameters=types.Schema(type="OBJECT", properties={"unit": types.Schema(enum=["c"])}),
+        )
+        E = dict(
+            name="hidden",  # pragma: no agent cover
+            input_schema=FLAG,
+        )
+        BARE = {"type": "function", "function": {"name": "bare"}}
+        client.create(
+            tools=[BARE, {"type": "web_search_20250305", "name": "web_search"}],
+            tool_choice={"type": "function", "function": {"name": "only_chosen"}},
+        )
+        """
+    )
+    assert list(project.covered(kind="tool")) == ["plain", "typed", "claude", "gemini", "bare"]
+    assert set(project.covered(kind="decision")) == {
+        "typed.on = true",
+        "typed.on = false",
+        'gemini.unit = "c"',
+    }
+
+
+def test_tools_made_in_a_comprehension_are_found(project):
+    """Each function of the list is a tool, and the loop's variable is not its namesake."""
+    project.write(
+        app="""
+        from llama_index.core.tools import FunctionTool
+
+        def add(a, b): ...
+        def multiply(a, b): ...
+        def each(): ...
+        FUNCTIONS = (add, multiply)
+        made = [FunctionTool.from_defaults(fn=each) for each in FUNCTIONS]
+        """
+    )
+    assert list(project.covered(kind="tool")) == ["add", "multiply"]

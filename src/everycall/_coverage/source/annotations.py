@@ -1,6 +1,7 @@
 """Turns annotations, classes, signatures and written-out schemas into shapes."""
 
 import ast
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -29,6 +30,9 @@ _MAPPINGS = {"dict", "Dict", "Mapping", "MutableMapping", "OrderedDict", "defaul
 _ENUMS = {"Enum", "StrEnum", "IntEnum"}
 # Marks on a parameter that the framework fills in, and keeps from the model.
 _HIDDEN = {"InjectedToolArg", "InjectedState", "InjectedStore", "InjectedToolCallId", "SkipJsonSchema"}
+_DICT_MAKER = re.compile(
+    r"builtins\.dict|(?:openai|anthropic)\..*(?:Param|FunctionDefinition)|google\.genai\..*\.Schema"
+)
 
 
 class Annotations:
@@ -225,6 +229,10 @@ class Annotations:
         finally:
             self._following.discard(found.node)
 
+    def makes_dict(self, call: ast.Call, scope: Scope) -> bool:
+        """Whether this is `dict(...)`, or an SDK's type whose keywords go on the wire as they are."""
+        return bool(_DICT_MAKER.fullmatch(self._project.outside_name(call.func, scope)))
+
     def _data(self, node: ast.expr, scope: Scope) -> Any:
         match node:
             case ast.Constant(value=value):
@@ -236,7 +244,7 @@ class Annotations:
             case ast.Dict(keys=keys, values=values):
                 pairs = [(self.data(key, scope), value) for key, value in zip(keys, values, strict=True)]
                 return self._written(node, pairs, scope)
-            case ast.Call(func=ast.Name(id="dict"), keywords=keywords):
+            case ast.Call(keywords=keywords) if self.makes_dict(node, scope):
                 return self._written(node, [(each.arg, each.value) for each in keywords], scope)
             case ast.Call(func=ast.Name(id="list" | "tuple" | "sorted"), args=[listed]):
                 return self.data(listed, scope)

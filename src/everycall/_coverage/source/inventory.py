@@ -26,7 +26,7 @@ RECOVERIES = ("retry", "degrade", "recover")
 _TELLTALES = (
     *("tool", "Tool", "_function", "Function", "Template", "Fallback", "structured_", "OutputParser"),
     *("response_model", "model_validate", "parse_raw", "json_schema", "input_schema", '"parameters"'),
-    *("'parameters'", "inputSchema", '"function"', "'function'"),
+    *("'parameters'", "inputSchema", '"function"', "'function'", "parameters="),
     *("create_agent", "create_react_agent", *prompts.KEYWORDS, *outputs.KEYWORDS),
 )
 
@@ -83,7 +83,7 @@ class Inventory:
                 self.outputs.read_dict(node, statement, scope)
             else:
                 self._prompts.read_call(node, statement, scope)
-                self.tool_finder.read_call(node, scope)
+                self.tool_finder.read_call(node, statement, scope)
                 self.outputs.read_call(node, statement, scope)
                 self._read_fallback(node, statement, scope)
 

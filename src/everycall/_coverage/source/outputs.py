@@ -55,7 +55,7 @@ class OutputFinder:
             return argument(call, "schema", position=0)
         if called.startswith("create"):
             text = argument(call, "text")
-            return text if isinstance(text, ast.Dict) else argument(call, "response_model")
+            return text if isinstance(text, ast.Dict | ast.Call) else argument(call, "response_model")
         parses = called in ("model_validate_json", "model_validate", "parse_raw") and call.args
         if parses and isinstance(call.func, ast.Attribute) and self._is_reply(call.args[0], scope):
             return call.func.value

@@ -14,7 +14,7 @@ from everycall._coverage.source.texts import Texts
 
 _FRAMEWORKS = (
     *("langchain", "langgraph", "llama_index", "promptflow", "agents", "agent_framework", "pydantic_ai"),
-    *("anthropic", "openai", "crewai", "smolagents", "strands", "autogen", "mcp", "fastmcp"),
+    *("anthropic", "openai", "google.genai", "crewai", "smolagents", "strands", "autogen", "mcp", "fastmcp"),
 )
 _DECORATORS = {"tool", "function_tool", "ai_function", "beta_tool", "beta_async_tool"}
 _METHODS = {"tool", "tool_plain", "add_function", "as_tool"}
@@ -34,7 +34,7 @@ _FUNCTION_ARGUMENTS = ("func", "fn", "function", "coroutine", "async_fn", "on_in
 _NAME_ARGUMENTS = ("name", "name_override", "tool_name")
 _SCHEMA_ARGUMENTS = (
     *("args_schema", "fn_schema", "input_model", "schema", "input_schema"),
-    *("json_schema", "params_json_schema", "parameters"),
+    *("json_schema", "params_json_schema", "parameters", "parameters_json_schema"),
 )
 _SCHEMA_KEYS = {"parameters", "input_schema", "inputSchema"}
 
@@ -86,28 +86,35 @@ class ToolFinder:
                 elif call is not None:
                     self._read_step(call, inner.parent, binding)
 
-    def read_call(self, call: ast.Call, scope: Scope) -> None:
+    def read_call(self, call: ast.Call, statement: ast.AST, scope: Scope) -> None:
         if call in self._done:
             return
+        if self._annotations.makes_dict(call, scope):
+            self.read_dict(call, scope)
         self._read_step(call, scope, None)
         options = call.func if isinstance(call.func, ast.Call) else call  # As in `tool("name")(function)`.
         if maker := self._maker(options.func, scope):
             self._done.add(options)
-            given = (argument(call, *_FUNCTION_ARGUMENTS), *call.args[:2])
-            definitions = filter(None, (self._definition(each, scope) for each in given))
-            self._add(options, None if maker == "as_tool" else next(definitions, None), scope)
+            given = [each for each in (argument(call, *_FUNCTION_ARGUMENTS), *call.args[:2]) if each]
+            if given and (functions := _looped_over(given[0], statement)):
+                self._read_list(functions, scope, set())
+            else:
+                definitions = filter(None, (self._definition(each, scope) for each in given))
+                self._add(options, None if maker == "as_tool" else next(definitions, None), scope)
         self._read_list(argument(call, "tools", position=_TOOL_LISTS.get(last_name(call.func))), scope, set())
 
-    def read_dict(self, node: ast.Dict, scope: Scope) -> None:
-        keys = {getattr(key, "value", None) for key in node.keys}
-        if node in self._done or not ("function" in keys or ("name" in keys and keys & _SCHEMA_KEYS)):
+    def read_dict(self, node: ast.Dict | ast.Call, scope: Scope, *, listed: bool = False) -> None:
+        """`listed` says that the dictionary is in a list of tools, where a name alone makes one."""
+        entries = _entries(node)
+        fits = listed or "function" in entries or ("name" in entries and entries.keys() & _SCHEMA_KEYS)
+        if node in self._done or not fits:
             return
         written = self._annotations.data(node, scope)
         inner = written.get("function", written) if isinstance(written, Written) else None
         # A `tool_choice` and a recorded call name a function too, but neither describes one.
-        if not isinstance(inner, Written) or not inner.keys() & {"description", *_SCHEMA_KEYS}:
+        if not isinstance(inner, Written) or not (listed or inner.keys() & {"description", *_SCHEMA_KEYS}):
             return
-        self._done.update(node.values)
+        self._done.update((node, *entries.values()))
         for offer in traffic.offers(written):
             is_schema = (
                 isinstance(offer.schema, Shape)
@@ -266,6 +273,8 @@ class ToolFinder:
             case ast.BinOp(op=ast.Add(), left=left, right=right):
                 self._read_list(left, found.scope, seen)
                 self._read_list(right, found.scope, seen)
+            case ast.Dict() if len(seen) > 1 and "type" in _entries(found.node):
+                self.read_dict(found.node, found.scope, listed=True)
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() if len(seen) > 1:
                 self._listed[found.node] = found
 
@@ -288,13 +297,29 @@ def _default(member: Binding) -> ast.AST | None:
     return node if isinstance(node, ast.AST) else None
 
 
-def _name_has_pragma(node: ast.Dict, scope: Scope) -> bool:
-    for key, value in zip(node.keys, node.values, strict=True):
-        if getattr(key, "value", None) == "name":
-            return scope.module.has_pragma(value.lineno)
-        if getattr(key, "value", None) == "function" and isinstance(value, ast.Dict):
-            return _name_has_pragma(value, scope)
-    return False
+def _entries(node: ast.Dict | ast.Call) -> dict[object, ast.expr]:
+    if isinstance(node, ast.Call):
+        return {keyword.arg: keyword.value for keyword in node.keywords}
+    pairs = zip(node.keys, node.values, strict=True)
+    return {key.value: value for key, value in pairs if isinstance(key, ast.Constant)}
+
+
+def _looped_over(node: ast.expr, statement: ast.AST) -> ast.expr | None:
+    """`items`, if `node` is the `x` of a comprehension's `for x in items`."""
+    for loop in ast.walk(statement) if isinstance(node, ast.Name) else ():
+        if isinstance(loop, ast.ListComp | ast.GeneratorExp) and node in ast.walk(loop.elt):
+            first = loop.generators[0]
+            if last_name(first.target) == last_name(node) and not first.ifs:
+                return first.iter
+    return None
+
+
+def _name_has_pragma(node: ast.Dict | ast.Call, scope: Scope) -> bool:
+    entries = _entries(node)
+    if "name" in entries:
+        return scope.module.has_pragma(entries["name"].lineno)
+    inner = entries.get("function")
+    return isinstance(inner, ast.Dict | ast.Call) and _name_has_pragma(inner, scope)
 
 
 def _same_tool(tool: Tool, namesakes: list[Tool]) -> Tool | None:
