@@ -115,7 +115,7 @@ def test_a_chat_template_needs_all_its_messages_in_one_request(project):
     [("Hi", True), ("Be fair.\nHi", True), ("This", False), ("Hi there", False), ("Say Hi", False)],
 )
 def test_a_short_prompt_is_not_found_by_chance(project, sent, covered):
-    """A word or two counts only as a sentence or line of its own."""
+    """A single word counts only as a sentence or line of its own."""
     assert project.write(app='PROMPT_HI = "Hi"').covered(attempt(sent)) == {"PROMPT_HI": covered}
 
 
@@ -123,6 +123,29 @@ def test_a_short_sentence_is_found_amid_other_text(project):
     """Code may splice it into a line."""
     project.write(app='STYLE_PROMPT = "Be brief."\nTONE_PROMPT = "Stay calm"')
     assert all(project.covered(attempt("Your rules are Be brief. Tone: Stay calm. Go")).values())
+
+
+@pytest.mark.parametrize(
+    ("sent", "covered"), [("Answer me, and keep it short always", True), ("We keep it shorter", False)]
+)
+def test_a_short_phrase_is_found_within_a_sentence(project, sent, covered):
+    """Its text was sent, wherever the code put it, as long as its words are whole."""
+    project.write(app='STYLE_PROMPT = "keep it short"')
+    assert project.covered(attempt(sent)) == {"STYLE_PROMPT": covered}
+
+
+@pytest.mark.parametrize(
+    ("sent", "covered"),
+    [
+        ("Summarize the thread briefly", True),
+        ("Summarize: the thread, briefly", False),
+        ("Do not Summarize it as briefly as that", False),
+    ],
+)
+def test_lone_words_around_a_placeholder_are_not_found_by_chance(project, sent, covered):
+    """The space before the placeholder is part of the text, and the words must make the sentence."""
+    project.write(app='SUM_PROMPT = "Summarize {text} briefly"')
+    assert project.covered(attempt(sent)) == {"SUM_PROMPT": covered}
 
 
 def test_a_prompt_inside_another_counts_only_if_it_is_part_of_it(project):

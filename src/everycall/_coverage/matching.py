@@ -1,13 +1,14 @@
 """Finds prompts in the text of requests.
 
 - A pattern is one message of one variant of a prompt: literal fragments that must occur in order.
-  White space counts for nothing, and a fragment neither starts nor ends inside a word.
-- A pattern too short to be distinctive must be a whole sentence, or start and end where one does.
+  The amount of white space counts for nothing, and a fragment neither starts nor ends inside a word.
+- A short pattern of lone words could turn up by chance, so it must start and end where a sentence does.
 - Text that a longer prompt accounts for is no evidence of a shorter one, unless the source builds the
   longer from the shorter.
 - Patterns are indexed by their rarest words, so the cost of a text does not grow with the number of prompts.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -22,6 +23,7 @@ from everycall._records.redaction import Redactor
 _SENTENCE_ENDS = ".!?\u3002\uff01\uff1f"
 # From here on come the scripts that put no spaces between words.
 _UNSPACED = "\u0e00"
+_TWO_WORDS = re.compile(r"\w\S* \S*\w")
 
 _Span = tuple[int, int]
 _Anchor = str | tuple[str, str]
@@ -38,6 +40,8 @@ class _Fragment(NamedTuple):
     text: str
     starts_word: bool
     ends_word: bool
+    spaced: bool
+    """A space parts it from the hole that follows."""
 
 
 class Pattern:
@@ -46,20 +50,27 @@ class Pattern:
         self.weight = templates.weight(template)
         pieces = template.split(HOLE)
         self.fragments = [
-            _Fragment(text, index == 0 or piece[0].isspace(), index == len(pieces) - 1 or piece[-1].isspace())
+            _Fragment(
+                text,
+                starts_word=index == 0 or piece[0].isspace(),
+                ends_word=index == len(pieces) - 1 or piece[-1].isspace(),
+                spaced=index < len(pieces) - 1 and piece[-1] == " " and text[-1].isalnum(),
+            )
             for index, piece in enumerate(pieces)
             if (text := " ".join(piece.split()))
         ]
         self.longest = max((fragment.text for fragment in self.fragments), key=len)
         text = templates.bare(template)
-        is_phrase = " " in text
-        short = self.weight < templates.DISTINCTIVE_BYTES and not (is_phrase and text[-1] in _SENTENCE_ENDS)
+        several = " " in text
+        is_phrase = any(_TWO_WORDS.search(fragment.text) for fragment in self.fragments)
+        is_sentence = several and text[-1] in _SENTENCE_ENDS
+        short = self.weight < templates.DISTINCTIVE_BYTES and not (is_phrase or is_sentence)
         # A space at either end of a one-line prompt is there to meet more text.
         one_line = "\n" not in template
         open_start = not pieces[0].strip() or (one_line and template[0] == " ")
         open_end = not pieces[-1].strip()[-1:].isalnum() or (one_line and template[-1] == " ")
-        self._comes_after = "\n>" + _SENTENCE_ENDS + ":" * is_phrase if short and not open_start else None
-        self._comes_before = "\n<" + _SENTENCE_ENDS * is_phrase if short and not open_end else None
+        self._comes_after = "\n>" + _SENTENCE_ENDS + ":" * several if short and not open_start else None
+        self._comes_before = "\n<" + _SENTENCE_ENDS * several if short and not open_end else None
 
     def anchors(self) -> list[_Anchor]:
         """Words and pairs of words that a matching text must hold. An outer word may have run into a hole."""
@@ -82,12 +93,14 @@ class Pattern:
             yield spans
 
     def _find(self, index: int, flat: str, lined: str, position: int) -> int:
-        text, starts_word, ends_word = self.fragments[index]
+        text, starts_word, ends_word, spaced = self.fragments[index]
         while (start := flat.find(text, position)) >= 0:
             end, position = start + len(text), start + 1
             if (starts_word and _inside_word(flat, start)) or (ends_word and _inside_word(flat, end)):
                 continue
             before, after = lined[max(start - 2, 0) : start].rstrip(" ")[-1:], lined[end : end + 1]
+            if spaced and after.strip():
+                continue
             if index == 0 and self._comes_after and before not in self._comes_after:
                 continue
             if index == len(self.fragments) - 1 and self._comes_before and after not in self._comes_before:
