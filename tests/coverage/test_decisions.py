@@ -319,3 +319,27 @@ def test_pydantic_ais_envelope_around_a_union_is_seen_through(project, native):
     found = project.covered(attempt(params=output(schema) if native else None, text=reply))
     assert len(found) == 4
     assert hits(found) == ['Audit.status = "bad"']
+
+
+@pytest.mark.parametrize("made", ["Answer(**fields)", "Answer.model_validate_json(content)"])
+def test_a_class_made_from_a_reply_in_json_mode_is_an_output(project, made):
+    """No schema is sent, yet the model chooses its values. A class made from other data gives none."""
+    project.write(
+        app=f"""
+        import json
+        from pydantic import BaseModel
+
+        class Answer(BaseModel):
+            sure: bool
+
+        class Options(BaseModel):
+            debug: bool
+
+        def ask(client, file):
+            content = client.chat.completions.create(model="m").choices[0].message.content
+            fields = json.loads(content)
+            return {made}, Options(**json.load(file))
+        """
+    )
+    covered = project.covered(attempt("Sure?", text={"sure": True}))
+    assert covered == {"Answer.sure = true": True, "Answer.sure = false": False}

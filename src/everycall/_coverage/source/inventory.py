@@ -26,7 +26,7 @@ RECOVERIES = ("retry", "degrade", "recover")
 _TELLTALES = (
     *("tool", "Tool", "_function", "Function", "Template", "Fallback", "structured_", "OutputParser"),
     *("response_model", "model_validate", "parse_raw", "json_schema", "input_schema", '"parameters"'),
-    *("'parameters'", "inputSchema", '"function"', "'function'", "parameters="),
+    *("'parameters'", "inputSchema", '"function"', "'function'", "parameters=", "(**"),
     *("create_agent", "create_react_agent", *prompts.KEYWORDS, *outputs.KEYWORDS),
 )
 

@@ -59,14 +59,21 @@ class OutputFinder:
         parses = called in ("model_validate_json", "model_validate", "parse_raw") and call.args
         if parses and isinstance(call.func, ast.Attribute) and self._is_reply(call.args[0], scope):
             return call.func.value
+        if not call.args and [keyword.arg for keyword in call.keywords] == [None]:  # `Answer(**fields)`
+            cls = self._project.resolve(call.func, scope)
+            is_class = isinstance(cls, Binding) and isinstance(cls.node, ast.ClassDef)
+            return call.func if is_class and self._is_reply(call.keywords[0].value, scope) else None
         return None
 
-    def _is_reply(self, node: ast.expr, scope: Scope) -> bool:
-        names = (self._project.resolve(each, scope) for each in ast.walk(node) if isinstance(each, ast.Name))
-        values = [
-            each.node for each in names if isinstance(each, Binding) and isinstance(each.node, ast.expr)
-        ]
-        return any(_REPLY.search(ast.unparse(each)) for each in (node, *values))
+    def _is_reply(self, node: ast.expr, scope: Scope, hops: int = 3) -> bool:
+        if _REPLY.search(ast.unparse(node)):
+            return True
+        names = (scope.lookup(each) for each in ast.walk(node) if isinstance(each, ast.Name))
+        return hops > 0 and any(
+            self._is_reply(each.node, each.scope, hops - 1)
+            for each in names
+            if isinstance(each, Binding) and isinstance(each.node, ast.expr)
+        )
 
     def _add(self, node: ast.expr, owner: str, scope: Scope) -> None:
         shape = self._shape(node, scope, 0)
