@@ -215,7 +215,7 @@ def test_gateways_names_for_a_key_in_the_query(name):
 
 def test_no_header_of_a_remote_tool_server_is_kept():
     """Their names stay, and so does a schema that only describes a URL and headers."""
-    server = {"type": "mcp", "server_url": "https://example.com", "headers": {"X-Tenant-Pass": TAIL}}
+    server = {"type": "mcp", "server_label": "crm", "headers": {"X-Tenant-Pass": TAIL}}
     schema = {"properties": {"url": {"type": "string"}, "headers": {"type": "object"}}}
     clean = json.loads(Redactor().json(json.dumps([server, schema]).encode(), settings=True))
     assert clean == [server | {"headers": {"X-Tenant-Pass": "[redacted]"}}, schema]

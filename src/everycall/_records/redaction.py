@@ -147,8 +147,8 @@ class Redactor:
             else:
                 clean[name] = self.value(item, settings=settings, depth=depth + 1, inside=key)
         # A remote tool server names its own credential headers, so any of them may be one.
-        address, headers = clean.get("server_url") or clean.get("url"), clean.get("headers")
-        if settings and isinstance(address, str) and isinstance(headers, dict):
+        headers = clean.get("headers") if settings else None
+        if isinstance(headers, dict) and (clean.get("type") == "mcp" or isinstance(clean.get("url"), str)):
             clean["headers"] = dict.fromkeys(headers, REDACTED)
         return clean
 
