@@ -253,7 +253,6 @@ def test_the_stream_and_its_consumer_keep_their_own_context(deadline):
         ({"contentBlockStart": {"start": {"toolUse": {"name": "add"}}}}, True),
         *((unknown, True) for unknown in ("", None, {}, {"choices": ["a"]}, {"error": "mine"}, object())),
     ],
-    ids=str,
 )
 def test_what_counts_as_content(chunk, is_content):
     """A leg is switched unseen after a preamble, and never after anything else."""

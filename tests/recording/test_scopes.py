@@ -16,7 +16,7 @@ from everycall import record
 from everycall._recording import builder, inbox
 from everycall._runtime import guard
 from tests.support.programs import eventually, run_program
-from tests.support.provider import Answer, Failure
+from tests.support.provider import Answer, Failure, Raw
 
 QUICK = {"retry-after-ms": "20"}
 
@@ -117,6 +117,23 @@ def test_without_a_counter_only_the_same_failed_request_is_a_retry(provider):
             post("a")
     assert [attempt.retry_count for attempt in run.attempts] == [0, 0, 0, 0, 1, 2, 0]
     assert run.totals.calls == len({attempt.call_id for attempt in run.attempts}) == 5
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        Raw(b"", status=307, headers={"location": "/v2/chat/completions"}),
+        Raw(b"not gzip" * 9, headers={"content-encoding": "gzip", "x-should-retry": "true"}),
+    ],
+    ids=["redirect", "corrupt"],
+)
+def test_a_request_that_the_client_sends_again_is_one_call(provider, ask, first):
+    """After a redirect, or a reply that the SDK could not decode."""
+    provider.script(first)
+    with record() as run:
+        ask()
+        ask()
+    assert [attempt.retry_count for attempt in run.attempts] == [0, 1, 0]
 
 
 def test_a_summary_of_nothing_says_what_to_check():

@@ -1,11 +1,12 @@
 """The SDKs' other ways of reading a reply give the same types with a recording, and are recorded."""
 
 import anthropic
+import httpx
 import openai
 import pytest
 
 import everycall
-from tests.support.provider import Answer, Failure, ToolCall
+from tests.support.provider import Answer, Failure, Raw, ToolCall
 
 CHAT = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
 STREAM = {"stream": True, "stream_options": {"include_usage": True}}
@@ -63,3 +64,30 @@ def test_server_that_rejects_stream_options(provider):
         list(client.chat.completions.create(**CHAT, stream=True))
     assert [(a.outcome, a.usage) for a in run.attempts] == [("ok", None)]
     assert run.totals.unknown_usage == 1
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+async def test_litellm_reading_an_anthropic_stream_to_its_end(provider, is_async):
+    """It stops at the stop reason and never reads `message_stop`. The caller has the whole answer: `ok`."""
+    litellm = pytest.importorskip("litellm")
+    provider.script(Answer("Hello world", gap=0.01))
+    asked = CHAT | {"model": "anthropic/m", "api_base": provider.url, "api_key": "key", "stream": True}
+    with everycall.record() as run:
+        if is_async:
+            client = litellm.llms.custom_httpx.http_handler.AsyncHTTPHandler()
+            chunks = [chunk async for chunk in await litellm.acompletion(**asked, client=client)]
+            await client.close()
+        else:
+            chunks = list(litellm.completion(**asked))
+    assert chunks[-1].choices[0].finish_reason == "stop"
+    (attempt,) = run.attempts
+    assert (attempt.outcome, attempt.text, attempt.usage.output_tokens) == ("ok", "Hello world", 5)
+
+
+def test_a_connection_that_drops_before_message_stop_is_an_error(provider):
+    """Only a reader may stop there."""
+    stop = b'event: message_delta\ndata: {"type":"message_delta","delta":{"stop_reason":"end_turn"}}\n\n'
+    provider.script(Raw([stop], content_type="text/event-stream", abrupt=True))
+    with everycall.record() as run, pytest.raises(httpx.RemoteProtocolError):
+        httpx.post(provider.url + "/v1/messages", json=CHAT | {"max_tokens": 9, "stream": True})
+    assert [attempt.outcome for attempt in run.attempts] == ["error"]

@@ -23,8 +23,6 @@ from everycall._wire.requests import read_request
 
 _NO_REPLY = Reply(outcome="abandoned")
 _NO_SPAN = (None, None, None)
-# A time-out set from outside reaches the transport as a cancellation.
-_RETRIED = ("error", "cancelled")
 
 Started = tuple[Attempt, Request, Envelope | None]
 """An attempt's running record, with what is needed to end it."""
@@ -128,6 +126,8 @@ class Builder:
             elif reply.outcome == "ok" and (running.streaming or ending.outcome != "error"):
                 # However it was closed. A plain reply's reader also needs the transport to finish.
                 ending = OK
+            elif reply.answered and ending is ABANDONED:
+                ending = OK
             if envelope is not None and envelope is not self._learnt:
                 self._learn(envelope)
         else:
@@ -159,7 +159,7 @@ class Builder:
         )
         if envelope is not None and flight.call is None and isinstance(flight, Exchange):
             is_latest = cut_short is None or self._retries.forget(flight, envelope)
-            if is_latest and ending.outcome in _RETRIED:
+            if is_latest and ending is not OK:
                 self._retries.remember(flight, envelope, record)
         return record
 

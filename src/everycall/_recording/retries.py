@@ -2,6 +2,7 @@
 
 An attempt continues a call when the same task or thread, in the same step, has just failed at the same
 URL, and either the SDK numbers it as a retry or, where the SDK has no counter, the body is the same too.
+The request that follows a redirect continues its call as well, whatever its URL.
 """
 
 from collections import OrderedDict
@@ -15,16 +16,18 @@ from everycall._runtime.flights import Body, Exchange
 
 _REMEMBERED = 8192
 _UNNUMBERED_WINDOW_S = 600.0
+_REDIRECT_WINDOW_S = 1.0
 
 Link = tuple[str, str | None, int, float]
 """`call_id`, `leg`, `retry_count` and `lost_s`."""
 
 
 class _Try:
-    __slots__ = ("call_id", "caller", "clock", "ended_clock", "id", "in_flight", "retry_count")
+    __slots__ = ("call_id", "caller", "clock", "ended_clock", "id", "in_flight", "outcome", "retry_count")
 
     def __init__(self, exchange: Exchange, record: Attempt) -> None:
         self.id, self.call_id, self.retry_count = record.id, record.call_id, record.retry_count
+        self.outcome = record.outcome
         # Held so that the id in this try's key is not reused.
         self.caller = exchange.caller
         self.clock, self.ended_clock = exchange.clock, exchange.clock + exchange.duration_s
@@ -32,20 +35,29 @@ class _Try:
         self.in_flight = exchange if record.ended_at is None else None
 
     def failed(self) -> bool:
-        return self.in_flight is None or (self.in_flight.status or 0) >= 400
+        if self.in_flight is not None:
+            return (self.in_flight.status or 0) >= 400
+        # A time-out set from outside reaches the transport as a cancellation.
+        return self.outcome in ("error", "cancelled")
 
 
 class Retries:
-    """Remembers the attempts that are in flight or have failed."""
+    """Remembers the attempts that are in flight or did not end well."""
 
     def __init__(self) -> None:
         self._tries: OrderedDict[Hashable, _Try] = OrderedDict()
 
     def link(self, exchange: Exchange, envelope: Envelope) -> Link:
         numbered = envelope.numbered_as_retry
-        last = self._tries.pop(_key(exchange, envelope), None) if self._tries else None
+        last = redirected = None
+        if self._tries:
+            redirected = self._tries.pop(_caller_key(exchange), None)
+            if redirected is not None and exchange.clock - redirected.ended_clock > _REDIRECT_WINDOW_S:
+                redirected = None
+            last = redirected or self._tries.pop(_key(exchange, envelope), None)
         if last is not None and (
-            numbered
+            redirected
+            or numbered
             or (
                 numbered is None
                 and last.failed()
@@ -56,8 +68,10 @@ class Retries:
         return exchange.id, None, 0, 0.0
 
     def remember(self, exchange: Exchange, envelope: Envelope, record: Attempt) -> None:
-        self._tries[_key(exchange, envelope)] = _Try(exchange, record)
-        if len(self._tries) > _REMEMBERED:
+        self._tries[_key(exchange, envelope)] = this = _Try(exchange, record)
+        if record.status in (307, 308):
+            self._tries[_caller_key(exchange)] = this
+        while len(self._tries) > _REMEMBERED:
             self._tries.popitem(last=False)
 
     def forget(self, exchange: Exchange, envelope: Envelope) -> bool:
@@ -67,8 +81,12 @@ class Retries:
         return last is not None and last.id == exchange.id and self._tries.pop(key) is last
 
 
+def _caller_key(exchange: Exchange) -> Hashable:
+    return id(exchange.caller), exchange.step.id if exchange.step else None
+
+
 def _key(exchange: Exchange, envelope: Envelope) -> Hashable:
-    body, step, fingerprint = exchange.request_body, exchange.step, None
+    body, fingerprint = exchange.request_body, None
     if envelope.numbered_as_retry is None and body is not None:
         fingerprint = xxh3_64_intdigest(body.data if isinstance(body, Body) else body)
-    return id(exchange.caller), step.id if step else None, envelope.url, fingerprint
+    return _caller_key(exchange), envelope.url, fingerprint
