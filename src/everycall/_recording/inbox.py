@@ -5,8 +5,9 @@ refused, so every start that the worker sees gets its end.
 """
 
 import threading
-from collections.abc import Callable, Container
-from typing import Any
+from collections.abc import Container
+from time import monotonic
+from typing import Any, Protocol
 
 from everycall._runtime.lanes import Lane
 
@@ -17,6 +18,21 @@ _OVERHEAD_BYTES = 1024
 Item = tuple[Any, bool, int]
 """The work, whether this is its start, and the bytes that it holds."""
 
+_LOOK_EVERY_S = 0.002
+_GIVE_WAY_S = 0.0001
+# Not time.sleep, which the user's tests may have replaced in order to count back-offs.
+_never_released = threading.Lock()
+_never_released.acquire()
+
+
+class Worker(Protocol):
+    @property
+    def observers(self) -> Container[object]: ...
+
+    def flush(self) -> bool: ...
+
+    def is_behind(self) -> bool: ...
+
 
 class Inbox:
     """A context may hold this long after the recording has ended, so by then it holds nothing."""
@@ -26,23 +42,23 @@ class Inbox:
         self.close()
         self.refused = 0
 
-    def open(self, lane: Lane[Item], flush: Callable[[], object], observers: Container[object]) -> None:
+    def open(self, lane: Lane[Item], worker: Worker) -> None:
         self._lane: Lane[Item] | None = lane
-        self._flush: Callable[[], object] | None = flush
-        self._observers = observers
+        self._worker: Worker | None = worker
         self._refusing = threading.RLock()
         self._bytes_in = self._bytes_out = self.refused = 0
+        self._next_look = 0.0
         self.is_open = True
 
     def close(self) -> None:
-        self.is_open, self._lane, self._flush, self._observers = False, None, None, ()
+        self.is_open, self._lane, self._worker = False, None, None
 
     def observes(self, observer: object) -> bool:
-        return observer in self._observers
+        return (worker := self._worker) is not None and observer in worker.observers
 
     def flush(self) -> None:
-        if (flush := self._flush) is not None:
-            flush()
+        if (worker := self._worker) is not None:
+            worker.flush()
 
     def start(self, work: Any, size: int = 0) -> bool:
         lane = self._lane
@@ -58,7 +74,20 @@ class Inbox:
         size += _OVERHEAD_BYTES
         self._bytes_in += size
         lane.put((work, True, size))
+        if monotonic() > self._next_look:
+            self._give_way()
         return True
+
+    def _give_way(self) -> None:
+        """Let our threads have the GIL if they are late.
+
+        A thread that drops the GIL often and only for an instant, as the openai SDK does for each request
+        id, restarts the interpreter's fairness timer each time. Unless it also waits for real, it can
+        keep our threads from running for seconds.
+        """
+        if (worker := self._worker) is not None and worker.is_behind():
+            _never_released.acquire(timeout=_GIVE_WAY_S)
+        self._next_look = monotonic() + _LOOK_EVERY_S
 
     def update(self, work: Any, size: int = 0) -> None:
         lane = self._lane

@@ -1,6 +1,6 @@
 """The worker of one recording in one process: inbox -> records -> memory, store and observers.
 
-- Everything here but `flush`, `finish` and `dropped` runs on the lane's thread, in the order of events.
+- Everything here that is private runs on the lane's thread, in the order of events.
 - Each start gets exactly one end: its own, or the recording's.
 - Work that starts and ends within one batch reaches the store once, already ended.
 - A fault costs the one record that caused it.
@@ -44,7 +44,7 @@ class Pipeline:
     ) -> None:
         self.ledger = ledger
         self.sink: Sink | None = None
-        self._inbox, self._observers, self._open_sink = inbox, observers, open_sink
+        self._inbox, self.observers, self._open_sink = inbox, observers, open_sink
         self._builder: Builder | None = builder
         self._lane: Lane[Item] = Lane("recorder", self._handle, batch=_BATCH, pause=_PAUSE_S)
         self._uploading: dict[str, Flight] = {}
@@ -54,12 +54,15 @@ class Pipeline:
         self._new_steps: dict[str, Step] = {}
         self._new_events: list[FallbackEvent] = []
         self._lost = self._lost_and_noted = 0
-        inbox.open(self._lane, self.flush, observers)
+        inbox.open(self._lane, self)
 
     @property
     def dropped(self) -> int:
         in_store = self.sink.dropped if self.sink else 0
-        return self._inbox.refused + self._lost + in_store + self._observers.dropped
+        return self._inbox.refused + self._lost + in_store + self.observers.dropped
+
+    def is_behind(self) -> bool:
+        return self._lane.overdue or (self.sink is not None and self.sink.is_writing)
 
     def catch_up(self) -> bool:
         """Wait until the ledger holds everything that has happened so far."""
@@ -68,7 +71,7 @@ class Pipeline:
     def flush(self) -> bool:
         deadline = time.monotonic() + STORE_WAIT_S
         parsed = self.catch_up()
-        told = self._observers.flush(min(OBSERVER_WAIT_S, _left(deadline)))
+        told = self.observers.flush(min(OBSERVER_WAIT_S, _left(deadline)))
         stored = self.sink is None or self.sink.flush(_left(deadline))
         return parsed and told and stored
 
@@ -82,7 +85,7 @@ class Pipeline:
             self._lost += sum(is_start for _, is_start, _ in self._lane.discard()) + len(self._flights) or 1
         self._builder = None
         self._lane.close(0.25)
-        self._observers.close(OBSERVER_WAIT_S)
+        self.observers.close(OBSERVER_WAIT_S)
         if self.sink is not None:
             self._note_losses(self.sink)
             self.sink.close(ended, _left(deadline))
@@ -111,7 +114,7 @@ class Pipeline:
                     self._end_all(builder, work)
                 else:
                     self._new_events.append(event := builder.event(work))
-                    self._observers.tell("on_fallback", event, event_size(event))
+                    self.observers.tell("on_fallback", event, event_size(event))
             except Exception:
                 self._lost += 1
                 fault("building a record")
@@ -122,7 +125,7 @@ class Pipeline:
         started = builder.start_attempt(flight)
         if started is None:
             return
-        if flight.ending is not None and not self._observers.methods:
+        if flight.ending is not None and not self.observers.methods:
             # Only observers care in what order things ended, so this need not wait for its turn.
             self._new_attempts[flight.id] = builder.end_attempt(flight, started, None)
         else:
@@ -142,11 +145,11 @@ class Pipeline:
 
     def _emit_attempt(self, attempt: Attempt, when: str) -> None:
         self._new_attempts[attempt.id] = attempt
-        if self._observers.methods:
+        if self.observers.methods:
             size = attempt_size(attempt)
             sort = "api_request" if attempt.aux_task is None else "auxiliary_call"
-            self._observers.tell(f"{when}_{sort}", attempt, size)
-            self._observers.tell(f"{when}_attempt", attempt, size)
+            self.observers.tell(f"{when}_{sort}", attempt, size)
+            self.observers.tell(f"{when}_attempt", attempt, size)
 
     def _advance_step(
         self, builder: Builder, step: ActiveStep, is_start: bool, cut_short: Ending = ABANDONED
@@ -159,8 +162,8 @@ class Pipeline:
         else:
             return
         self._new_steps[step.id] = record
-        if self._observers.methods:
-            self._observers.tell("pre_step" if is_start else "post_step", record, step_size(record))
+        if self.observers.methods:
+            self.observers.tell("pre_step" if is_start else "post_step", record, step_size(record))
 
     def _end_all(self, builder: Builder, cut_short: Ending) -> None:
         while self._uploading:

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
+from time import monotonic
 from typing import Generic, TypeVar
 
 from everycall._runtime.guard import fault
@@ -44,6 +45,7 @@ class Lane(Generic[T]):
         self._wakes: SimpleQueue[None] = SimpleQueue()
         self._hurries: SimpleQueue[None] = SimpleQueue()
         self._awake = self._closed = False
+        self._due = 0.0
         self._running = threading.Lock()
         self._thread: threading.Thread | None = None
 
@@ -54,6 +56,11 @@ class Lane(Generic[T]):
     def idle(self) -> bool:
         """Nothing is waiting or being handled."""
         return not (self._items or self._awake)
+
+    @property
+    def overdue(self) -> bool:
+        """The pause is over, and the work is not done."""
+        return self._awake and monotonic() > self._due
 
     def put(self, item: T) -> None:
         self._items.append(item)
@@ -93,6 +100,8 @@ class Lane(Generic[T]):
 
     def _wake(self) -> bool:
         """False if no thread can be started, as during interpreter shutdown."""
+        if not self._awake:
+            self._due = monotonic() + self._pause
         self._awake = True
         self._wakes.put(None)
         if self._running.acquire(blocking=False):
@@ -122,15 +131,19 @@ class Lane(Generic[T]):
 
     def _serve(self) -> None:
         while True:
-            if self._pause and self._items and not self._closed:
+            if self._pause and not self._closed:
                 with suppress(Empty):
-                    self._hurries.get(timeout=self._pause)
+                    self._hurries.get(timeout=max(self._due - monotonic(), 0.0))
             # A stale wake-up gets here too, and the lane must not look idle while it works.
             self._awake = True
+            was_busy = bool(self._items)
             self._drain()
-            self._awake = False
-            if not self._items:
-                return
+            self._due = monotonic() + self._pause
+            # After a busy spell more is likely, and looking again is cheaper than being woken.
+            if not (was_busy and self._pause and not self._closed):
+                self._awake = False
+                if not self._items:
+                    return
 
     def _drain(self) -> None:
         self._empty_into(self._guarded)

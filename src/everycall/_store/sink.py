@@ -108,6 +108,11 @@ class Sink:
         """For how long every write has failed."""
         return time.monotonic() - self._trouble_since if self._trouble else 0.0
 
+    @property
+    def is_writing(self) -> bool:
+        """It has records, and a store that takes them."""
+        return self._trouble is None and len(self._backlog) > 0
+
     def put(self, records: Sequence[Record]) -> None:
         """Accept records without waiting. They are filed under this sink's run."""
         with self._changed:
