@@ -5,7 +5,6 @@ import ssl
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 
-import httpx2
 import openai
 import pytest
 
@@ -31,8 +30,8 @@ class Events(list):
         self.append(event)
 
 
-def http(is_async=False):
-    return (httpx2.AsyncClient if is_async else httpx2.Client)(verify=TLS, trust_env=False)
+def http(is_async=False, sdk=openai):
+    return (sdk.DefaultAsyncHttpxClient if is_async else sdk.DefaultHttpxClient)(verify=TLS, trust_env=False)
 
 
 def chat(client, model, **options):

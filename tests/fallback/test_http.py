@@ -1,18 +1,23 @@
 """What the HTTP clients send to each leg, and what they leave alone."""
 
 import anthropic
-import httpx2
 import openai
 import pytest
 from google import genai
 
 import everycall
 from everycall import Fallback, Leg
+from everycall._fallback.http import httpx
 from tests.fallback.rig import KEYS, MESSAGES, TLS, Events, chat, each_driver, http, names, text_of
 from tests.support import corpus
 from tests.support.provider import Answer, Drop, Failure, Raw
 
 FIRST, SECOND, _ = KEYS
+
+needs_anthropic = pytest.mark.skipif(
+    not issubclass(anthropic.DefaultHttpxClient, httpx.Client),
+    reason="this openai takes only httpx clients, and this anthropic only httpx2 clients",
+)
 
 
 def client_of(*legs, **settings):
@@ -98,6 +103,18 @@ def test_legs_made_of_sdk_clients(primary, backup, make_provider):
     assert elsewhere.count == 0 and "unused" not in everything_in(first) + everything_in(second)
 
 
+def test_an_azure_leg_with_a_token(primary, backup):
+    """The token goes in the key's place."""
+    primary.default = Failure(500)
+    azure = openai.AzureOpenAI(
+        azure_endpoint=backup.url, azure_ad_token=SECOND, api_version="v9", http_client=http()
+    )
+    chat(openai.OpenAI(base_url=primary.url, api_key=FIRST, http_client=client_of(Leg(), Leg(azure))), "big")
+    [request] = backup.requests
+    assert request.headers["authorization"] == f"Bearer {SECOND}" and "api-key" not in request.headers
+
+
+@needs_anthropic
 @pytest.mark.parametrize("streams", [False, True])
 def test_anthropic_and_gemini_above(primary, backup, streams):
     """Their keys and models move too, in the header and the place that each API uses."""
@@ -129,7 +146,7 @@ def test_anthropic_and_gemini_above(primary, backup, streams):
 
 
 def mocked(handler, *legs, **settings):
-    return Fallback(*legs, max_attempts=1, **settings).http_client(transport=httpx2.MockTransport(handler))
+    return Fallback(*legs, max_attempts=1, **settings).http_client(transport=httpx.MockTransport(handler))
 
 
 @pytest.mark.parametrize(
@@ -164,7 +181,7 @@ def test_addresses(sent, base, expected):
 
     def handler(request):
         seen.append(str(request.url))
-        return httpx2.Response(500 if len(seen) == 1 else 200, json={"id": "a"})
+        return httpx.Response(500 if len(seen) == 1 else 200, json={"id": "a"})
 
     client = mocked(handler, Leg(), Leg(base_url=f"http://127.0.0.1:2{base}", model="small"))
     client.post(f"http://127.0.0.1:1{sent}", json={"model": "big"})
@@ -218,6 +235,7 @@ def test_compressed_and_split_replies(primary, backup, shape):
     assert {event.model for event in run.fallback_events} == {llm.state()["primary"]["model"]} == {"big"}
 
 
+@needs_anthropic
 def test_the_last_legs_error_event_reaches_the_sdk(primary):
     """The SDK raises its own exception for it."""
     primary.default = Answer(error_after=0)
@@ -244,16 +262,16 @@ def test_recorded_traffic_passes_unchanged():
 
         def handler(request, exchange=exchange, headers=headers, pieces=pieces, sent=sent):
             sent.append((request.url, request.content))
-            return httpx2.Response(exchange.status, headers=headers, content=iter(pieces))
+            return httpx.Response(exchange.status, headers=headers, content=iter(pieces))
 
         llm = Fallback(Leg(), Leg(), max_attempts=1, observers=[seen])
-        client, body = llm.http_client(transport=httpx2.MockTransport(handler)), b""
-        url = httpx2.URL(exchange.url).copy_with(scheme="http", host="127.0.0.1")
+        client, body = llm.http_client(transport=httpx.MockTransport(handler)), b""
+        url = httpx.URL(exchange.url).copy_with(scheme="http", host="127.0.0.1")
         with client.stream("POST", url, content=exchange.request_body) as reply:
             try:
                 for piece in reply.iter_bytes():
                     body += piece
-            except httpx2.RemoteProtocolError:
+            except httpx.RemoteProtocolError:
                 assert exchange.expected["error"], exchange.id
         assert llm.flush(30) and ("error" in names(seen)) == exchange.expected["error"], exchange.id
         assert body == exchange.body or (exchange.expected["error"] and exchange.body.startswith(body))

@@ -46,12 +46,14 @@ async def test_mock_stream_that_starts_over():
     """The openai SDK reads a finished stream again, which must not double a mock's text."""
     import openai
 
-    class Events(httpx2.AsyncByteStream):
+    module = httpx if issubclass(openai.DefaultHttpxClient, httpx.Client) else httpx2
+
+    class Events(module.AsyncByteStream):
         async def __aiter__(self):
             for event in EVENTS:
                 yield event
 
-    http = httpx2.AsyncClient(transport=httpx2.MockTransport(lambda _: httpx2.Response(200, stream=Events())))
+    http = module.AsyncClient(transport=module.MockTransport(lambda _: module.Response(200, stream=Events())))
     with everycall.record() as run:
         async with openai.AsyncOpenAI(
             api_key="key", base_url="http://127.0.0.1/v1", http_client=http

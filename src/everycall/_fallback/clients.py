@@ -17,6 +17,7 @@ from everycall._records.redaction import credentials_in
 log = logging.getLogger("everycall.fallback")
 
 _KEY_ATTRIBUTES = ("api_key", "auth_token", "access_key", "secret_key", "token", "aws_secret_key")
+_NO_AZURE_KEY = "<missing API key>"
 
 
 def without_retries(leg: Leg[Any]) -> Any:
@@ -49,7 +50,15 @@ def is_stainless(client: object) -> bool:
 def own_headers(client: Any) -> dict[str, str]:
     """The headers that such a client adds to each request."""
     headers = {**client.auth_headers, **client.default_headers}
-    return {name.lower(): value for name, value in headers.items() if isinstance(value, str)}
+    own = {name.lower(): value for name, value in headers.items() if isinstance(value, str)}
+    # In openai 1.x, an Azure client lists its key as a bearer token, and adds the real header as it sends.
+    if "_azure_ad_token" in vars(client) and own.get("authorization") == f"Bearer {client.api_key}":
+        del own["authorization"]
+        if token := vars(client)["_azure_ad_token"]:
+            own["authorization"] = f"Bearer {token}"
+        elif client.api_key != _NO_AZURE_KEY:
+            own["api-key"] = client.api_key
+    return own
 
 
 def credentials(leg: Leg[Any]) -> list[str]:
