@@ -142,8 +142,9 @@ class Caller:
 
         def ask(leg):
             attempt = next(attempts)
-            hangs = way != "doomed" and fate_of(self.seed, call, way, attempt) == "hang"
-            timeout = self.timeout(300, read=0.05 if hangs else 300)
+            hangs = fate_of(self.seed, call, way, attempt) == "hang"
+            # Without the GIL, a doomed request outlives its deadline and ends at this timeout.
+            timeout = self.timeout(300, read=5 if way == "doomed" else 0.05 if hangs else 300)
             return send(leg.client, leg.model, f"{call} {way} {attempt}", timeout=timeout)
 
         if way.startswith("http"):

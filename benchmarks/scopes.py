@@ -41,6 +41,8 @@ def measure():
     deadline = time.monotonic() + 10
     while threading.active_count() > 1 and time.monotonic() < deadline:
         time.sleep(0.01)
+    # Free-threaded Python hands back part of what one collection finds only during the next.
+    gc.collect()
     gc.collect()
     return {
         "memory blocks": sys.getallocatedblocks(),

@@ -51,6 +51,12 @@ def write(folder):
     return write
 
 
+def heed_signals():
+    """A test run in the background inherits SIGINT as ignored, and one under nohup SIGHUP."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 @pytest.fixture
 def start(provider, write, monkeypatch):
     """Start `everycall` in a session of its own. Programs can `from ask import ask` to call the provider."""
@@ -65,8 +71,7 @@ def start(provider, write, monkeypatch):
             env=os.environ | (env or {}),
             text=True,
             start_new_session=True,
-            # A test run in the background inherits SIGINT as ignored.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            preexec_fn=heed_signals,
             **pipes | options,
         )
         started.append(process)

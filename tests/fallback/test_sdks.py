@@ -14,7 +14,7 @@ from google import genai
 import everycall
 from everycall import Fallback, Leg
 from tests.fallback.rig import KEYS, MESSAGES, TLS, chat, http, text_of
-from tests.support.programs import eventually
+from tests.support.programs import HAS_GIL, eventually
 from tests.support.provider import Answer, Drop, Failure, Raw
 
 CONVERSATION = [{"role": "user", "content": [{"text": "Hi"}]}]
@@ -28,7 +28,7 @@ def make_openai(url, is_async=False):
 
 def make_anthropic(url, is_async=False):
     sdk = anthropic.AsyncAnthropic if is_async else anthropic.Anthropic
-    return sdk(base_url=url, api_key=KEYS[1], http_client=http(is_async))
+    return sdk(base_url=url, api_key=KEYS[1], http_client=http(is_async, anthropic))
 
 
 def make_gemini(url, retries=True):
@@ -190,9 +190,6 @@ async def test_each_kind_of_stream(api, is_async, primary):
     assert ("".join(map(text, chunks)), primary.count) == ("Hello", 7)
     if api == "gemini":
         await owner.aio.aclose()
-
-
-HAS_GIL = getattr(sys, "_is_gil_enabled", lambda: True)()
 
 
 @pytest.mark.skipif(not HAS_GIL, reason="without the GIL these connections close at the SDK's own timeout")

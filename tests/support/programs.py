@@ -6,6 +6,8 @@ import sys
 import textwrap
 import time
 
+HAS_GIL = getattr(sys, "_is_gil_enabled", lambda: True)()
+
 
 def run_program(source, *arguments, cwd, env=None, check=True):
     """Write `source` to a script in `cwd`, and run it."""
