@@ -2,14 +2,16 @@
 
     uv run --isolated --no-dev --with-requirements benchmarks/peers.txt benchmarks/overhead.py
 
-Each contender has a process of its own. In each round they take turns, in a shuffled order, at the same
-work, and each is compared with the bare SDK of that round. The figure is process CPU, all threads and the
-final flush included, with content on. everycall writes to SQLite on disk; the peers export to nowhere.
-Exits 1 if a limit is missed.
+Each contender has a process of its own. In each round they take ten turns, in a shuffled order, at the same
+work, and each is compared with the bare SDK of that round. A shared machine's speed changes from second to
+second and from CPU to CPU, so turns are short and all run on one CPU. The figure is process CPU, all threads
+and the final flush included, with content on. everycall writes to a new SQLite file each round; the peers
+export to nowhere. Exits 1 if a limit is missed.
 """
 
 import argparse
 import json
+import os
 import random
 import statistics
 import subprocess
@@ -24,25 +26,38 @@ PEERS = {
     "openinference": "openinference-instrumentation-openai",
     "logfire": "logfire",
 }
+TURNS = 10
 # Work: its title, calls a round, and the most that everycall may add, as a share of the cheapest peer.
 WORKS = {
-    "small": ("2 messages", 2000, 0.50),
-    "history": ("100 messages, 100 KB, the last one new", 300, 0.35),
-    "stream": ("a stream of 500 chunks", 30, 0.35),
-    "small_async": ("2 messages, async client", 2000, None),
-    "new_history": ("100 messages, 100 KB, all new", 200, None),
-    "other_http": ("HTTP that is not a model call", 6000, None),
+    "small": ("2 messages", 5000, 0.50),
+    "history": ("100 messages, 100 KB, the last one new", 800, 0.35),
+    "stream": ("a stream of 500 chunks", 150, 0.35),
+    "small_async": ("2 messages, async client", 5000, None),
+    "new_history": ("100 messages, 100 KB, all new", 400, None),
+    "other_http": ("HTTP that is not a model call", 20_000, None),
 }
 
 
-def take_turn(process, name, work, calls):
-    print(work, calls, file=process.stdin, flush=True)
-    spent = json.loads(process.stdout.readline())
-    expected = 0 if work == "other_http" else calls
-    # logfire makes two spans of a stream.
-    if spent["recorded"] not in (None, expected, expected * 2 if name == "logfire" else None):
-        sys.exit(f"{name} recorded {spent['recorded']} of {expected} calls of {work}")
-    return spent
+def command(process, line=""):
+    print(line, file=process.stdin, flush=True)
+    return process.stdout.readline()
+
+
+def one_round(processes, work, turns, shuffler):
+    calls, names = WORKS[work][1] // TURNS, list(processes)
+    for name in names:
+        command(processes[name], f"{work} {turns} {calls}")
+    for _ in range(turns):
+        shuffler.shuffle(names)
+        for name in names:
+            command(processes[name])
+    results = {name: json.loads(command(processes[name])) for name in names}
+    expected = 0 if work == "other_http" else turns * calls
+    for name, result in results.items():
+        # logfire makes two spans of a stream.
+        if result["recorded"] not in (None, expected, expected * 2 if name == "logfire" else None):
+            sys.exit(f"{name} recorded {result['recorded']} of {expected} calls of {work}")
+    return results
 
 
 def added(rounds, name, clock="process"):
@@ -73,23 +88,24 @@ def main():
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--work", nargs="*", choices=WORKS, default=list(WORKS))
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--unpinned", action="store_true", help="let the contenders use every CPU")
     options = parser.parse_args()
+    if not options.unpinned and hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     packages = ["openai", *map(PEERS.get, options.peers)]
     print(f"Python {sys.version.split()[0]},", ", ".join(f"{name} {version(name)}" for name in packages))
     shuffler, holds = random.Random(0), []
-    command = [sys.executable, Path(__file__).with_name("overhead_contenders.py")]
+    program = [sys.executable, Path(__file__).with_name("overhead_contenders.py")]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with ExitStack() as stack:
         names = ["bare", "everycall", *options.peers]
-        processes = {name: stack.enter_context(subprocess.Popen([*command, name], **pipes)) for name in names}
+        processes = {name: stack.enter_context(subprocess.Popen([*program, name], **pipes)) for name in names}
         for work in options.work:
             peers = [] if work == "other_http" else options.peers
-            names, rounds = ["bare", "everycall", *peers], []
-            for number in range(options.rounds + 1):
-                shuffler.shuffle(names)
-                calls = WORKS[work][1] if number else WORKS[work][1] // 10
-                rounds.append({name: take_turn(processes[name], name, work, calls) for name in names})
-            holds.append(report(work, rounds[1:], peers))  # The first round warms up.
+            taking_part = {name: processes[name] for name in ("bare", "everycall", *peers)}
+            one_round(taking_part, work, 1, shuffler)  # To warm up.
+            rounds = [one_round(taking_part, work, TURNS, shuffler) for _ in range(options.rounds)]
+            holds.append(report(work, rounds, peers))
     sys.exit(not all(holds))
 
 

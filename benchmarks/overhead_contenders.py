@@ -1,4 +1,4 @@
-"""One contender's process for overhead.py: it reads `WORK COUNT` lines and answers with CPU seconds.
+"""One contender's process for overhead.py: it runs rounds on command, and reports CPU seconds.
 
 Each contender is a function that sets up once and returns a context manager for one round. Leaving that
 flushes; `recorded()` then says how many calls it saw in the round.
@@ -24,16 +24,16 @@ def bare():
 def everycall():
     from everycall import open_store, record
 
-    folder, runs = tempfile.TemporaryDirectory(), []
+    folder = tempfile.TemporaryDirectory()
 
     def scope():
-        runs[:] = [record(os.path.join(folder.name, "runs.db"))]
-        return runs[0]
+        return record(os.path.join(folder.name, "runs.db"))
 
     def recorded():
-        with open_store(os.path.join(folder.name, "runs.db")) as store:
-            attempts = store.attempts(runs.pop().id)
-            return sum(bool(each.text and each.messages and each.cost_usd) for each in attempts)
+        with open_store(path := os.path.join(folder.name, "runs.db")) as store:
+            whole = sum(bool(each.text and each.messages and each.cost_usd) for each in store.attempts())
+        os.remove(path)
+        return whole
 
     return scope, recorded
 
@@ -111,11 +111,16 @@ def main(name):
     scope, recorded = globals()[name]()
     works = {}
     for line in sys.stdin:
-        work, count = line.split()
+        work, turns, calls = line.split()
         run = works.get(work) or works.setdefault(work, getattr(overhead_work, work)())
         process, thread = time.process_time(), time.thread_time()
         with scope():
-            run(int(count))
+            for _ in range(int(turns)):
+                print(flush=True)
+                sys.stdin.readline()
+                run(int(calls))
+            print(flush=True)
+            sys.stdin.readline()
         spent = {"process": time.process_time() - process, "thread": time.thread_time() - thread}
         print(json.dumps(spent | {"recorded": recorded and recorded()}), flush=True)
 

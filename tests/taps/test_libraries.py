@@ -15,6 +15,7 @@ import urllib3
 
 import everycall
 from everycall._runtime import flights, guard
+from everycall._taps import httpx as httpx_tap
 from everycall.testing import inject
 from tests.support import corpus
 from tests.support.provider import Answer, Drop, Failure, Raw, unused_url
@@ -134,6 +135,15 @@ async def test_fault_of_ours(library, method, provider, monkeypatch):
     assert (status, provider.count) == (200, 1)
     assert b"Hello world" in reply
     assert faults
+
+
+@pytest.mark.parametrize("name", ["httpx", "httpx2"])
+def test_the_quick_way_to_a_url_and_headers_is_open(name):
+    """The tap falls back on public names, at a cost, where a release has changed the private ones."""
+    module = pytest.importorskip(name)
+    tap, request = httpx_tap._tap_for(module), module.Request("POST", "http://host/a")  # noqa: SLF001
+    assert tap._url_of(request) is request.url._uri_reference  # noqa: SLF001
+    assert tap._headers_of(request) is request.headers._list  # noqa: SLF001
 
 
 def test_retries_of_urllib3(provider):

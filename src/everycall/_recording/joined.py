@@ -12,8 +12,8 @@ from everycall._records.runs import Run
 from everycall._runtime.imports import when_imported
 from everycall._runtime.observers import Observers
 
-# Prices are slow to import and bring in ssl, which gevent must see first. So they wait until the program
-# shows, by importing one of these, that it may call a model.
+# Prices are slow to import, so they wait until the program shows, by importing one of these, that it may
+# call a model.
 _HTTP_CLIENTS = ("httpx2", "httpx", "aiohttp", "urllib3")
 
 _until_exit = ExitStack()

@@ -10,10 +10,11 @@ import sys
 import threading
 import time
 import weakref
+from asyncio import _get_running_loop, current_task
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
-from everycall._runtime.context import Listener, Place, application_span, here
+from everycall._runtime.context import Listener, Place, SpanContext, application_span, here
 from everycall._runtime.endings import ABANDONED, CANCELLED, OK, Ending, attempt_ending_of
 from everycall._runtime.ids import new_id
 from everycall._runtime.steps import ActiveStep
@@ -53,6 +54,7 @@ class Flight:
     """Where and when an attempt ran. Defaults live on the class, where they cost a call nothing."""
 
     call: tuple[str, str | None, int, float] | None = None
+    span: SpanContext | None = None
     step: ActiveStep | None = None
     attributes: tuple[Mapping[str, Any], ...] = ()
     """Outermost first."""
@@ -68,7 +70,8 @@ class Flight:
         self.source = source
         self.started_at = time.time() - waited_s
         self.clock = time.perf_counter() - waited_s
-        self.span = application_span()
+        if "opentelemetry.trace" in sys.modules:
+            self.span = application_span()
         if place.call is not None:
             self.call = place.call.join(self.clock)
         if place.step is not None:
@@ -79,9 +82,10 @@ class Flight:
                 step = step.parent
 
     def announce(self, listeners: tuple[Listener, ...], size: int) -> None:
+        self.listeners = listeners
         for listener in listeners:
-            if listener.start(self, size):
-                self.listeners += (listener,)
+            if not listener.start(self, size):
+                self.listeners = tuple(other for other in self.listeners if other is not listener)
 
     def end(self, ending: Ending, size: int = 0) -> None:
         """Only the first end counts."""
@@ -218,10 +222,8 @@ def begin(
         return None
     exchange = Exchange(place, source, waited_s)
     exchange.route, exchange.url, exchange.request_headers = route, url, _pack(headers)
-    # The public get_running_loop says "none" by raising, which would cost more than all the rest here.
-    events = sys.modules.get("asyncio.events")
-    loop = getattr(events, "_get_running_loop", None)
-    task = sys.modules["asyncio.tasks"].current_task() if loop is not None and loop() else None
+    # The public get_running_loop says "none" by raising, which is slow.
+    task = None if _get_running_loop() is None else current_task()
     exchange.caller = _thread.token if task is None else weakref.ref(task)
     kept: bytes | Body | None = body
     if uploading or (body is not None and (type(body) is not bytes or len(body) > MAX_BODY)):

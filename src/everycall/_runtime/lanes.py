@@ -19,6 +19,7 @@ from everycall._runtime.threads import spawn
 T = TypeVar("T")
 
 IDLE_S = 30.0
+_HEAVY = 8
 
 
 class Marker:
@@ -39,7 +40,7 @@ class Marker:
 
 class Lane(Generic[T]):
     def __init__(self, name: str, handle: Callable[[list[T]], None], *, batch: int, pause: float) -> None:
-        """`handle` gets up to `batch` items at a time, after `pause` seconds in which they may gather."""
+        """`handle` gets up to `batch` items at a time, after `pause` seconds, or twice that, to gather."""
         self._name, self._handle, self._batch, self._pause = name, handle, batch, pause
         self._items: deque[T | Marker] = deque()
         self._wakes: SimpleQueue[None] = SimpleQueue()
@@ -136,11 +137,12 @@ class Lane(Generic[T]):
                     self._hurries.get(timeout=max(self._due - monotonic(), 0.0))
             # A stale wake-up gets here too, and the lane must not look idle while it works.
             self._awake = True
-            was_busy = bool(self._items)
+            waiting, began = len(self._items), monotonic()
             self._drain()
-            self._due = monotonic() + self._pause
+            # Each batch has a fixed cost, so under heavy traffic there are fewer of them.
+            self._due = began + self._pause * (2 if waiting >= _HEAVY else 1)
             # After a busy spell more is likely, and looking again is cheaper than being woken.
-            if not (was_busy and self._pause and not self._closed):
+            if not (waiting and self._pause and not self._closed):
                 self._awake = False
                 if not self._items:
                     return

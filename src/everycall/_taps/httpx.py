@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from enum import IntEnum
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from types import ModuleType
 from typing import Any
 
@@ -30,6 +30,7 @@ from everycall._wire.routes import Route, match
 Send = Callable[..., Any]
 _SYNC, _ASYNC = "handle_request", "handle_async_request"
 _MAX_NESTING = 4
+_name_and_value = itemgetter(0, -1)
 
 
 @contextmanager
@@ -69,11 +70,13 @@ class _Tap:
         self._streams = Streams(module)
         self._whole = module.ByteStream
         self._tapped = (module.HTTPTransport, module.AsyncHTTPTransport, module.MockTransport)
-        # A URL's parsed form has the same `path` and `str`, and is hashed and read with no Python call.
-        probe = module.URL("http://host/a%20b?c")
-        parsed = getattr(probe, "_uri_reference", None)
-        is_alike = isinstance(parsed, tuple) and str(parsed) == str(probe) and hasattr(parsed, "path")
+        # What lies behind `url` and `headers.raw` is read with no Python call, where it is as we expect.
+        probe = module.Request("POST", "http://host/a%20b?c", headers={"A": "b"})
+        parsed = getattr(probe.url, "_uri_reference", None)
+        is_alike = isinstance(parsed, tuple) and str(parsed) == str(probe.url) and hasattr(parsed, "path")
         self._url_of = attrgetter("url._uri_reference" if is_alike else "url")
+        is_alike = (b"A", b"a", b"b") in getattr(probe.headers, "_list", ())
+        self._headers_of = attrgetter("headers._list" if is_alike else "headers.raw")
 
     def _route(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Route | None:
         try:
@@ -95,7 +98,7 @@ class _Tap:
         if stand_ins.active:
             request.read()
         body, watching = self._start(route, request)
-        if not watching:
+        if not watching.is_on:
             return wrapped(*args, **kwargs)
         own = None if body is not None else self._tee(request, watching)
         try:
@@ -123,7 +126,7 @@ class _Tap:
         if stand_ins.active:
             await request.aread()
         body, watching = self._start(route, request)
-        if not watching:
+        if not watching.is_on:
             return await wrapped(*args, **kwargs)
         own = None if body is not None else self._tee(request, watching)
         try:
@@ -211,7 +214,8 @@ class _Tap:
 
     def _start(self, route: Route, request: Any) -> tuple[bytes | None, Watch]:
         try:
-            body, url, headers = self.body_of(request), self._url_of(request), request.headers.raw
+            body, url = self.body_of(request), self._url_of(request)
+            headers = list(map(_name_and_value, self._headers_of(request)))
         except Exception:
             fault("reading an httpx request")
             return None, Watch()
@@ -230,9 +234,10 @@ class _Tap:
 
     def _follow(self, response: Any, watching: Watch) -> Any:
         try:
-            if watching:
+            if watching.is_on:
                 content = getattr(response, "_content", None)
-                watching.replied(response.status_code, response.headers.raw, decoded=content is not None)
+                headers = list(map(_name_and_value, self._headers_of(response)))
+                watching.replied(response.status_code, headers, decoded=content is not None)
                 if content is None:
                     response.stream = self._streams.download(response.stream, watching)
                 else:

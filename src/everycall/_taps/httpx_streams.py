@@ -49,20 +49,17 @@ class _AsyncUpload(_Tee):
 
 
 class _Download(_Tee):
+    # The openai SDK drains a finished stream with a second iterator, and a mock then starts over.
     _iterated = False
-
-    def _first_reader(self) -> bool:
-        """The openai SDK drains a finished stream with a second iterator, and a mock then starts over."""
-        first, self._iterated = not self._iterated, True
-        return first
 
 
 class _SyncDownload(_Download):
     def __iter__(self) -> Iterator[bytes]:
-        return self._watched() if self._first_reader() else iter(self._everycall[0])
-
-    def _watched(self) -> Iterator[bytes]:
         stream, watching = self._everycall
+        if self._iterated:
+            yield from stream
+            return
+        self._iterated = True
         received = watching.received
         try:
             for chunk in stream:
@@ -86,7 +83,8 @@ class _AsyncDownload(_Download):
     def __aiter__(self) -> AsyncIterator[bytes]:
         stream, watching = self._everycall
         chunks: AsyncIterator[bytes] = stream.__aiter__()
-        return _Chunks(chunks, watching) if self._first_reader() else chunks
+        is_first, self._iterated = not self._iterated, True
+        return _Chunks(chunks, watching) if is_first else chunks
 
     async def aclose(self) -> None:
         stream, watching = self._everycall
@@ -186,15 +184,15 @@ class Streams:
             (True, True): type(name, (sync, asynchronous, sync_base, async_base), {}),
         }
 
-    def _tee(self, variants: dict[tuple[bool, bool], type], stream: Any, watching: Watch) -> Any:
-        variant = variants.get((isinstance(stream, self._bases[0]), isinstance(stream, self._bases[1])))
+    def upload(self, stream: Any, watching: Watch) -> Any:
+        variant = self._uploads.get((isinstance(stream, self._bases[0]), isinstance(stream, self._bases[1])))
         return stream if variant is None else variant(stream, watching)
 
-    def upload(self, stream: Any, watching: Watch) -> Any:
-        return self._tee(self._uploads, stream, watching)
-
     def download(self, stream: Any, watching: Watch) -> Any:
-        return self._tee(self._downloads, stream, watching)
+        variant = self._downloads.get(
+            (isinstance(stream, self._bases[0]), isinstance(stream, self._bases[1]))
+        )
+        return stream if variant is None else variant(stream, watching)
 
     def answer(self, canned: Canned, request: Any) -> Any:
         body = self._canned(canned, self._module)

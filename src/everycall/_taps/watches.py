@@ -51,13 +51,15 @@ class Sending:
 
 
 class Watch:
-    __slots__ = ("_exchange", "_sinks", "canned")
+    __slots__ = ("_exchange", "_sinks", "canned", "is_on")
 
     def __init__(self, answer: Canned | Sink | None = None) -> None:
         self._exchange: Exchange | None = None
         self._sinks: tuple[Sink, ...] = ()
         self.canned: Canned | None = None
         """If set, the tap must send nothing and give this reply."""
+        self.is_on = answer is not None
+        """Whether anybody has wanted to know of this request."""
         if isinstance(answer, Canned):
             self.canned = answer
         elif answer is not None:
@@ -87,7 +89,7 @@ class Watch:
             fault("starting an attempt")
             return
         if exchange is not None:
-            self._exchange = exchange
+            self._exchange, self.is_on = exchange, True
             self._sinks += (exchange,)
 
     def sent(self, chunk: Chunk | str) -> None:
@@ -122,20 +124,25 @@ class Watch:
             fault("noting a reply's body")
 
     def completed(self) -> None:
-        self._end("completed")
+        sinks, self._sinks, self._exchange = self._sinks, (), None
+        try:
+            for sink in sinks:
+                sink.completed()
+        except Exception:
+            fault("ending an attempt")
 
     def closed(self) -> None:
         if self._sinks:
-            self._end("closed")
+            self._break_off(None)
 
     def failed(self, error: BaseException) -> None:
-        self._end("failed", error)
+        self._break_off(error)
 
-    def _end(self, how: str, *details: object) -> None:
+    def _break_off(self, error: BaseException | None) -> None:
         sinks, self._sinks, self._exchange = self._sinks, (), None
         for sink in sinks:
             try:
-                getattr(sink, how)(*details)
+                sink.closed() if error is None else sink.failed(error)
             except Exception:
                 fault("ending an attempt")
 
@@ -155,7 +162,7 @@ def watch(
 
     While `stand_ins.active`, the tap must have read the whole body, unless the request is already `answered`.
     """
-    outer = outer_send()
+    outer = _sending.get() and outer_send()
     if outer is not None:
         outer.passed_on = True
         if outer.recording and outer.route is route and (None in (body, outer.body) or outer.body == body):
