@@ -135,8 +135,6 @@ def test_outlines_leave_out_only_content(where):
     assert [queries.attempt_id_at("run", index) for index in (1, 2)] == [attempt(21).id, None]
     assert [a.id for a in queries.outlines("run", newest=1)] == [attempt(21).id]
     assert len(list(queries.outlines("run", newest=5))) == 2
-    assert queries.attempt_ids("run", "21") == [attempt(21).id]
-    assert len(queries.attempt_ids("run", "1")) == 2
     assert queries.count_events("run") == {"retry": 2, "degrade": 1}
 
 

@@ -1,7 +1,5 @@
 """Totals as table cells, and the summary of a stored run."""
 
-from collections import Counter
-
 from everycall._cli.terminal import Cell
 from everycall._recording.summary import UNKNOWN, format_cost, format_tokens, summarize
 from everycall._records.runs import Run
@@ -40,5 +38,4 @@ def spend(totals: Totals) -> list[Cell]:
 
 
 def summary(queries: Queries, run: Run) -> str:
-    events = Counter(event.name for event in queries.fallback_events(run.id))
-    return summarize(run.totals, queries.costs("model", run.id), events, run.dropped)
+    return summarize(run.totals, queries.costs("model", run.id), queries.count_events(run.id), run.dropped)

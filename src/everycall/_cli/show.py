@@ -42,8 +42,8 @@ def command(reference: str | None, store: str, attempt: str | None, limit: int) 
 def _attempt(queries: Queries, run: Run, reference: str) -> Iterator[str]:
     found = queries.attempt(run.id, reference)
     if found is None and (number := re.fullmatch(r"#?([1-9][0-9]{0,11})", reference)):
-        outline = next(islice(queries.outlines(run.id), int(number[1]) - 1, None), None)
-        found = queries.attempt(run.id, outline.id) if outline else None
+        attempt_id = queries.attempt_id_at(run.id, int(number[1]) - 1)
+        found = queries.attempt(run.id, attempt_id) if attempt_id else None
     if found is not None:
         return transcript.draw(found)
     raise click.ClickException(

@@ -194,15 +194,6 @@ class Queries:
             found = connection.rows(f"{sql} LIMIT 1 OFFSET {_count(index)}", run_key(connection, run_id))
         return found[0][0] if found else None
 
-    def attempt_ids(self, run_id: str, suffix: str, limit: int = 5) -> list[str]:
-        """The ids of the run's attempts that end so, or are so."""
-        with self._snapshot() as connection:
-            ending = f"substr(id, length(id) - {len(suffix)} + 1) = ?"
-            sql = f"SELECT id FROM stored_attempts WHERE run = ? AND {ending} LIMIT {_count(limit)}"
-            return [
-                row[0] for row in connection.rows(sql, run_key(connection, run_id), rows.printable(suffix))
-            ]
-
     def steps(
         self, run_id: str | None = None, *, since: str | None = None, newest: int | None = None
     ) -> Iterator[Step]:
