@@ -288,6 +288,7 @@ async def test_real_traffic(library, split, provider):
 @pytest.mark.parametrize("proxy", ["down", "broken"])
 def test_a_request_that_a_proxy_stops_is_an_attempt(provider, proxy):
     """urllib3 opens its tunnel before it makes the request. Each try counts, and other traffic does not."""
+    provider.default = Failure(502)
     pool = urllib3.ProxyManager(unused_url() if proxy == "down" else provider.url, retries=urllib3.Retry(1))
     address = unused_url().replace("http:", "https:")
     with everycall.record() as run, pool:
@@ -300,6 +301,7 @@ def test_a_request_that_a_proxy_stops_is_an_attempt(provider, proxy):
 
 def test_a_canned_reply_needs_no_tunnel(provider):
     """The proxy is asked only for a request that is really sent."""
+    provider.default = Failure(502)
     url = unused_url().replace("http:", "https:") + CHAT
     with everycall.record() as run, inject("rate_limit"):
         with urllib3.ProxyManager(provider.url, retries=False) as pool:
