@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 
 import pytest
 
@@ -74,3 +75,16 @@ def test_an_ignored_signal_stays_ignored(everycall, write):
     """Under nohup, the program is immune to a hang-up as it would be without us."""
     write("app.py", "import signal; print(signal.getsignal(signal.SIGHUP).name)")
     assert everycall("run", "app.py", before=["nohup"]).stdout == "SIG_IGN\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a signal be aimed at a thread")
+def test_a_signal_that_lands_on_another_thread_is_passed_on(start, write):
+    """The kernel picks any thread when the main one is busy with an earlier signal."""
+    write("app.py", COUNTING)
+    process = start("run", "app.py")
+    assert process.stdout.readline() == "ready\n"
+    os.kill(process.pid, signal.SIGHUP)
+    assert process.stdout.readline() == "SIGHUP\n"
+    threads = sorted(map(int, os.listdir(f"/proc/{process.pid}/task")))
+    os.kill(next(each for each in reversed(threads) if each != process.pid), signal.SIGUSR1)
+    assert process.stdout.readline() == "SIGUSR1\n"

@@ -21,6 +21,7 @@ from typing import NoReturn
 _NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGWINCH")
 # A supervisor may signal a group's members one by one.
 _SETTLE_S = 0.02
+_WAKE_S = 0.2
 
 _WITNESS = """\
 import os, signal, sys
@@ -99,10 +100,19 @@ def run(argv: Sequence[str], environment: Mapping[str, str], signals: Signals) -
             witness.saw(number)
             program.send_signal(number)
         threading.Thread(target=_pass_on, args=(signals, witness, program), daemon=True).start()
-        return program.wait()
+        return _wait(program)
     finally:
         signals.caught.put(None)
         witness.dismiss()
+
+
+def _wait(program: "subprocess.Popen[bytes]") -> int:
+    """Handlers run only on this thread, and a signal that lands on another does not wake it."""
+    waiter = threading.Thread(target=program.wait, daemon=True)
+    waiter.start()
+    while waiter.is_alive():
+        waiter.join(_WAKE_S)
+    return program.wait()
 
 
 def _pass_on(signals: Signals, witness: _Witness, program: "subprocess.Popen[bytes]") -> None:
