@@ -19,6 +19,7 @@ from tests.support.provider import Answer
 @pytest.mark.parametrize("fate", ["collected", "outlives the loop"])
 def test_an_async_reply_that_is_never_closed_ends_once_and_quietly(primary, backup, fate, until):
     """httpx's generator and the event loop both close it, and do not collide."""
+    gc.collect()  # Or an SDK client that another test dropped would try to close itself on our loop.
     primary.script(Answer(stall_after=1))
     rig, complaints, kept = Rig("ahttp-stream", [primary.url, backup.url]), [], []
 

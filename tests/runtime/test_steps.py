@@ -232,6 +232,8 @@ def test_a_generator_belongs_where_it_was_created():
 @pytest.mark.parametrize("finaliser", ["collector", "other task", "loop shutdown"])
 def test_an_async_generator_may_be_finalised_elsewhere(finaliser, caplog):
     """No error is logged, the clean-up runs in the step, it ends once, and the caller's context holds."""
+    gc.collect()  # Or an SDK client that another test dropped would try to close itself on our loop.
+    caplog.clear()
     kept, cleaned = [], []
 
     @step("stream")
