@@ -1,5 +1,6 @@
 """Keeps every test on loopback, and turns everycall's swallowed internal errors into failures."""
 
+import asyncio
 import os
 
 import pytest
@@ -32,6 +33,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--uvloop", action="store_true", help="run the tests' event loops on uvloop")
+
+
 def pytest_configure(config):
     # Before collection, since some SDKs read these when they are imported.
     environment = pytest.MonkeyPatch()
@@ -40,6 +45,14 @@ def pytest_configure(config):
         environment.delenv(name)
     for name, value in OFFLINE.items():
         environment.setenv(name, value)
+    if config.getoption("uvloop"):
+        try:
+            import uvloop
+        except ImportError:
+            raise pytest.UsageError("--uvloop needs uvloop: pip install uvloop") from None
+        # Unlike pytest-asyncio's hook, this also reaches the tests that call `asyncio.run`.
+        for module in (asyncio, asyncio.events):
+            environment.setattr(module, "new_event_loop", uvloop.new_event_loop)
 
 
 @pytest.fixture(autouse=True)

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 import everycall
@@ -56,3 +58,13 @@ async def main() -> None:
     )
     report, _, status = mypy.run(["--strict", str(program)])
     assert status == 0, report
+
+
+async def test_the_loop_is_the_one_asked_for(request):
+    """`--uvloop` reaches async tests and `asyncio.run` alike."""
+
+    async def maker():
+        return type(asyncio.get_running_loop()).__module__.partition(".")[0]
+
+    expected = "uvloop" if request.config.getoption("uvloop") else "asyncio"
+    assert [await maker(), await asyncio.to_thread(asyncio.run, maker())] == [expected] * 2
