@@ -111,6 +111,7 @@ class Caller:
     """Every way of calling, for one kind of client."""
 
     def __init__(self, url, seed, is_async):
+        import httpx
         import openai
 
         self.seed, self.timeout = seed, openai.Timeout
@@ -128,7 +129,7 @@ class Caller:
         self.clients.append(
             sdk(base_url=url, api_key="load-test-key", http_client=http_client, max_retries=0)
         )
-        self.failures = (openai.APIError, ConnectionError, TimeoutError)
+        self.failures = (openai.APIError, httpx.TransportError, ConnectionError, TimeoutError)
         self.is_async = is_async
 
     def start(self, call):

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import threading
 
+import httpx
 import openai
 import pytest
 
@@ -25,8 +26,9 @@ async def test_two_answers_are_never_joined(make_rig, primary, backup, cut, logg
     """After content, a failure is raised, and the cooldown opens for the next call."""
     rig = make_rig()
     primary.script(Answer(["Hello", " wo", "rld"], **CUTS[cut]))
+    # In a stream, openai 1.x lets httpx's errors through as they are.
     is_ours = cut == "clean" and not rig.is_http
-    with pytest.raises(ConnectionError if is_ours else openai.APIError):
+    with pytest.raises(ConnectionError if is_ours else (openai.APIError, httpx.RemoteProtocolError)):
         await rig.ask()
     assert (rig.seen, primary.count, backup.count) == ("Hello wo", 1, 0)
     assert rig.story == ["request primary", "error primary", "abandon_stream_retry primary"]
@@ -51,7 +53,7 @@ async def test_bytes_cannot_restart(make_rig, primary, backup):
     """The HTTP clients raise after content even under `on_partial="restart"`."""
     rig = make_rig(on_partial="restart")
     primary.script(Answer(cut_after=1))
-    with pytest.raises(openai.APIConnectionError):
+    with pytest.raises((openai.APIConnectionError, httpx.RemoteProtocolError)):
         await rig.ask()
     assert (rig.seen, backup.count) == ("Hello", 0)
 
@@ -83,7 +85,7 @@ async def test_idle_deadline(make_rig, primary):
     primary.default = Answer(["Hello", " wo", "rld"], stall_after=2)
     await rig.read(stream := await rig.open(), until="Hello")
     await asyncio.sleep(0.55)
-    with pytest.raises(openai.APITimeoutError if rig.is_http else TimeoutError):
+    with pytest.raises((openai.APITimeoutError, httpx.ReadTimeout) if rig.is_http else TimeoutError):
         await rig.read(stream)
     assert (rig.seen, rig.health[0]) == (" wo", "cooling")
     await asyncio.to_thread(eventually, lambda: not primary.connections and not stream_threads())

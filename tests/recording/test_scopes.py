@@ -8,7 +8,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
+import httpx
 import httpx2
+import openai
 import pytest
 
 import everycall
@@ -162,10 +164,11 @@ def test_open_twice_call_raise_leave(ask):
 
 def test_a_patch_made_over_ours_survives_the_scope(ask):
     """It goes on working, and a later recording still sees each request once."""
-    original = vars(httpx2.HTTPTransport)["handle_request"]
+    transport = (httpx if issubclass(openai.DefaultHttpxClient, httpx.Client) else httpx2).HTTPTransport
+    original = vars(transport)["handle_request"]
     with record() as first:
-        ours = httpx2.HTTPTransport.handle_request
-        theirs = mock.patch.object(httpx2.HTTPTransport, "handle_request", autospec=True, side_effect=ours)
+        ours = transport.handle_request
+        theirs = mock.patch.object(transport, "handle_request", autospec=True, side_effect=ours)
         spy = theirs.start()
         ask()
     with record() as second:
@@ -175,7 +178,7 @@ def test_a_patch_made_over_ours_survives_the_scope(ask):
     with record():
         pass
     assert (spy.call_count, len(first.attempts), len(second.attempts)) == (3, 1, 1)
-    assert vars(httpx2.HTTPTransport)["handle_request"] is original
+    assert vars(transport)["handle_request"] is original
 
 
 def test_scopes_may_end_out_of_order():
