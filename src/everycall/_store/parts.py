@@ -28,7 +28,7 @@ _COLUMNS = ("hash", "epoch", "members", "body", "exact")
 # Renewing the epoch is what keeps a prune from taking a part that has just come into use again.
 _CONFLICT = "(hash) DO UPDATE SET epoch = excluded.epoch WHERE stored_parts.epoch < excluded.epoch"
 _REMEMBERED_BYTES = 8 << 20
-_REMEMBERED_HASHES = 50_000
+_REMEMBERED_HASHES = 16_000
 _ENTRY_BYTES = 150
 
 
@@ -97,6 +97,7 @@ class Packer:
             self.release()
         if len(self._stored) > _REMEMBERED_HASHES:
             self._stored.clear()
+            self.release()
 
     def release(self) -> None:
         """Let go of the content, without waiting for the collector."""
