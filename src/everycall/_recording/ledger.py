@@ -24,9 +24,7 @@ def attempt_size(attempt: Attempt) -> int:
         size += sum(map(len, encoded.messages)) + 48 * len(encoded.messages)
     if encoded.tools:
         size += sum(map(len, encoded.tools))
-    for text in (attempt.system_prompt, attempt.text, attempt.error):
-        if text:
-            size += text.__sizeof__()
+    size += attempt.system_prompt.__sizeof__() + attempt.text.__sizeof__() + attempt.error.__sizeof__()
     for call in attempt.tool_calls:
         size += 200 + call.arguments.__sizeof__()
     return size

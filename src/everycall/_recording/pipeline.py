@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 STORE_WAIT_S = 10.0
 OBSERVER_WAIT_S = 2.0
 _PAUSE_S = 0.05
-_BATCH = 512
+_BATCH = 1024
 
 
 class Pipeline:

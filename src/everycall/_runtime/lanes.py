@@ -19,7 +19,6 @@ from everycall._runtime.threads import spawn
 T = TypeVar("T")
 
 IDLE_S = 30.0
-_HEAVY = 8
 
 
 class Marker:
@@ -40,13 +39,13 @@ class Marker:
 
 class Lane(Generic[T]):
     def __init__(self, name: str, handle: Callable[[list[T]], None], *, batch: int, pause: float) -> None:
-        """`handle` gets up to `batch` items at a time, after `pause` seconds, or twice that, to gather."""
+        """`handle` gets up to `batch` items at a time, after they have gathered for 1 to 2.4 `pause`s."""
         self._name, self._handle, self._batch, self._pause = name, handle, batch, pause
         self._items: deque[T | Marker] = deque()
         self._wakes: SimpleQueue[None] = SimpleQueue()
         self._hurries: SimpleQueue[None] = SimpleQueue()
         self._awake = self._closed = False
-        self._due = 0.0
+        self._since = self._due = 0.0
         self._running = threading.Lock()
         self._thread: threading.Thread | None = None
 
@@ -102,7 +101,8 @@ class Lane(Generic[T]):
     def _wake(self) -> bool:
         """False if no thread can be started, as during interpreter shutdown."""
         if not self._awake:
-            self._due = monotonic() + self._pause
+            self._since = monotonic()
+            self._due = self._since + self._pause
         self._awake = True
         self._wakes.put(None)
         if self._running.acquire(blocking=False):
@@ -133,19 +133,31 @@ class Lane(Generic[T]):
     def _serve(self) -> None:
         while True:
             if self._pause and not self._closed:
-                with suppress(Empty):
-                    self._hurries.get(timeout=max(self._due - monotonic(), 0.0))
+                self._gather()
             # A stale wake-up gets here too, and the lane must not look idle while it works.
             self._awake = True
             waiting, began = len(self._items), monotonic()
             self._drain()
-            # Each batch has a fixed cost, so under heavy traffic there are fewer of them.
-            self._due = began + self._pause * (2 if waiting >= _HEAVY else 1)
+            self._since, self._due = began, began + self._patience(waiting)
             # After a busy spell more is likely, and looking again is cheaper than being woken.
             if not (waiting and self._pause and not self._closed):
                 self._awake = False
                 if not self._items:
                     return
+
+    def _gather(self) -> None:
+        """Wait until the batch is due, or is hurried."""
+        while True:
+            with suppress(Empty):
+                return self._hurries.get(timeout=max(self._due - monotonic(), 0.0))
+            due = self._since + self._patience(len(self._items))
+            if due <= monotonic():
+                return
+            self._due = due
+
+    def _patience(self, waiting: int) -> float:
+        """Each batch has a fixed cost, so the heavier the traffic, the fewer there are."""
+        return self._pause * (2.4 if waiting >= 128 else 2 if waiting >= 8 else 1)
 
     def _drain(self) -> None:
         self._empty_into(self._guarded)

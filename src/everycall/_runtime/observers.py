@@ -29,6 +29,7 @@ MAX_QUEUED = 20_000
 MAX_QUEUED_BYTES = 128 * 2**20
 EXIT_WAIT_S = 2.0
 _LOOP_POLL_S = 0.05
+_SHUTDOWN_S = 1.0
 
 _Delivery = tuple[str, tuple[object, ...], int]
 
@@ -180,9 +181,8 @@ class _Channel:
             result = self._methods[name](*arguments) if name in self._methods else None
             if result is not None and inspect.isawaitable(result):
                 self._await(result)
-        except (
-            BaseException
-        ) as error:  # The thread is ours: no cancellation or Ctrl-C of the user's gets here.
+        except BaseException as error:
+            # The thread is ours: no cancellation or Ctrl-C of the user's gets here.
             reason = Redactor().text(message_of(error))
             self._log_once(f"raised in {name}: {type(error).__name__}: {reason}")
         finally:
@@ -201,6 +201,10 @@ class _Channel:
             if not (is_done or unclaimed or self._given_up):
                 self.dropped += self._busy
                 self._log_once("was cut short, as happens when its event loop ends before it does")
+                # A loop that is shutting down runs a few more times, and would cut the next one short too.
+                deadline = time.monotonic() + _SHUTDOWN_S
+                while not self._loop.is_closed() and time.monotonic() < deadline:
+                    time.sleep(_LOOP_POLL_S / 10)
         if unclaimed:
             # With a factory, the runner leaves the thread's current loop alone.
             self._runner = self._runner or asyncio.Runner(loop_factory=asyncio.new_event_loop)

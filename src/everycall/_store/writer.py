@@ -168,7 +168,8 @@ class Writer:
                 attempts.pop(known, None)
             ended = [pair for pair in ended if pair[0].id in attempts]
         if attempts:
-            self._follow_starts(connection, rows.ATTEMPTS, run, [attempt for attempt, _ in attempts.values()])
+            if self._starts or len(ended) < len(attempts):
+                self._follow_starts(connection, rows.ATTEMPTS, run, [each for each, _ in attempts.values()])
             values = [rows.attempt_row(a, origin, repeated, packer) for a, repeated in attempts.values()]
             packer.store(connection)
             if insert(rows.ATTEMPTS, values) != len(values):

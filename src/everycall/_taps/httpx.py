@@ -70,13 +70,15 @@ class _Tap:
         self._streams = Streams(module)
         self._whole = module.ByteStream
         self._tapped = (module.HTTPTransport, module.AsyncHTTPTransport, module.MockTransport)
-        # What lies behind `url` and `headers.raw` is read with no Python call, where it is as we expect.
+        # What lies behind the URL, headers and body is read with no Python call, where it is as we expect.
         probe = module.Request("POST", "http://host/a%20b?c", headers={"A": "b"})
         parsed = getattr(probe.url, "_uri_reference", None)
         is_alike = isinstance(parsed, tuple) and str(parsed) == str(probe.url) and hasattr(parsed, "path")
         self._url_of = attrgetter("url._uri_reference" if is_alike else "url")
         is_alike = (b"A", b"a", b"b") in getattr(probe.headers, "_list", ())
         self._headers_of = attrgetter("headers._list" if is_alike else "headers.raw")
+        is_alike = getattr(module.ByteStream(b"a"), "_stream", None) == b"a"
+        self._bytes_of: Callable[[Any], bytes] = attrgetter("_stream") if is_alike else b"".join
 
     def _route(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Route | None:
         try:
@@ -214,7 +216,8 @@ class _Tap:
 
     def _start(self, route: Route, request: Any) -> tuple[bytes | None, Watch]:
         try:
-            body, url = self.body_of(request), self._url_of(request)
+            stream, url = request.stream, self._url_of(request)
+            body = self._bytes_of(stream) if type(stream) is self._whole else self.body_of(request)
             headers = list(map(_name_and_value, self._headers_of(request)))
         except Exception:
             fault("reading an httpx request")

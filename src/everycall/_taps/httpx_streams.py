@@ -75,7 +75,8 @@ class _SyncDownload(_Download):
 
     def close(self) -> None:
         stream, watching = self._everycall
-        watching.closed()
+        if watching.is_on:
+            watching.closed()
         stream.close()
 
 

@@ -59,7 +59,7 @@ class Watch:
         self.canned: Canned | None = None
         """If set, the tap must send nothing and give this reply."""
         self.is_on = answer is not None
-        """Whether anybody has wanted to know of this request."""
+        """Whether anybody wants to know of this request, and it has not completed."""
         if isinstance(answer, Canned):
             self.canned = answer
         elif answer is not None:
@@ -124,7 +124,7 @@ class Watch:
             fault("noting a reply's body")
 
     def completed(self) -> None:
-        sinks, self._sinks, self._exchange = self._sinks, (), None
+        sinks, self._sinks, self._exchange, self.is_on = self._sinks, (), None, False
         try:
             for sink in sinks:
                 sink.completed()

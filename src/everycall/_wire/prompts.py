@@ -17,6 +17,7 @@ Fields = dict[str, Value]
 Prompt = tuple[str | None, list[Raw] | None, list[Raw] | None, int | None]
 """The system prompt, the messages, the tools and the output limit."""
 
+_USER = b'{"role":"user"'  # How most histories go on, which spares decoding a long message.
 _MAX_SYSTEM_MESSAGES = 256
 # The text settings of `other` endpoints. Any other text may be a prompt, and is kept as content.
 _SETTING = re.compile(
@@ -54,6 +55,8 @@ def _plain(value: Value | Raw) -> str | None:
 def _leading_system(messages: list[Raw]) -> str | None:
     texts = []
     for raw in messages[:_MAX_SYSTEM_MESSAGES]:
+        if memoryview(raw)[: len(_USER)] == _USER:
+            break
         message = _MESSAGE.read(raw)
         if message is None or (message.role != "system" and message.role != "developer"):
             break
