@@ -129,7 +129,8 @@ def process_wide(listener: Listener) -> Iterator[None]:
 def application_span() -> SpanContext | None:
     """The application's current OpenTelemetry span, if it has one."""
     current_span = getattr(sys.modules.get("opentelemetry.trace"), "get_current_span", None)
-    if current_span is None:
+    # An empty context is the usual case, and is told far more cheaply than by asking for its span.
+    if current_span is None or not sys.modules["opentelemetry.context"].get_current():
         return None
     span = current_span().get_span_context()
     return (span.trace_id, span.span_id, span.trace_flags.sampled) if span.is_valid else None

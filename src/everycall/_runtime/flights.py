@@ -14,7 +14,7 @@ from asyncio import _get_running_loop, current_task
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
-from everycall._runtime.context import Listener, Place, SpanContext, application_span, here
+from everycall._runtime.context import Listener, Place, application_span, here
 from everycall._runtime.endings import ABANDONED, CANCELLED, OK, Ending, attempt_ending_of
 from everycall._runtime.ids import new_id
 from everycall._runtime.steps import ActiveStep
@@ -54,7 +54,6 @@ class Flight:
     """Where and when an attempt ran. Defaults live on the class, where they cost a call nothing."""
 
     call: tuple[str, str | None, int, float] | None = None
-    span: SpanContext | None = None
     step: ActiveStep | None = None
     attributes: tuple[Mapping[str, Any], ...] = ()
     """Outermost first."""
@@ -70,8 +69,7 @@ class Flight:
         self.source = source
         self.started_at = time.time() - waited_s
         self.clock = time.perf_counter() - waited_s
-        if "opentelemetry.trace" in sys.modules:
-            self.span = application_span()
+        self.span = application_span()
         if place.call is not None:
             self.call = place.call.join(self.clock)
         if place.step is not None:

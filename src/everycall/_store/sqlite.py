@@ -182,10 +182,11 @@ class SQLiteConnection:
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row], conflict: str) -> int:
         # Each statement gives up the GIL, which a busy application takes 5 ms to give back, so there are few.
+        # OR FAIL spares a journal for each statement; after a failure the whole transaction is rolled back.
         changed = 0
         for start in range(0, len(rows), _ROWS_A_STATEMENT):
             selection, values = _selection(rows[start : start + _ROWS_A_STATEMENT])
-            sql = f"INSERT INTO {table} ({', '.join(columns)}) {selection} WHERE TRUE ON CONFLICT {conflict}"
+            sql = f"INSERT OR FAIL INTO {table} ({', '.join(columns)}) {selection} WHERE TRUE ON CONFLICT {conflict}"
             changed += self._execute(sql, values)
         return changed
 
