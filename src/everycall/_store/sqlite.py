@@ -186,8 +186,8 @@ class SQLiteConnection:
         changed = 0
         for start in range(0, len(rows), _ROWS_A_STATEMENT):
             selection, values = _selection(rows[start : start + _ROWS_A_STATEMENT])
-            sql = f"INSERT OR FAIL INTO {table} ({', '.join(columns)}) {selection} WHERE TRUE ON CONFLICT {conflict}"
-            changed += self._execute(sql, values)
+            insert = f"INSERT OR FAIL INTO {table} ({', '.join(columns)})"
+            changed += self._execute(f"{insert} {selection} WHERE TRUE ON CONFLICT {conflict}", values)
         return changed
 
     def format(self) -> int:
