@@ -227,9 +227,6 @@ def begin(
     if uploading or (body is not None and (type(body) is not bytes or len(body) > MAX_BODY)):
         kept, exchange.uploading = Body(body or b""), uploading
     exchange.request_body = kept
-    if len(listeners) == 1:
-        exchange.listeners = listeners
-        return exchange if listeners[0].start(exchange, len(kept or b"")) else None
     exchange.announce(listeners, len(kept or b""))
     return exchange if exchange.listeners else None
 

@@ -100,7 +100,7 @@ class _Tap:
         if stand_ins.active:
             request.read()
         body, watching = self._start(route, request)
-        if not watching.is_on:
+        if not watching:
             return wrapped(*args, **kwargs)
         own = None if body is not None else self._tee(request, watching)
         try:
@@ -128,7 +128,7 @@ class _Tap:
         if stand_ins.active:
             await request.aread()
         body, watching = self._start(route, request)
-        if not watching.is_on:
+        if not watching:
             return await wrapped(*args, **kwargs)
         own = None if body is not None else self._tee(request, watching)
         try:
@@ -237,7 +237,7 @@ class _Tap:
 
     def _follow(self, response: Any, watching: Watch) -> Any:
         try:
-            if watching.is_on:
+            if watching:
                 content = getattr(response, "_content", None)
                 headers = list(map(_name_and_value, self._headers_of(response)))
                 watching.replied(response.status_code, headers, decoded=content is not None)

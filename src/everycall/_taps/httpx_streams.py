@@ -75,8 +75,7 @@ class _SyncDownload(_Download):
 
     def close(self) -> None:
         stream, watching = self._everycall
-        if watching.is_on:
-            watching.closed()
+        watching.closed()
         stream.close()
 
 

@@ -51,15 +51,13 @@ class Sending:
 
 
 class Watch:
-    __slots__ = ("_exchange", "_sinks", "canned", "is_on")
+    __slots__ = ("_exchange", "_sinks", "canned")
 
     def __init__(self, answer: Canned | Sink | None = None) -> None:
         self._exchange: Exchange | None = None
         self._sinks: tuple[Sink, ...] = ()
         self.canned: Canned | None = None
         """If set, the tap must send nothing and give this reply."""
-        self.is_on = answer is not None
-        """Whether anybody wants to know of this request, and it has not completed."""
         if isinstance(answer, Canned):
             self.canned = answer
         elif answer is not None:
@@ -89,7 +87,7 @@ class Watch:
             fault("starting an attempt")
             return
         if exchange is not None:
-            self._exchange, self.is_on = exchange, True
+            self._exchange = exchange
             self._sinks += (exchange,)
 
     def sent(self, chunk: Chunk | str) -> None:
@@ -124,7 +122,7 @@ class Watch:
             fault("noting a reply's body")
 
     def completed(self) -> None:
-        sinks, self._sinks, self._exchange, self.is_on = self._sinks, (), None, False
+        sinks, self._sinks, self._exchange = self._sinks, (), None
         try:
             for sink in sinks:
                 sink.completed()
