@@ -4,9 +4,10 @@
 
 Each contender has a process of its own. In each round they take ten turns, in a shuffled order, at the same
 work, and each is compared with the bare SDK of that round. A shared machine's speed changes from second to
-second and from CPU to CPU, so turns are short and all run on one CPU. The figure is process CPU, all threads
-and the final flush included, with content on. everycall writes to a new SQLite file each round; the peers
-export to nowhere. Exits 1 if a limit is missed.
+second and from CPU to CPU, so turns are short and all run on one CPU. Two processes of one program can differ
+by several percent for as long as they live, so each round starts new ones. The figure is process CPU, all
+threads and the final flush included, with content on. everycall writes to a new SQLite file each round; the
+peers export to nowhere. Exits 1 if a limit is missed.
 """
 
 import argparse
@@ -16,7 +17,7 @@ import random
 import statistics
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
@@ -36,6 +37,14 @@ WORKS = {
     "new_history": ("100 messages, 100 KB, all new", 400, None),
     "other_http": ("HTTP that is not a model call", 20_000, None),
 }
+
+
+@contextmanager
+def contenders(names):
+    program = [sys.executable, Path(__file__).with_name("overhead_contenders.py")]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with ExitStack() as stack:
+        yield {name: stack.enter_context(subprocess.Popen([*program, name], **pipes)) for name in names}
 
 
 def command(process, line=""):
@@ -94,18 +103,15 @@ def main():
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     packages = ["openai", *map(PEERS.get, options.peers)]
     print(f"Python {sys.version.split()[0]},", ", ".join(f"{name} {version(name)}" for name in packages))
-    shuffler, holds = random.Random(0), []
-    program = [sys.executable, Path(__file__).with_name("overhead_contenders.py")]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with ExitStack() as stack:
-        names = ["bare", "everycall", *options.peers]
-        processes = {name: stack.enter_context(subprocess.Popen([*program, name], **pipes)) for name in names}
-        for work in options.work:
-            peers = [] if work == "other_http" else options.peers
-            taking_part = {name: processes[name] for name in ("bare", "everycall", *peers)}
-            one_round(taking_part, work, 1, shuffler)  # To warm up.
-            rounds = [one_round(taking_part, work, TURNS, shuffler) for _ in range(options.rounds)]
-            holds.append(report(work, rounds, peers))
+    shuffler, rounds = random.Random(0), {work: [] for work in options.work}
+    peers = {work: [] if work == "other_http" else options.peers for work in options.work}
+    for _ in range(options.rounds):
+        with contenders(["bare", "everycall", *options.peers]) as processes:
+            for work in options.work:
+                taking_part = {name: processes[name] for name in ("bare", "everycall", *peers[work])}
+                one_round(taking_part, work, 1, shuffler)  # To warm up.
+                rounds[work].append(one_round(taking_part, work, TURNS, shuffler))
+    holds = [report(work, rounds[work], peers[work]) for work in options.work]
     sys.exit(not all(holds))
 
 

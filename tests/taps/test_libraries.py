@@ -14,7 +14,7 @@ import requests
 import urllib3
 
 import everycall
-from everycall._runtime import flights, guard
+from everycall._runtime import guard
 from everycall._taps import httpx as httpx_tap
 from everycall.testing import inject
 from tests.support import corpus
@@ -126,11 +126,18 @@ async def test_other_traffic(library, provider):
 
 
 @each_library()
-@pytest.mark.parametrize("method", ["__init__", "sent", "replied", "received", "end"])
-async def test_fault_of_ours(library, method, provider, monkeypatch):
+@pytest.mark.parametrize(
+    "name",
+    [
+        "_taps.watches.new_id",
+        "_taps.watches.pack",
+        *(f"_runtime.flights.{each}" for each in ("Flight.start", "Body.add", "Flight.end")),
+    ],
+)
+async def test_fault_of_ours(library, name, provider, monkeypatch):
     """A fault in the tap is reported, and neither fails nor repeats the request."""
     with everycall.record(), guard.strict() as faults, monkeypatch.context() as broken:
-        broken.setattr(flights.Exchange, method, lambda *_, **__: 1 / 0)
+        broken.setattr(f"everycall.{name}", lambda *_, **__: 1 / 0)
         status, reply = await post(library, provider.url + CHAT, [BODY])
     assert (status, provider.count) == (200, 1)
     assert b"Hello world" in reply

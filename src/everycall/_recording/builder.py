@@ -4,10 +4,10 @@ import time
 
 from msgspec.structs import replace
 
-from everycall._recording.envelopes import Envelope, Envelopes, unpack
+from everycall._recording.envelopes import Envelope, Envelopes, reply_headers
 from everycall._recording.prices import Prices
 from everycall._recording.privacy import Privacy
-from everycall._recording.retries import Link, Retries
+from everycall._recording.retries import FIRST_TRY, Link, Retries
 from everycall._records.attempts import SPEND_SOURCES, Attempt, Encoded
 from everycall._records.events import DegradeEvent, ErrorEvent, FallbackEvent
 from everycall._records.jsontext import dumps
@@ -39,7 +39,7 @@ class Builder:
         """`None` if the request turns out not to be a model call."""
         if not isinstance(flight, Exchange):
             assert isinstance(flight, ManualFlight)
-            link = flight.call or (flight.id, None, 0, 0.0)
+            link = flight.call or (flight.id, *FIRST_TRY)
             return self._running(flight, flight.request, link, None), flight.request, None
         envelope, body = self._envelopes.of(flight), flight.request_body
         route, url, headers = flight.route, envelope.url, envelope.headers
@@ -67,24 +67,12 @@ class Builder:
         # Settings first: a credential found among them is then known when the messages are redacted.
         params = privacy.params(request.params)
         tools = privacy.parts(request.tools, settings=True) if request.tools else ()
-        tags = self._tags(step.tags) if step else NO_TAGS
-        trace_id, parent_span_id, trace_sampled = _span_ids(flight.span) if flight.span else _NO_SPAN
-        return Attempt(
+        # Python passes more than 15 keywords through a dict, which is slow. So the rarer fields come later.
+        record = Attempt(
             id=flight.id,
             run_id=self._run_id,
             call_id=link[0],
-            retry_count=link[2],
-            leg=link[1],
             source=flight.source,
-            step_id=step.id if step else None,
-            session_id=tags.session_id,
-            turn_id=tags.turn_id,
-            task_id=tags.task_id,
-            platform=tags.platform,
-            aux_task=tags.aux_task,
-            trace_id=trace_id,
-            parent_span_id=parent_span_id,
-            trace_sampled=trace_sampled,
             api=request.api,
             provider=label(request.provider),
             base_url=label(request.base_url),
@@ -95,14 +83,32 @@ class Builder:
             message_count=None if messages is None else len(messages),
             request_bytes=request_bytes,
             started_at=flight.started_at,
-            lost_s=link[3],
-            incomplete=request.incomplete,
             encoded=Encoded(
                 privacy.parts(messages) if content and messages is not None else None,
                 tools,
                 params,
                 privacy.attributes(*flight.attributes) if flight.attributes else b"{}",
             ),
+        )
+        if step is None and flight.span is None and link[1:] == FIRST_TRY and request.incomplete is None:
+            return record
+        tags = self._tags(step.tags) if step else NO_TAGS
+        trace_id, parent_span_id, trace_sampled = _span_ids(flight.span) if flight.span else _NO_SPAN
+        return replace(
+            record,
+            leg=link[1],
+            retry_count=link[2],
+            lost_s=link[3],
+            step_id=step.id if step else None,
+            session_id=tags.session_id,
+            turn_id=tags.turn_id,
+            task_id=tags.task_id,
+            platform=tags.platform,
+            aux_task=tags.aux_task,
+            trace_id=trace_id,
+            parent_span_id=parent_span_id,
+            trace_sampled=trace_sampled,
+            incomplete=request.incomplete,
         )
 
     def stays_in_flight(self, flight: Flight, started: Started) -> None:
@@ -144,10 +150,7 @@ class Builder:
             first_chunk_s=flight.first_chunk_s,
             outcome=ending.outcome,
             status=status,
-            error_type=label(ending.error_type),
-            error=ending.error and privacy.error(ending.error),
             provider_request_id=request_id,
-            incomplete=running.incomplete or reply.incomplete,
             response_model=label(reply.response_model),
             finish_reason=reply.finish_reason,
             provider_finish_reason=label(reply.provider_finish_reason),
@@ -157,7 +160,15 @@ class Builder:
             cost_usd=cost,
             encoded=replace(encoded, rate_limit=dumps(rate_limit)) if rate_limit else encoded,
         )
-        if envelope is not None and flight.call is None and isinstance(flight, Exchange):
+        if ending is not OK or reply.incomplete:
+            record = replace(
+                record,
+                error_type=label(ending.error_type),
+                error=ending.error and privacy.error(ending.error),
+                incomplete=running.incomplete or reply.incomplete,
+            )
+        if envelope is not None and flight.call is None and (cut_short or ending is not OK):
+            assert isinstance(flight, Exchange)
             is_latest = cut_short is None or self._retries.forget(flight, envelope)
             if is_latest and ending is not OK:
                 self._retries.remember(flight, envelope, record)
@@ -218,4 +229,4 @@ def _span_ids(span: SpanContext) -> tuple[str, str, bool]:
 def _read_reply(exchange: Exchange, status: int, request: Request, complete: bool) -> Reply:
     body = exchange.reply_body
     data, tail = body.read() if isinstance(body, Body) else (body, None)
-    return read_reply(request, status, unpack(exchange.reply_headers), data, complete=complete, tail=tail)
+    return read_reply(request, status, reply_headers(exchange), data, complete=complete, tail=tail)

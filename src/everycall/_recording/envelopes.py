@@ -1,21 +1,35 @@
-"""What a request's URL and headers say. A client sends the same ones each time, so they are read once."""
+"""What an exchange's URL and headers say. They are much the same each time, so they are read once."""
 
 import functools
 from collections.abc import Hashable
+from operator import itemgetter
 
 from everycall._records.redaction import credentials_in, is_credential_header
-from everycall._runtime.flights import Exchange, PackedHeaders
+from everycall._runtime.flights import Exchange
+from everycall._runtime.headers import as_text, by_name, unpack
+from everycall._wire.replies import is_read_header
 
 _REMEMBERED = 64
-_LENGTH = b"Content-Length\0"
+_PACKED_NUMBER = b"0123456789\xc4" + bytes([*range(1, 12), *range(0xA1, 0xAC)])
+"""Digits, and what MessagePack puts before up to 11 of them."""
 
 _is_credential = functools.lru_cache(maxsize=512)(is_credential_header)
+_name = itemgetter(0)
 
 
-def unpack(headers: PackedHeaders) -> dict[str, str]:
-    """By lower-case name."""
-    parts = (headers.decode("latin-1") if isinstance(headers, bytes) else headers).split("\0")
-    return dict(zip(map(str.lower, parts[::2]), parts[1::2]))  # noqa: B905 - no headers give one empty part
+def reply_headers(exchange: Exchange) -> dict[str, str]:
+    """Those that the parsers read, by lower-case name."""
+    headers, found = unpack(exchange.reply_headers), {}
+    for name, at in _read_among(tuple(map(_name, headers)), exchange.decoded):
+        value = headers[at][-1]
+        found[name] = value.decode("latin-1") if type(value) is bytes else str(value)
+    return found
+
+
+@functools.lru_cache(maxsize=128)
+def _read_among(names: tuple[bytes | str, ...], decoded: bool) -> list[tuple[str, int]]:
+    read = [(name, at) for at, each in enumerate(names) if is_read_header(name := as_text(each).lower())]
+    return [(name, at) for name, at in read if not (decoded and name == "content-encoding")]
 
 
 class Envelope:
@@ -42,13 +56,13 @@ class Envelopes:
 
     def of(self, exchange: Exchange) -> Envelope:
         headers = exchange.request_headers
-        key: Hashable = exchange.url, headers
-        if isinstance(headers, bytes):
-            before, _, after = headers.partition(_LENGTH)
-            key = exchange.url, before, after.lstrip(b"0123456789")
+        before, _, after = headers.rpartition(b"content-length")
+        if not before:
+            before, _, after = headers.rpartition(b"Content-Length")
+        key = exchange.url, before, after.lstrip(_PACKED_NUMBER)
         envelope = self._known.get(key)
         if envelope is None:
             if len(self._known) >= _REMEMBERED:
                 self._known.clear()
-            envelope = self._known[key] = Envelope(str(exchange.url), unpack(headers))
+            envelope = self._known[key] = Envelope(str(exchange.url), by_name(unpack(headers)))
         return envelope

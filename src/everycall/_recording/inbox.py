@@ -31,7 +31,8 @@ class Worker(Protocol):
 
     def flush(self) -> bool: ...
 
-    def is_behind(self) -> bool: ...
+    def due_in_s(self) -> float:
+        """How long before our threads may be late. Negative if they are."""
 
 
 class Inbox:
@@ -85,9 +86,10 @@ class Inbox:
         id, restarts the interpreter's fairness timer each time. Unless it also waits for real, it can
         keep our threads from running for seconds.
         """
-        if (worker := self._worker) is not None and worker.is_behind():
+        due_in_s = 0.0 if (worker := self._worker) is None else worker.due_in_s()
+        if due_in_s < 0:
             _never_released.acquire(timeout=_GIVE_WAY_S)
-        self._next_look = monotonic() + _LOOK_EVERY_S
+        self._next_look = monotonic() + max(due_in_s, _LOOK_EVERY_S)
 
     def update(self, work: Any, size: int = 0) -> None:
         lane = self._lane

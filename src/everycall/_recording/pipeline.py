@@ -61,8 +61,8 @@ class Pipeline:
         in_store = self.sink.dropped if self.sink else 0
         return self._inbox.refused + self._lost + in_store + self.observers.dropped
 
-    def is_behind(self) -> bool:
-        return self._lane.overdue or (self.sink is not None and self.sink.is_writing)
+    def due_in_s(self) -> float:
+        return -1.0 if self.sink is not None and self.sink.is_writing else self._lane.due_in_s
 
     def catch_up(self) -> bool:
         """Wait until the ledger holds everything that has happened so far."""

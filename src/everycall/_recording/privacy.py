@@ -6,8 +6,6 @@ once, and every attempt shares the resulting bytes.
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from itertools import compress, count
-from operator import not_
 from typing import Any
 
 from msgspec import Raw
@@ -106,11 +104,13 @@ class Privacy:
 
     def parts(self, raws: Sequence[Raw], *, settings: bool = False) -> tuple[bytes, ...]:
         """Messages, or with `settings` tool schemas."""
-        keys = list(map(xxh3_128_digest, raws))
-        parts: list[Any] = list(map(self._parts.get, keys))
-        for at in compress(count(), map(not_, parts)):
-            clean = self._redactor.json(bytes(raws[at]), settings=settings)
-            parts[at] = self._parts.keep(keys[at], clean, len(clean))
+        parts: list[Any] = list(map(self._parts.get, map(xxh3_128_digest, raws)))
+        at = -1
+        for _ in range(parts.count(None)):
+            at = parts.index(None, at + 1)
+            raw = bytes(raws[at])
+            clean = self._redactor.json(raw, settings=settings)
+            parts[at] = self._parts.keep(xxh3_128_digest(raw), clean, len(clean))
         return tuple(parts)
 
     def attributes(self, *outermost_first: Mapping[str, Any]) -> bytes:

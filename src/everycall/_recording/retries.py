@@ -20,6 +20,8 @@ _REDIRECT_WINDOW_S = 1.0
 
 Link = tuple[str, str | None, int, float]
 """`call_id`, `leg`, `retry_count` and `lost_s`."""
+FIRST_TRY = (None, 0, 0.0)
+"""The rest of a link, for a call's first attempt outside a `Fallback`."""
 
 
 class _Try:

@@ -154,7 +154,11 @@ class Redactor:
 
     def suspects(self, data: bytes) -> bool:
         """False if this JSON surely holds no credential and no media."""
-        return hints.in_json(data) or any(map(data.__contains__, self._needles))
+        for needle in self._needles:
+            # `in` first tries the needle as a number, which costs more than the search.
+            if data.find(needle) >= 0:
+                return True
+        return hints.in_json(data)
 
 
 def _keep_groups(match: re.Match[str]) -> str:

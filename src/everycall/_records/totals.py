@@ -48,9 +48,8 @@ def known_cost(cost: float, unknown_parts: int) -> float | None:
     return None if unknown_parts and not cost else cost
 
 
-def _sum_reported(counts: Iterable[int | None]) -> int | None:
-    reported = [count for count in counts if count is not None]
-    return sum(reported) if reported else None
+def _sum_reported(counts: tuple[int | None, ...]) -> int | None:
+    return sum(filter(None, counts)) if counts.count(None) < len(counts) else None
 
 
 def total(attempts: Iterable[Attempt]) -> Totals:

@@ -5,17 +5,14 @@ recordings' workers. No method blocks, and a finaliser may call any of them. The
 reply only after `ending` is set, and nothing is added after that.
 """
 
-import itertools
-import sys
-import threading
 import time
-import weakref
-from asyncio import _get_running_loop, current_task
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
-from everycall._runtime.context import Listener, Place, application_span, here
-from everycall._runtime.endings import ABANDONED, CANCELLED, OK, Ending, attempt_ending_of
+from msgspec import Struct
+
+from everycall._runtime.context import Listener, Place, SpanContext
+from everycall._runtime.endings import Ending
 from everycall._runtime.ids import new_id
 from everycall._runtime.steps import ActiveStep
 from everycall._wire.parsed import MAX_BODY
@@ -23,13 +20,7 @@ from everycall._wire.parsed import MAX_BODY
 HEAD_BYTES = 64 * 2**10
 TAIL_BYTES = 256 * 2**10
 
-Headers = Iterable[tuple[bytes, bytes]] | Iterable[tuple[str, str]]
-"""Pairs that can be read more than once."""
-PackedHeaders = bytes | str
-"""Names and values in turn, with a NUL between each two."""
 Chunk = bytes | bytearray | memoryview
-
-_flatten = itertools.chain.from_iterable
 
 
 class Call:
@@ -50,27 +41,35 @@ class Call:
         return self.id, self.leg, retry_count, lost_s
 
 
-class Flight:
-    """Where and when an attempt ran. Defaults live on the class, where they cost a call nothing."""
+class Flight(Struct, eq=False):
+    """Where and when an attempt ran."""
 
+    id: str
+    source: str
+    started_at: float
+    clock: float
+    span: SpanContext | None
+    listeners: tuple[Listener, ...]
     call: tuple[str, str | None, int, float] | None = None
     step: ActiveStep | None = None
     attributes: tuple[Mapping[str, Any], ...] = ()
     """Outermost first."""
-    listeners: tuple[Listener, ...] = ()
-    uploading = False
+    uploading: bool = False
     """Its request is still being sent, so it cannot be read yet."""
     first_chunk_s: float | None = None
-    duration_s = 0.0
+    duration_s: float = 0.0
     ending: Ending | None = None
 
-    def __init__(self, place: Place, source: str, waited_s: float = 0.0) -> None:
-        self.id = new_id()
-        self.source = source
-        self.started_at = time.time() - waited_s
-        self.clock = time.perf_counter() - waited_s
-        self.span = application_span()
-        if place.call is not None:
+    def __repr__(self) -> str:
+        # Error trackers print the locals of our frames, and an exchange has its request's credentials.
+        return f"<{type(self).__name__} {self.id}>"
+
+    def __rich_repr__(self) -> list[tuple[str, Any]]:
+        return [("id", self.id)]
+
+    def start(self, place: Place, size: int) -> None:
+        """Tell the listeners, and keep those that accept. `size` is the bytes that the request holds."""
+        if place.call is not None and self.listeners:
             self.call = place.call.join(self.clock)
         if place.step is not None:
             self.step = step = place.active_step()
@@ -78,12 +77,9 @@ class Flight:
                 if step.attributes:
                     self.attributes = (step.attributes, *self.attributes)
                 step = step.parent
-
-    def announce(self, listeners: tuple[Listener, ...], size: int) -> None:
-        self.listeners = listeners
-        for listener in listeners:
+        for listener in self.listeners:
             if not listener.start(self, size):
-                self.listeners = tuple(other for other in self.listeners if other is not listener)
+                self.listeners = _without(self.listeners, listener)
 
     def end(self, ending: Ending, size: int = 0) -> None:
         """Only the first end counts."""
@@ -92,6 +88,10 @@ class Flight:
             self.ending = ending
             for listener in self.listeners:
                 listener.update(self, size)
+
+
+def _without(listeners: tuple[Listener, ...], one: Listener) -> tuple[Listener, ...]:
+    return tuple(other for other in listeners if other is not one)
 
 
 class Body:
@@ -125,118 +125,20 @@ class Body:
         return bytes(self.data), None if self.tail is None else bytes(self.tail)
 
 
-class Exchange(Flight):
-    """One HTTP request and its reply, as a tap reports them.
-
-    A tap calls `begin`; for a one-shot body `sent` and `sent_all`; then `replied`, `received` for each
-    chunk, and one of `completed`, `closed` and `failed`. Calls after the end are ignored.
-    """
+class Exchange(Flight, kw_only=True):
+    """One HTTP request and its reply. A tap's `Watch` fills in the reply."""
 
     route: Any
     url: Hashable
     caller: object
     """Stands for the task or thread: while it is held, the same caller always gives the same object."""
-    request_headers: PackedHeaders
+    request_headers: bytes
+    """Packed, as are the reply's."""
     request_body: bytes | Body | None
     status: int | None = None
-    reply_headers: PackedHeaders = b""
+    reply_headers: bytes = b""
     reply_body: bytes | Body = b""
-    wanted = True
+    decoded: bool = False
+    """The library has undone the reply's content-encoding."""
+    wanted: bool = True
     """The worker clears this if the request turns out not to be a model call."""
-
-    def sent(self, chunk: Chunk) -> None:
-        if self.uploading and isinstance(self.request_body, Body) and self.ending is None:
-            self.request_body.add(chunk)
-
-    def sent_all(self) -> None:
-        if self.uploading and self.ending is None:
-            self.uploading = False
-            for listener in self.listeners:
-                listener.update(self, len(self.request_body or b""))
-
-    def replied(self, status: int, headers: Headers) -> None:
-        """`headers` must describe the chunks: leave out content-encoding if they arrive decoded."""
-        if self.uploading:
-            self.sent_all()
-        self.reply_headers = _pack(headers)
-        self.status = status
-
-    def received(self, chunk: Chunk) -> None:
-        if self.ending is not None or not self.wanted or not chunk:
-            return
-        body = self.reply_body
-        if isinstance(body, Body):
-            for listener in self.listeners:
-                if listener.is_open:
-                    return body.add(chunk)
-        elif body:
-            self.reply_body = Body(body)
-            self.reply_body.add(chunk)
-        else:
-            self.first_chunk_s = time.perf_counter() - self.clock
-            self.reply_body = chunk if type(chunk) is bytes and len(chunk) <= MAX_BODY else Body(chunk)
-
-    def completed(self) -> None:
-        """The reader reached the end of the body."""
-        self.end(OK, len(self.reply_body))
-
-    def closed(self) -> None:
-        """The reader closed or dropped the reply. The parser knows whether its last event had come."""
-        error = sys.exception()
-        cancelled = error is not None and not isinstance(error, Exception | GeneratorExit | SystemExit)
-        self.end(CANCELLED if cancelled else ABANDONED, len(self.reply_body))
-
-    def failed(self, error: BaseException) -> None:
-        """Sending or reading raised `error`, which may be a cancellation or GeneratorExit."""
-        ending = CANCELLED if isinstance(error, SystemExit) else attempt_ending_of(error)
-        self.end(ending, len(self.reply_body))
-
-
-class _Thread(threading.local):
-    def __init__(self) -> None:
-        self.token = object()
-
-
-_thread = _Thread()
-
-
-def begin(
-    route: Any,
-    url: Hashable,
-    headers: Headers,
-    body: bytes | None,
-    uploading: bool = False,
-    source: str = "live",
-    waited_s: float = 0.0,
-) -> Exchange | None:
-    """Start an exchange, or return `None` if no recording sees this place.
-
-    `url` is any immutable object whose `str` is the whole URL. `body` is `None` if it cannot be seen, or,
-    with `uploading`, if it will come through `sent`. `waited_s` says how long ago the request left.
-    """
-    place = here()
-    listeners = place.listeners()
-    if not listeners:
-        return None
-    exchange = Exchange(place, source, waited_s)
-    exchange.route, exchange.url, exchange.request_headers = route, url, _pack(headers)
-    # The public get_running_loop says "none" by raising, which is slow.
-    task = None if _get_running_loop() is None else current_task()
-    exchange.caller = _thread.token if task is None else weakref.ref(task)
-    kept: bytes | Body | None = body
-    if uploading or (body is not None and (type(body) is not bytes or len(body) > MAX_BODY)):
-        kept, exchange.uploading = Body(body or b""), uploading
-    exchange.request_body = kept
-    exchange.announce(listeners, len(kept or b""))
-    return exchange if exchange.listeners else None
-
-
-def _pack(headers: Any) -> PackedHeaders:
-    """As one object, so that the many small ones are freed now, while they are still in the CPU's cache."""
-    try:
-        return b"\0".join(_flatten(headers))
-    except TypeError:
-        parts = (
-            part.decode("latin-1") if isinstance(part, bytes) else str(part) for part in _flatten(headers)
-        )
-        return "\0".join(parts)

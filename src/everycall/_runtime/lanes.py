@@ -9,9 +9,10 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import islice
 from queue import Empty, SimpleQueue
 from time import monotonic
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from everycall._runtime.guard import fault
 from everycall._runtime.threads import spawn
@@ -19,6 +20,8 @@ from everycall._runtime.threads import spawn
 T = TypeVar("T")
 
 IDLE_S = 30.0
+_MARK = object()
+"""Among the items, stands for the oldest marker."""
 
 
 class Marker:
@@ -41,7 +44,8 @@ class Lane(Generic[T]):
     def __init__(self, name: str, handle: Callable[[list[T]], None], *, batch: int, pause: float) -> None:
         """`handle` gets up to `batch` items at a time, after they have gathered for 1 to 2.4 `pause`s."""
         self._name, self._handle, self._batch, self._pause = name, handle, batch, pause
-        self._items: deque[T | Marker] = deque()
+        self._items: deque[Any] = deque()
+        self._markers: deque[Marker] = deque()
         self._wakes: SimpleQueue[None] = SimpleQueue()
         self._hurries: SimpleQueue[None] = SimpleQueue()
         self._awake = self._closed = False
@@ -58,9 +62,9 @@ class Lane(Generic[T]):
         return not (self._items or self._awake)
 
     @property
-    def overdue(self) -> bool:
-        """The pause is over, and the work is not done."""
-        return self._awake and monotonic() > self._due
+    def due_in_s(self) -> float:
+        """The time left until work is next due. Negative if a pause is over, and its work is not done."""
+        return self._due - monotonic() if self._awake else self._pause
 
     def put(self, item: T) -> None:
         self._items.append(item)
@@ -78,7 +82,8 @@ class Lane(Generic[T]):
         if threading.current_thread() is self._thread or self.idle:
             marker.reach()
         else:
-            self._items.append(marker)
+            self._markers.append(marker)
+            self._items.append(_MARK)
             self.hurry()
             if not self._wake():
                 self._drain()
@@ -169,17 +174,13 @@ class Lane(Generic[T]):
             fault("handling a batch of records")
 
     def _empty_into(self, handle: Callable[[list[T]], None]) -> None:
-        take = self._items.popleft
         while self._items:
             batch: list[T] = []
             marker = None
             with suppress(IndexError):
-                for _ in range(self._batch):
-                    item = take()
-                    if isinstance(item, Marker):
-                        marker = item
-                        break
-                    batch.append(item)
+                batch += islice(iter(self._items.popleft, _MARK), self._batch)
+                if len(batch) < self._batch:
+                    marker = self._markers.popleft()
             if batch:
                 handle(batch)
             if marker is not None:

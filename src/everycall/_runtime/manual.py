@@ -9,18 +9,17 @@ import msgspec
 
 from everycall._records.attempts import ToolCall, Usage
 from everycall._records.jsontext import dumps, plain
-from everycall._runtime.context import Place, here
+from everycall._runtime.context import application_span, here
 from everycall._runtime.endings import attempt_ending_of
 from everycall._runtime.flights import Flight
+from everycall._runtime.ids import new_id
 from everycall._wire.parsed import Reply, Request
 
 
-class ManualFlight(Flight):
-    def __init__(self, place: Place, request: Request) -> None:
-        super().__init__(place, "manual")
-        self.request = request
-        self.reply = Reply(outcome="ok")
-        self.cost_usd: float | None = None
+class ManualFlight(Flight, kw_only=True):
+    request: Request
+    reply: Reply = Reply(outcome="ok")
+    cost_usd: float | None = None
 
 
 class ManualAttempt:
@@ -33,9 +32,13 @@ class ManualAttempt:
     def __enter__(self) -> "ManualAttempt":
         if self._flight is not None:
             raise RuntimeError("This attempt has been used. Call everycall.attempt() again for each request.")
-        place = here()
-        self._flight = ManualFlight(place, self._request)
-        self._flight.announce(place.listeners(), sum(map(len, self._request.messages or ())))
+        place, request = here(), self._request
+        times = time.time(), time.perf_counter()
+        flight = ManualFlight(
+            new_id(), "manual", *times, application_span(), place.listeners(), request=request
+        )
+        flight.start(place, sum(map(len, request.messages or ())))
+        self._flight = flight
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:

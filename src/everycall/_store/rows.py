@@ -2,7 +2,7 @@
 
 import json
 import re
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -47,7 +47,7 @@ def _plain(fields: tuple[str, ...], *others: str) -> tuple[str, ...]:
 _ATTEMPT_FIELDS = _plain(Attempt.__struct_fields__, "system_prompt", "tool_calls", "usage", "encoded")
 _STEP_FIELDS = _plain(Step.__struct_fields__, "encoded_attributes")
 _EVENT_FIELDS = _plain(tuple({name: 0 for kind in EVENT_TYPES.values() for name in kind.__struct_fields__}))
-_attempt_values = attrgetter(*_ATTEMPT_FIELDS)
+_attempt_values = itemgetter(*map(Attempt.__struct_fields__.index, _ATTEMPT_FIELDS))
 _step_values = attrgetter(*_STEP_FIELDS)
 
 PART_COLUMNS = ("system_prompt_part", "message_parts", "tool_parts", "params_part")
@@ -76,7 +76,7 @@ def attempt_row(attempt: Attempt, origin: Origin, repeated: int, packer: Packer)
     encoded = attempt.encoded
     messages, params = encoded.messages, encoded.params
     large = len(params) > _INLINE_PARAMS_BYTES
-    row: Row = _attempt_values(attempt)
+    row: Row = _attempt_values(astuple(attempt))
     return (
         row
         + (_NO_USAGE if usage is None else astuple(usage))

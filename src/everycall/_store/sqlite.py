@@ -116,7 +116,7 @@ class SQLiteConnection:
                 timeout=_LOCK_WAIT_S[purpose],
                 isolation_level=None,
                 check_same_thread=False,
-                cached_statements=24,  # Those of large batches are large, and seldom recur.
+                cached_statements=24,  # Those of large batches are large.
             )
         except sqlite3.Error as error:
             raise self._explain(error) from None
@@ -187,7 +187,7 @@ class SQLiteConnection:
         for start in range(0, len(rows), _ROWS_A_STATEMENT):
             selection, values = _selection(rows[start : start + _ROWS_A_STATEMENT])
             insert = f"INSERT OR FAIL INTO {table} ({', '.join(columns)})"
-            changed += self._execute(f"{insert} {selection} WHERE TRUE ON CONFLICT {conflict}", values)
+            changed += self._execute(f"{insert} {selection} ON CONFLICT {conflict}", values)
         return changed
 
     def format(self) -> int:
@@ -238,7 +238,7 @@ def _selection(rows: Sequence[Row]) -> tuple[str, list[object]]:
     and those are bound once."""
     if len(rows) == 1:
         # One text for all single rows, so that a quiet program compiles it only once.
-        return f"SELECT {marks(rows[0])}", list(rows[0])
+        return f"SELECT {marks(rows[0])} WHERE TRUE", list(rows[0])
     terms, values, varying = [], [], []
     for column in zip(*rows, strict=True):
         if column[0] != column[-1] or column.count(column[0]) < len(rows):
@@ -250,8 +250,13 @@ def _selection(rows: Sequence[Row]) -> tuple[str, list[object]]:
             values.append(column[0])
             terms.append("?")
     values += chain.from_iterable(zip(*varying, strict=True))
+    # Compiling costs as much as running, so the rows are padded to a length that recurs.
+    step = min(1 << (len(rows) - 1).bit_length(), 64)
+    padding = -len(rows) % step
+    values += [0] * (padding * len(varying)) + [len(rows)]
     each_row = f"({marks(varying) or 'NULL'})"
-    return f"SELECT {', '.join(terms)} FROM (VALUES {', '.join([each_row] * len(rows))})", values
+    table = ", ".join([each_row] * (len(rows) + padding))
+    return f"SELECT {', '.join(terms)} FROM (VALUES {table}) WHERE TRUE LIMIT ?", values
 
 
 def _foreign(path: str, reason: str) -> StoreError:

@@ -10,34 +10,32 @@ the client's `_send_single_request` is tapped too, and records such a request if
 
 import functools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from enum import IntEnum
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
-import wrapt
-
+from everycall._runtime.context import MUTED, At, here
 from everycall._runtime.guard import fault
-from everycall._runtime.patches import patch
+from everycall._runtime.patches import Method, patch_method
 from everycall._taps import stand_ins
 from everycall._taps.httpx_streams import Streams
-from everycall._taps.watches import Sending, Watch, outer_send, watch
+from everycall._taps.stand_ins import Answer, Canned
+from everycall._taps.watches import Sending, Watch, mark, outer_send, record, watch
 from everycall._wire.routes import Route, match
 
-Send = Callable[..., Any]
 _SYNC, _ASYNC = "handle_request", "handle_async_request"
 _MAX_NESTING = 4
-_name_and_value = itemgetter(0, -1)
 
 
 @contextmanager
 def install(module: ModuleType) -> Iterator[None]:
     tap = _tap_for(module)
     with ExitStack() as patches:
-        for owner, name, wrapper in (
+        for owner, name, maker in (
             (module.HTTPTransport, _SYNC, tap.transport),
             (module.MockTransport, _SYNC, tap.transport),
             (module.AsyncHTTPTransport, _ASYNC, tap.async_transport),
@@ -45,7 +43,8 @@ def install(module: ModuleType) -> Iterator[None]:
             (module.Client, "_send_single_request", tap.client),
             (module.AsyncClient, "_send_single_request", tap.async_client),
         ):
-            patches.enter_context(patch(owner, name, wrapper))
+            tap.installed.append(method := patches.enter_context(patch_method(owner, name, maker)))
+            patches.callback(tap.installed.remove, method)
         yield
 
 
@@ -69,6 +68,7 @@ class _Tap:
     def __init__(self, module: ModuleType) -> None:
         self._streams = Streams(module)
         self._whole = module.ByteStream
+        self.installed: list[Method] = []
         self._tapped = (module.HTTPTransport, module.AsyncHTTPTransport, module.MockTransport)
         # What lies behind the URL, headers and body is read with no Python call, where it is as we expect.
         probe = module.Request("POST", "http://host/a%20b?c", headers={"A": "b"})
@@ -80,120 +80,108 @@ class _Tap:
         is_alike = getattr(module.ByteStream(b"a"), "_stream", None) == b"a"
         self._bytes_of: Callable[[Any], bytes] = attrgetter("_stream") if is_alike else b"".join
 
-    def _route(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Route | None:
+    def transport(self, send: Method, gate: Sized) -> Method:
+        def handle_request(transport: Any, request: Any) -> Any:
+            if gate and stand_ins.active and self._route(request):
+                request.read()
+            if not gate or (started := self._start(request)) is None:
+                return send(transport, request)
+            watching, sending, own = started
+            token = mark(sending)
+            try:
+                if watching.canned is None:
+                    response = send(transport, request)
+                else:
+                    response = self._streams.answer(watching.canned, request)
+            except BaseException as error:
+                watching.failed(error)
+                raise
+            finally:
+                sending.unmark(token)
+                if own is not None:
+                    self._untee(request, own)
+            return self._follow(response, watching)
+
+        return handle_request
+
+    def async_transport(self, send: Method, gate: Sized) -> Method:
+        async def handle_async_request(transport: Any, request: Any) -> Any:
+            if gate and stand_ins.active and self._route(request):
+                await request.aread()
+            if not gate or (started := self._start(request)) is None:
+                return await send(transport, request)
+            watching, sending, own = started
+            token = mark(sending)
+            try:
+                if watching.canned is None:
+                    response = await send(transport, request)
+                else:
+                    response = await self._streams.async_answer(watching.canned, request)
+            except BaseException as error:
+                watching.failed(error)
+                raise
+            finally:
+                sending.unmark(token)
+                if own is not None:
+                    self._untee(request, own)
+            return self._follow(response, watching)
+
+        return handle_async_request
+
+    def client(self, send: Method, gate: Sized) -> Method:
+        def send_single_request(client: Any, request: Any) -> Any:
+            if not gate or (unsure := self._unsure(client, request, _SYNC)) is None:
+                return send(client, request)
+            if unsure.must_ask:
+                request.read()
+            with unsure as canned:
+                if canned is None:
+                    response = send(client, request)
+                else:
+                    response = _as_sent(self._streams.answer(canned, request), request)
+            return response if unsure.watching is None else self._follow(response, unsure.watching)
+
+        return send_single_request
+
+    def async_client(self, send: Method, gate: Sized) -> Method:
+        async def send_single_request(client: Any, request: Any) -> Any:
+            if not gate or (unsure := self._unsure(client, request, _ASYNC)) is None:
+                return await send(client, request)
+            if unsure.must_ask:
+                await request.aread()
+            with unsure as canned:
+                if canned is None:
+                    response = await send(client, request)
+                else:
+                    response = _as_sent(await self._streams.async_answer(canned, request), request)
+            return response if unsure.watching is None else self._follow(response, unsure.watching)
+
+        return send_single_request
+
+    def _route(self, request: Any) -> Route | None:
         try:
-            request = args[0] if args else kwargs.get("request")
-            return (
-                _post_route(self._url_of(request).path)
-                if getattr(request, "method", None) == "POST"
-                else None
-            )
+            return _post_route(self._url_of(request).path) if request.method == "POST" else None
         except Exception:
             fault("reading an httpx request's path")
             return None
 
-    def transport(self, wrapped: Send, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        route = self._route(args, kwargs)
-        if route is None:
-            return wrapped(*args, **kwargs)
-        request = args[0] if args else kwargs["request"]
-        if stand_ins.active:
-            request.read()
-        body, watching = self._start(route, request)
-        if not watching:
-            return wrapped(*args, **kwargs)
-        own = None if body is not None else self._tee(request, watching)
+    def _unsure(self, client: Any, request: Any, method: str) -> "_Unsure | None":
+        """`None` unless this may be a model call that no transport's tap will see."""
         try:
-            if watching.canned:
-                response = self._streams.answer(watching.canned, request)
-            else:
-                with Sending(route, body, recording=True, asked=False):
-                    response = wrapped(*args, **kwargs)
-        except BaseException as error:
-            watching.failed(error)
-            raise
-        finally:
-            if own is not None:
-                self._untee(request, own)
-        return self._follow(response, watching)
-
-    def async_transport(self, wrapped: Send, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        route = self._route(args, kwargs)
-        if route is None:
-            return wrapped(*args, **kwargs)
-        return self._send(route, wrapped, args, kwargs)
-
-    async def _send(self, route: Route, wrapped: Send, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        request = args[0] if args else kwargs["request"]
-        if stand_ins.active:
-            await request.aread()
-        body, watching = self._start(route, request)
-        if not watching:
-            return await wrapped(*args, **kwargs)
-        own = None if body is not None else self._tee(request, watching)
-        try:
-            if watching.canned:
-                response = await self._streams.async_answer(watching.canned, request)
-            else:
-                with Sending(route, body, recording=True, asked=False):
-                    response = await wrapped(*args, **kwargs)
-        except BaseException as error:
-            watching.failed(error)
-            raise
-        finally:
-            if own is not None:
-                self._untee(request, own)
-        return self._follow(response, watching)
-
-    def client(self, wrapped: Send, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        route = None if self._is_plain(client, _SYNC) else self._route(args, kwargs)
-        if route is None or not (beneath := self._look_beneath(client, args, _SYNC)):
-            return wrapped(*args, **kwargs)
-        request = args[0]
-        if stand_ins.active and beneath is _Beneath.UNKNOWN:
-            request.read()
-        with _Unsure(self, route, request, beneath) as unsure:
-            if canned := unsure.watching.canned:
-                response = _as_sent(self._streams.answer(canned, request), request)
-            else:
-                response = wrapped(*args, **kwargs)
-        return self._follow(response, unsure.watching)
-
-    def async_client(self, wrapped: Send, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        route = None if self._is_plain(client, _ASYNC) else self._route(args, kwargs)
-        if route is None or not (beneath := self._look_beneath(client, args, _ASYNC)):
-            return wrapped(*args, **kwargs)
-        return self._send_unsure(route, beneath, functools.partial(wrapped, *args, **kwargs), args[0])
-
-    async def _send_unsure(self, route: Route, beneath: _Beneath, send: Send, request: Any) -> Any:
-        if stand_ins.active and beneath is _Beneath.UNKNOWN:
-            await request.aread()
-        with _Unsure(self, route, request, beneath) as unsure:
-            if canned := unsure.watching.canned:
-                response = _as_sent(await self._streams.async_answer(canned, request), request)
-            else:
-                response = await send()
-        return self._follow(response, unsure.watching)
-
-    def _is_plain(self, client: Any, method: str) -> bool:
-        """The usual case, told cheaply: the client's only transport is one that we tap."""
-        kind = type(getattr(client, "_transport", None))
-        return (
-            kind in self._tapped
-            and not getattr(client, "_mounts", True)
-            and issubclass(type(vars(kind).get(method)), wrapt.FunctionWrapper)
-        )
-
-    def _look_beneath(self, client: Any, args: tuple[Any, ...], method: str) -> _Beneath:
-        try:
-            return self._beneath(client._transport_for_url(args[0].url), method, 0)  # noqa: SLF001
+            # The usual case, told cheaply: the client's only transport is one that we tap.
+            if not client._mounts and getattr(type(client._transport), method, None) in self.installed:  # noqa: SLF001
+                return None
+            if (route := self._route(request)) is None:
+                return None
+            beneath = self._beneath(client._transport_for_url(request.url), method, 0)  # noqa: SLF001
+            return _Unsure(self, route, request, beneath) if beneath else None
         except Exception:
             fault("finding an httpx client's transport")
-            return _Beneath.TAPPED
+            return None
 
     def _beneath(self, transport: Any, method: str, depth: int) -> _Beneath:
         if isinstance(transport, self._tapped):
-            intact = isinstance(getattr(transport, method, None), wrapt.BoundFunctionWrapper)
+            intact = getattr(getattr(transport, method, None), "__func__", None) in self.installed
             return _Beneath.TAPPED if intact else _Beneath.MAYBE_TAPPED
         kind = type(transport)
         if kind.__module__.startswith("everycall.") or hasattr(kind, "_send_single_request"):
@@ -210,25 +198,31 @@ class _Tap:
         ]
         return max(held, default=_Beneath.UNKNOWN)
 
+    def record(self, route: Route, request: Any, answer: Answer, waited_s: float) -> Watch | None:
+        headers, body = self._headers_of(request), self.body_of(request)
+        return record(route, request.url, headers, body, False, answer, waited_s)
+
     def body_of(self, request: Any) -> bytes | None:
         """The request's body, if that can be had without using it up."""
         return b"".join(request.stream) if isinstance(request.stream, self._whole) else None
 
-    def _start(self, route: Route, request: Any) -> tuple[bytes | None, Watch]:
+    def _start(self, request: Any) -> tuple[Watch, Sending, Any] | None:
+        """`None` if nobody watches. The last is the request's own stream, where a tee has taken its place."""
         try:
-            stream, url = request.stream, self._url_of(request)
+            url, stream = self._url_of(request), request.stream
+            if request.method != "POST" or (route := _post_route(url.path)) is None:
+                return None
             body = self._bytes_of(stream) if type(stream) is self._whole else self.body_of(request)
-            headers = list(map(_name_and_value, self._headers_of(request)))
+            headers = self._headers_of(request)
         except Exception:
             fault("reading an httpx request")
-            return None, Watch()
-        return body, watch(route, url, headers, body, body is None)
-
-    def _tee(self, request: Any, watching: Watch) -> Any:
-        """Have a one-shot body noted as it is sent. Returns the request's own stream."""
-        own = request.stream
-        request.stream = self._streams.upload(own, watching)
-        return own
+            return None
+        if (watching := watch(route, url, headers, body, body is None)) is None:
+            return None
+        if body is not None:
+            return watching, Sending(route, body), None
+        request.stream = self._streams.tee(self._streams.uploads, stream, watching)
+        return watching, Sending(route, None), stream
 
     def _untee(self, request: Any, own: Any) -> None:
         # A transport that has read the body has left it there in one piece, and that must stay.
@@ -237,15 +231,13 @@ class _Tap:
 
     def _follow(self, response: Any, watching: Watch) -> Any:
         try:
-            if watching:
-                content = getattr(response, "_content", None)
-                headers = list(map(_name_and_value, self._headers_of(response)))
-                watching.replied(response.status_code, headers, decoded=content is not None)
-                if content is None:
-                    response.stream = self._streams.download(response.stream, watching)
-                else:
-                    watching.received(content)
-                    watching.completed()
+            content = getattr(response, "_content", None)
+            watching.replied(response.status_code, self._headers_of(response), content is not None)
+            if content is None:
+                response.stream = self._streams.tee(self._streams.downloads, response.stream, watching)
+            else:
+                watching.received(content)
+                watching.completed()
         except Exception:
             fault("following an httpx reply")
         return response
@@ -258,27 +250,29 @@ class _Unsure:
         self._tap, self._route, self._request = tap, route, request
         self._outer = outer_send()
         asked = self._outer is not None and self._outer.asked
-        asking = bool(stand_ins.active) and beneath is _Beneath.UNKNOWN and not asked
-        body = tap.body_of(request) or b""
-        self.watching = Watch(
-            stand_ins.ask(route, request.url, request.headers.raw, body) if asking else None
-        )
-        self._sending = Sending(route, None, recording=False, asked=asked or asking)
-        self._clock = time.perf_counter()
+        self.must_ask = bool(stand_ins.active) and beneath is _Beneath.UNKNOWN and not asked
+        """This is the stand-ins' last chance, and they need the whole body."""
+        self._sending = Sending(route, None, recording=False, asked=asked or self.must_ask)
+        self._answer: Answer = None
+        self.watching: Watch | None = None
 
-    def __enter__(self) -> "_Unsure":
-        self._sending.__enter__()
-        return self
+    def __enter__(self) -> Canned | None:
+        if self.must_ask:
+            request, body = self._request, self._tap.body_of(self._request) or b""
+            self._answer = stand_ins.ask(self._route, request.url, request.headers.raw, body)
+        self._clock = time.perf_counter()
+        self._token = mark(self._sending)
+        return self._answer if isinstance(self._answer, Canned) else None
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        self._sending.__exit__()
+        self._sending.unmark(self._token)
         if self._outer is not None:
             self._outer.passed_on = True
-        if not self._sending.passed_on and not (self._outer is not None and self._outer.recording):
-            request, waited_s = self._request, time.perf_counter() - self._clock
-            body = self._tap.body_of(request)
-            self.watching.record(self._route, request.url, request.headers.raw, body, waited_s=waited_s)
-        if error is not None:
+        is_recorded = self._sending.passed_on or (self._outer is not None and self._outer.recording)
+        with At(MUTED if is_recorded else here()):
+            waited_s = time.perf_counter() - self._clock
+            self.watching = self._tap.record(self._route, self._request, self._answer, waited_s)
+        if error is not None and self.watching is not None:
             self.watching.failed(error)
 
 

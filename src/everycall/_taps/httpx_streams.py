@@ -13,10 +13,12 @@ from typing import Any
 from everycall._taps.stand_ins import Canned
 from everycall._taps.watches import Watch
 
+Variants = dict[tuple[bool, bool], type]
+"""A class for each pair of: the stream is sync, the stream is async."""
+
 
 class _Tee:
-    def __init__(self, stream: Any, watching: Watch) -> None:
-        self._everycall = stream, watching
+    _everycall: tuple[Any, Watch]
 
     def __getattr__(self, name: str) -> Any:
         if name == "_everycall":
@@ -171,12 +173,11 @@ class Streams:
     def __init__(self, module: ModuleType) -> None:
         self._module = module
         self._bases = sync, asynchronous = module.SyncByteStream, module.AsyncByteStream
-        self._uploads = self._variants("Upload", _SyncUpload, _AsyncUpload)
-        self._downloads = self._variants("Download", _SyncDownload, _AsyncDownload)
+        self.uploads = self._variants("Upload", _SyncUpload, _AsyncUpload)
+        self.downloads = self._variants("Download", _SyncDownload, _AsyncDownload)
         self._canned = type("CannedBody", (_CannedBody, sync, asynchronous), {})
 
-    def _variants(self, name: str, sync: type, asynchronous: type) -> dict[tuple[bool, bool], type]:
-        """A class for each pair of: the stream is sync, the stream is async."""
+    def _variants(self, name: str, sync: type, asynchronous: type) -> Variants:
         sync_base, async_base = self._bases
         return {
             (True, False): type(name, (sync, sync_base), {}),
@@ -184,15 +185,14 @@ class Streams:
             (True, True): type(name, (sync, asynchronous, sync_base, async_base), {}),
         }
 
-    def upload(self, stream: Any, watching: Watch) -> Any:
-        variant = self._uploads.get((isinstance(stream, self._bases[0]), isinstance(stream, self._bases[1])))
-        return stream if variant is None else variant(stream, watching)
-
-    def download(self, stream: Any, watching: Watch) -> Any:
-        variant = self._downloads.get(
-            (isinstance(stream, self._bases[0]), isinstance(stream, self._bases[1]))
-        )
-        return stream if variant is None else variant(stream, watching)
+    def tee(self, variants: Variants, stream: Any, watching: Watch) -> Any:
+        """`stream`, with one of `uploads` or `downloads` over it."""
+        variant = variants.get((isinstance(stream, self._bases[0]), isinstance(stream, self._bases[1])))
+        if variant is None:
+            return stream
+        tee = variant()
+        tee._everycall = stream, watching  # noqa: SLF001
+        return tee
 
     def answer(self, canned: Canned, request: Any) -> Any:
         body = self._canned(canned, self._module)

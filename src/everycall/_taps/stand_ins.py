@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Literal, NamedTuple, Protocol
 
-from everycall._runtime.flights import Headers
+from everycall._runtime.headers import Headers, by_name
 from everycall._runtime.locks import fork_safe_lock
 from everycall._wire.routes import Route
 
@@ -14,7 +14,7 @@ Failure = Literal["refused", "disconnect", "timeout"]
 
 
 class Sink(Protocol):
-    """Is told of one reply, in the manner of `Exchange`."""
+    """Is told of one reply, in the manner of `Watch`."""
 
     def replied(self, status: int, headers: Headers) -> None: ...
     def received(self, chunk: Chunk) -> None: ...
@@ -63,11 +63,15 @@ class Canned(NamedTuple):
         return [head, *chunks] if self.failure else [head, *chunks, b"0\r\n\r\n"]
 
 
+Answer = Canned | Sink | None
+"""A reply in the provider's place, a listener for the real one, or neither."""
+
+
 class StandIn(Protocol):
     rank: int
     """Lower ranks are asked first; within a rank, the one opened last."""
 
-    def take(self, request: Outgoing) -> Canned | Sink | None:
+    def take(self, request: Outgoing) -> Answer:
         """Answer the request, listen to its real reply, or leave it to the next stand-in."""
 
 
@@ -87,14 +91,6 @@ def standing_in(stand_in: StandIn) -> Iterator[None]:
             active = tuple(other for other in active if other is not stand_in)
 
 
-def ask(route: Route, url: object, headers: Headers, body: bytes) -> Canned | Sink | None:
+def ask(route: Route, url: object, headers: Headers, body: bytes) -> Answer:
     request = Outgoing(route, str(url), by_name(headers), body)
     return next(filter(None, (stand_in.take(request) for stand_in in active)), None)
-
-
-def by_name(headers: Headers) -> dict[str, str]:
-    return {as_text(name).lower(): as_text(value) for name, value in headers}
-
-
-def as_text(value: object) -> str:
-    return value.decode("latin-1") if isinstance(value, bytes) else str(value)

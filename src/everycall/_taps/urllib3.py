@@ -14,10 +14,11 @@ from types import ModuleType
 from typing import Any
 
 from everycall._runtime.guard import fault
+from everycall._runtime.headers import by_name
 from everycall._runtime.patches import patch
 from everycall._taps import stand_ins
 from everycall._taps.urllib3_canned import canned_connection
-from everycall._taps.watches import Watch, outer_send, text_pairs, watch
+from everycall._taps.watches import Watch, outer_send, record, text_pairs, watch
 from everycall._wire.routes import match
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -49,7 +50,7 @@ def _make_request(wrapped: Any, pool: Any, args: tuple[Any, ...], kwargs: dict[s
         return wrapped(*args, **kwargs)
     if body is None and stand_ins.active:
         body = _read_body(kwargs["body"])
-        framed = kwargs.get("chunked") or "content-length" not in stand_ins.by_name(headers)
+        framed = kwargs.get("chunked") or "content-length" not in by_name(headers)
         kwargs = {**kwargs, "body": body, "chunked": framed}
     watching = watch(route, url, headers, body, body is None)
     if not watching:
@@ -100,10 +101,9 @@ def _record_unsent(pool: Any, error: BaseException, waited_s: float) -> None:
         return
     method, target, headers, body = (frame.f_locals[name] for name in ("method", "url", "headers", "body"))
     if route := match(method, target):
-        watching = Watch()
-        url = _whole_url(pool, target)
-        watching.record(route, url, text_pairs(headers or {}), _whole_body(body), waited_s=waited_s)
-        watching.failed(error)
+        url, pairs = _whole_url(pool, target), text_pairs(headers or {})
+        if watching := record(route, url, pairs, _whole_body(body), waited_s=waited_s):
+            watching.failed(error)
 
 
 def _whole_url(pool: Any, target: str) -> str:

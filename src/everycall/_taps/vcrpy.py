@@ -25,10 +25,10 @@ def _play(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -
         if route := match(request.method.upper(), request.path):
             body = dumps(request.body) if isinstance(request.body, dict | list) else request.body
             body = body if isinstance(body, bytes) else None
-            watching = watch(route, request.uri, text_pairs(request.headers), body, answered=True)
-            watching.replied(response.status, list(response.headers.items()))
-            watching.received(response._body or b"")  # noqa: SLF001
-            watching.completed()
+            if watching := watch(route, request.uri, text_pairs(request.headers), body, answered=True):
+                watching.replied(response.status, list(response.headers.items()))
+                watching.received(response._body or b"")  # noqa: SLF001
+                watching.completed()
     except Exception:
         fault("noting a reply that vcrpy played")
     return response

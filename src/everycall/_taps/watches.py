@@ -6,146 +6,169 @@
 - Where taps nest, one of them records: see `Sending`.
 """
 
+import sys
+import threading
+import time
+import weakref
+from asyncio import _get_running_loop, current_task
 from collections.abc import Hashable
-from contextvars import ContextVar
+from contextvars import ContextVar, Token
 from typing import Any
 
-from everycall._runtime.flights import Exchange, Headers, begin
+from msgspec import Struct
+
+from everycall._runtime.context import application_span, here
+from everycall._runtime.endings import ABANDONED, CANCELLED, OK, Ending, attempt_ending_of
+from everycall._runtime.flights import Body, Exchange
 from everycall._runtime.guard import fault
+from everycall._runtime.headers import Headers, as_text, pack
+from everycall._runtime.ids import new_id
 from everycall._taps import stand_ins
-from everycall._taps.stand_ins import Canned, Chunk, Sink, as_text
+from everycall._taps.stand_ins import Answer, Canned, Chunk, Sink
+from everycall._wire.parsed import MAX_BODY
 from everycall._wire.routes import Route
 
-_sending: ContextVar["Sending | None"] = ContextVar("everycall.sending", default=None)
 
-
-class Sending:
-    """Marks the block in which an outer tap's library is sending, for the taps beneath it.
+class Sending(Struct, eq=False, gc=False):
+    """Marks the stretch in which an outer tap's library is sending, for the taps beneath it.
 
     If the outer tap is `recording`, the same request seen beneath is not another attempt. If it is not, it
-    records afterwards unless a tap beneath has, which `passed_on` tells. Tasks and callbacks made in the
-    block keep this object for as long as they live, so it holds no watch.
+    records afterwards unless a tap beneath has, which `passed_on` tells. Tasks and callbacks made in that
+    stretch keep this object for as long as they live, so it holds no watch.
     """
 
-    __slots__ = ("_token", "asked", "body", "passed_on", "recording", "route")
+    route: Route | None
+    body: bytes | None
+    recording: bool = True
+    asked: bool = False
+    """Whether the stand-ins have had their turn."""
+    passed_on: bool = False
 
-    def __init__(self, route: Route, body: bytes | None, *, recording: bool, asked: bool) -> None:
-        self.route: Route | None = route
-        self.body = body
-        self.recording = recording
-        self.asked = asked
-        """Whether the stand-ins have had their turn."""
-        self.passed_on = False
-
-    def __enter__(self) -> None:
-        self._token = _sending.set(self)
-
-    def __exit__(self, *_: object) -> None:
+    def unmark(self, token: "Token[Sending | None]") -> None:
         self.route = self.body = None
         try:  # noqa: SIM105 - suppress() costs a microsecond
-            _sending.reset(self._token)
+            _sending.reset(token)
         except ValueError:
             # The collector is closing a dropped task, in another context.
             pass
-        del self._token
 
 
-class Watch:
-    __slots__ = ("_exchange", "_sinks", "canned")
+_sending: ContextVar[Sending | None] = ContextVar("everycall.sending", default=None)
+mark = _sending.set
 
-    def __init__(self, answer: Canned | Sink | None = None) -> None:
-        self._exchange: Exchange | None = None
-        self._sinks: tuple[Sink, ...] = ()
-        self.canned: Canned | None = None
-        """If set, the tap must send nothing and give this reply."""
-        if isinstance(answer, Canned):
-            self.canned = answer
-        elif answer is not None:
-            self._sinks = (answer,)
 
-    def __bool__(self) -> bool:
-        return bool(self._sinks or self.canned)
+def outer_send() -> Sending | None:
+    outer = _sending.get()
+    return outer if outer is not None and outer.route is not None else None
 
-    def __del__(self) -> None:
-        if self._sinks:
-            self.closed()
 
-    def record(
-        self,
-        route: Route,
-        url: Hashable,
-        headers: Headers,
-        body: bytes | None,
-        uploading: bool = False,
-        waited_s: float = 0.0,
-    ) -> None:
-        """Start an attempt in the recordings that see this place."""
-        source = self.canned.source if self.canned else "live"
-        try:
-            exchange = begin(route, url, headers, body, uploading, source, waited_s)
-        except Exception:
-            fault("starting an attempt")
-            return
-        if exchange is not None:
-            self._exchange = exchange
-            self._sinks += (exchange,)
+class Watch(Struct, eq=False):
+    """A tap calls `sent` and `sent_all` for a one-shot body; then `replied`, `received` for each chunk, and
+    one of `completed`, `closed` and `failed`."""
+
+    exchange: Exchange | None = None
+    """`None` once it has ended."""
+    canned: Canned | None = None
+    """If set, the tap must send nothing and give this reply."""
+    sink: Sink | None = None
+    """A stand-in that listens to the real reply."""
 
     def sent(self, chunk: Chunk | str) -> None:
         try:
-            if self._exchange is not None:
-                self._exchange.sent(chunk.encode() if isinstance(chunk, str) else chunk)
+            exchange = self.exchange
+            if exchange is not None and exchange.uploading and isinstance(exchange.request_body, Body):
+                exchange.request_body.add(chunk.encode() if isinstance(chunk, str) else chunk)
         except Exception:
             fault("noting a request's body")
 
     def sent_all(self) -> None:
         try:
-            if self._exchange is not None:
-                self._exchange.sent_all()
+            if (exchange := self.exchange) is not None and exchange.uploading:
+                exchange.uploading = False
+                for listener in exchange.listeners:
+                    listener.update(exchange, len(exchange.request_body or b""))
         except Exception:
             fault("noting a request's end")
 
-    def replied(self, status: int, headers: Any, *, decoded: bool = False) -> None:
+    def replied(self, status: int, headers: Headers, decoded: bool = False) -> None:
         """`decoded` says that the library has undone any content-encoding."""
+        if (exchange := self.exchange) is None:
+            return
         try:
+            if exchange.uploading:
+                self.sent_all()
+            exchange.reply_headers = pack(headers)
             if decoded:
-                headers = [pair for pair in headers if pair[0].lower() not in _ENCODING]
-            for sink in self._sinks:
-                sink.replied(status, headers)
+                exchange.decoded = True
+            exchange.status = status
+            if self.sink is not None:
+                self.sink.replied(status, _without_encoding(headers) if decoded else headers)
         except Exception:
             fault("noting a reply's headers")
 
     def received(self, chunk: Chunk) -> None:
+        if (exchange := self.exchange) is None:
+            return
         try:
-            for sink in self._sinks:
-                sink.received(chunk)
+            if self.sink is not None:
+                self.sink.received(chunk)
+            body = exchange.reply_body
+            if isinstance(body, Body):
+                for listener in exchange.listeners:
+                    if listener.is_open and exchange.wanted:
+                        return body.add(chunk)
+            elif chunk and exchange.wanted:
+                if body:
+                    exchange.reply_body = both = Body(body)
+                    both.add(chunk)
+                else:
+                    exchange.first_chunk_s = time.perf_counter() - exchange.clock
+                    exchange.reply_body = (
+                        chunk if type(chunk) is bytes and len(chunk) <= MAX_BODY else Body(chunk)
+                    )
         except Exception:
             fault("noting a reply's body")
 
     def completed(self) -> None:
-        sinks, self._sinks, self._exchange = self._sinks, (), None
-        try:
-            for sink in sinks:
-                sink.completed()
-        except Exception:
-            fault("ending an attempt")
+        """The reader reached the end of the body."""
+        if self.sink is not None:
+            self._tell("completed")
+        self._end(OK)
 
     def closed(self) -> None:
-        if self._sinks:
-            self._break_off(None)
+        """The reader closed or dropped the reply. The parser knows whether its last event had come."""
+        if self.exchange is not None:
+            self._tell("closed")
+            error = sys.exception()
+            cancelled = error is not None and not isinstance(error, Exception | GeneratorExit | SystemExit)
+            self._end(CANCELLED if cancelled else ABANDONED)
+
+    __del__ = closed
 
     def failed(self, error: BaseException) -> None:
-        self._break_off(error)
+        """Sending or reading raised `error`, which may be a cancellation or GeneratorExit."""
+        self._tell("failed", error)
+        self._end(CANCELLED if isinstance(error, SystemExit) else attempt_ending_of(error))
 
-    def _break_off(self, error: BaseException | None) -> None:
-        sinks, self._sinks, self._exchange = self._sinks, (), None
-        for sink in sinks:
+    def _tell(self, ending: str, *error: BaseException) -> None:
+        sink, self.sink = self.sink, None
+        try:
+            if sink is not None:
+                getattr(sink, ending)(*error)
+        except Exception:
+            fault("ending a stand-in's reply")
+
+    def _end(self, ending: Ending) -> None:
+        if (exchange := self.exchange) is not None:
+            self.exchange = None
             try:
-                sink.closed() if error is None else sink.failed(error)
+                exchange.end(ending, len(exchange.reply_body))
             except Exception:
                 fault("ending an attempt")
 
 
-_ENCODING = ("content-encoding", b"content-encoding")
+def _without_encoding(headers: Any) -> Headers:
+    return [header for header in headers if as_text(header[0]).lower() != "content-encoding"]
 
 
 def watch(
@@ -155,25 +178,79 @@ def watch(
     body: bytes | None,
     uploading: bool = False,
     answered: bool = False,
-) -> Watch:
-    """Start to watch a request that is about to leave. The watch is false if nobody wants to know of it.
+) -> Watch | None:
+    """Start to watch a request that is about to leave. `None` if nobody wants to know of it.
 
     While `stand_ins.active`, the tap must have read the whole body, unless the request is already `answered`.
     """
-    outer = _sending.get() and outer_send()
-    if outer is not None:
+    outer = _sending.get()
+    if outer is not None and outer.route is not None:
         outer.passed_on = True
         if outer.recording and outer.route is route and (None in (body, outer.body) or outer.body == body):
-            return Watch()
-    asking = stand_ins.active and not answered and not (outer is not None and outer.asked)
-    watching = Watch(stand_ins.ask(route, url, headers, body) if asking and body is not None else None)
-    watching.record(route, url, headers, body, uploading)
+            return None
+        answered = answered or outer.asked
+    answer = None
+    if stand_ins.active and not answered and body is not None:
+        answer = stand_ins.ask(route, url, headers, body)
+    return record(route, url, headers, body, uploading, answer)
+
+
+def record(
+    route: Route,
+    url: Hashable,
+    headers: Headers,
+    body: bytes | None,
+    uploading: bool = False,
+    answer: Answer = None,
+    waited_s: float = 0.0,
+) -> Watch | None:
+    """Start an attempt, whatever taps are above. `answer` is what the stand-ins said.
+
+    `url` is any immutable object whose `str` is the whole URL. `body` is `None` if it cannot be seen, or,
+    with `uploading`, if it will come through `sent`. `waited_s` says how long ago the request left.
+    """
+    place = here()
+    listeners = place.listeners()
+    if answer is None:
+        if not listeners:
+            return None
+        watching = Watch()
+    else:
+        watching = Watch(None, answer) if isinstance(answer, Canned) else Watch(None, None, answer)
+    try:
+        # The public get_running_loop says "none" by raising, which is slow.
+        task = None if _get_running_loop() is None else current_task()
+        exchange = Exchange(
+            new_id(),
+            "live" if watching.canned is None else watching.canned.source,
+            time.time() - waited_s,
+            time.perf_counter() - waited_s,
+            application_span(),
+            listeners,
+            route=route,
+            url=url,
+            caller=_thread.token if task is None else weakref.ref(task),
+            request_headers=pack(headers),
+            request_body=body,
+        )
+        watching.exchange = exchange
+        if type(body) is bytes and len(body) <= MAX_BODY:
+            exchange.start(place, len(body))
+        else:
+            if uploading or body is not None:
+                exchange.request_body, exchange.uploading = Body(body or b""), uploading
+            exchange.start(place, len(exchange.request_body or b""))
+    except Exception:
+        fault("starting an attempt")
     return watching
 
 
-def outer_send() -> Sending | None:
-    outer = _sending.get()
-    return outer if outer is not None and outer.route is not None else None
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.token = object()
+
+
+_thread = _Thread()
 
 
 def text_pairs(headers: Any) -> list[tuple[str, str]]:

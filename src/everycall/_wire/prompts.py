@@ -18,6 +18,7 @@ Prompt = tuple[str | None, list[Raw] | None, list[Raw] | None, int | None]
 """The system prompt, the messages, the tools and the output limit."""
 
 _USER = b'{"role":"user"'  # How most histories go on, which spares decoding a long message.
+_SHORT = 256
 _MAX_SYSTEM_MESSAGES = 256
 # The text settings of `other` endpoints. Any other text may be a prompt, and is kept as content.
 _SETTING = re.compile(
@@ -32,7 +33,7 @@ class _Text(Part):
 
 class _Message(Part):
     role: str | None = None
-    content: Raw = Raw()
+    content: str | _Text | list[_Text] | None = None
 
 
 FIELDS = Shape(Fields)
@@ -44,9 +45,10 @@ _COUNT: Shape[int] = Shape(Count)
 
 def _plain(value: Value | Raw) -> str | None:
     """The text of a string, or of a list of parts."""
-    if value is None or type(value) is str:
-        return value
-    text = _TEXT.read(value if isinstance(value, Raw) else dumps(value))
+    return value if value is None or type(value) is str else _joined(_TEXT.read(dumps(value)))
+
+
+def _joined(text: str | _Text | list[_Text] | None) -> str | None:
     if isinstance(text, list):
         return "\n".join([part.text for part in text if part.text]) or None
     return text.text if isinstance(text, _Text) else text
@@ -55,12 +57,12 @@ def _plain(value: Value | Raw) -> str | None:
 def _leading_system(messages: list[Raw]) -> str | None:
     texts = []
     for raw in messages[:_MAX_SYSTEM_MESSAGES]:
-        if memoryview(raw)[: len(_USER)] == _USER:
+        if len(raw) > _SHORT and bytes(memoryview(raw)[: len(_USER)]) == _USER:
             break
         message = _MESSAGE.read(raw)
         if message is None or (message.role != "system" and message.role != "developer"):
             break
-        if text := _plain(message.content):
+        if text := _joined(message.content):
             texts.append(text)
     return "\n".join(texts) or None
 

@@ -121,9 +121,8 @@ def _read_refusal(status: int, headers: Mapping[str, str], body: bytes) -> tuple
     if body.startswith((b"data:", b"event:")):
         body = next((event.data for event in sse.split(body[: 2**18])), body)
     kind, message = read_error(body)
-    return _header_text(headers.get("x-amzn-errortype", "")).partition(":")[
-        0
-    ] or kind or f"http_{status}", message
+    named = _header_text(headers.get("x-amzn-errortype", "")).partition(":")[0]
+    return named or kind or f"http_{status}", message
 
 
 def _header_text(value: str) -> str:
@@ -194,6 +193,12 @@ def _finish_reason(draft: Draft, outcome: str) -> str | None:
         return "tool_calls" if draft.calls and outcome == "ok" else None
     reason = _FINISH_REASONS.get(draft.finish.lower(), "other")
     return "tool_calls" if draft.calls and reason == "stop" else reason
+
+
+def is_read_header(name: str) -> bool:
+    """`read_reply` needs no others."""
+    is_named = name == "content-encoding" or name in _REQUEST_IDS or name.startswith("x-amzn-")
+    return is_named or any(word in name for word in _RATE_LIMITS)
 
 
 @lru_cache(maxsize=128)

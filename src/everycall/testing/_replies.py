@@ -6,8 +6,8 @@ import sys
 from collections.abc import Callable, Iterator
 
 from everycall._records.redaction import Redactor
-from everycall._runtime.flights import Headers
-from everycall._taps.stand_ins import Canned, Chunk, Outgoing, by_name
+from everycall._runtime.headers import Headers, by_name
+from everycall._taps.stand_ins import Canned, Chunk, Outgoing
 from everycall._wire import eventstream
 from everycall._wire.compression import decompress
 from everycall._wire.parsed import Request

@@ -1,0 +1,33 @@
+"""Headers on their way from a tap to the worker.
+
+They travel as one object, so that the many small ones are freed while they are still in the CPU's cache.
+"""
+
+from collections.abc import Sequence
+
+from msgspec import msgpack
+
+Headers = Sequence[Sequence[bytes]] | Sequence[Sequence[str]]
+"""Each starts with its name and ends with its value. httpx keeps more between them."""
+
+_encode = msgpack.Encoder(enc_hook=str).encode
+unpack = msgpack.Decoder().decode
+
+
+def pack(headers: Headers) -> bytes:
+    try:
+        return _encode(headers)
+    except UnicodeError:
+        # aiohttp hands over stray bytes as lone surrogates.
+        return _encode(
+            [[as_text(part).encode(errors="replace").decode() for part in each] for each in headers]
+        )
+
+
+def by_name(headers: Headers) -> dict[str, str]:
+    """With lower-case names."""
+    return {as_text(header[0]).lower(): as_text(header[-1]) for header in headers}
+
+
+def as_text(value: object) -> str:
+    return value.decode("latin-1") if isinstance(value, bytes) else str(value)
