@@ -10,6 +10,7 @@ import pytest
 from everycall import patch
 from everycall._runtime import guard
 from everycall._runtime.imports import when_imported
+from everycall._runtime.patches import patch_method
 
 
 def tagging(tag):
@@ -101,6 +102,43 @@ def test_a_patch_over_ours_survives_and_ours_goes_inert(owner):
     with patch(owner, "method", tagging("c")):
         assert owner().method() == "c(x)"
     assert vars(owner)["method"] is original
+
+
+def bracketing(beneath, gate):
+    return lambda instance: f"[{beneath(instance)}]" if gate else beneath(instance)
+
+
+@pytest.mark.parametrize("opening", list(itertools.permutations(range(3))))
+@pytest.mark.parametrize("closing", list(itertools.permutations(range(3))))
+def test_plain_methods_and_wrappers_mix_in_any_order(owner, opening, closing):
+    """Each runs once while a scope holds it, and nothing is left."""
+    before = vars(owner)["method"]
+    scopes = [patch_method(owner, "method", bracketing) for _ in range(2)]
+    scopes.append(patch(owner, "method", tagging("a")))
+    held = set()
+    for at in (*opening, *closing):
+        scopes[at].__exit__(None, None, None) if at in held else scopes[at].__enter__()
+        held ^= {at}
+        result = owner().method()
+        assert (result.count("["), result.count("a")) == (bool(held & {0, 1}), 2 in held)
+    assert vars(owner)["method"] is before
+
+
+def test_a_plain_method_over_a_mock_and_under_one(owner):
+    """A mock is called as it was. A method left beneath another patch is inert, and is cleared later."""
+    before = vars(owner)["method"]
+    with mock.patch.object(owner, "method", return_value="m") as mocked:
+        with patch_method(owner, "method", bracketing):
+            assert owner().method() == "[m]"
+    mocked.assert_called_once_with()
+    theirs = mock.patch.object(owner, "method")
+    with patch_method(owner, "method", bracketing):
+        theirs.start()
+    theirs.stop()
+    assert owner().method() == "x"
+    with patch_method(owner, "method", bracketing):
+        assert owner().method() == "[x]"
+    assert vars(owner)["method"] is before
 
 
 def test_bad_targets_are_refused(owner):

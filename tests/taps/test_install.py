@@ -1,5 +1,8 @@
 """The taps come on whenever a library is imported, and come off without a trace."""
 
+import inspect
+from unittest import mock
+
 import aiohttp
 import httpx
 import httpx2
@@ -34,6 +37,31 @@ def test_attributes_are_restored():
         changed = {name for (_, name), _ in attributes().items() - before.items()}
     assert {"handle_request", "connect", "_make_request"} <= changed
     assert "send" not in changed
+    assert attributes() == before
+
+
+def test_tapped_methods_look_the_same():
+    """Mocking libraries choose by these what to put in a method's place."""
+
+    def looks():
+        methods = (httpx2.HTTPTransport.handle_request, httpx2.AsyncHTTPTransport.handle_async_request)
+        return [(m.__qualname__, inspect.signature(m), inspect.iscoroutinefunction(m)) for m in methods]
+
+    before = looks()
+    with everycall.record():
+        assert looks() == before
+
+
+def test_a_tap_that_another_patch_brings_back_hides_no_call(provider):
+    """The other library saved an earlier scope's tap, and restores it in the middle of this scope."""
+    before = attributes()
+    theirs = mock.patch.object(httpx2.HTTPTransport, "handle_request")
+    with everycall.record():
+        theirs.start()
+    with everycall.record() as run:
+        theirs.stop()
+        httpx2.post(provider.url + "/v1/chat/completions", json={"model": "m"})
+    assert len(run.attempts) == provider.count == 1
     assert attributes() == before
 
 

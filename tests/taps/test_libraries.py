@@ -2,8 +2,10 @@
 
 import asyncio
 import gc
+import inspect
 import io
 import json
+import traceback
 import weakref
 
 import aiohttp
@@ -11,6 +13,7 @@ import httpx
 import httpx2
 import pytest
 import requests
+import rich.pretty
 import urllib3
 
 import everycall
@@ -142,6 +145,21 @@ async def test_fault_of_ours(library, name, provider, monkeypatch):
     assert (status, provider.count) == (200, 1)
     assert b"Hello world" in reply
     assert faults
+
+
+def test_the_locals_of_our_frames_show_no_credential():
+    """Error trackers print them for each frame that an exception passes."""
+    shown = []
+
+    def refuse(_):
+        stack = traceback.walk_stack(inspect.currentframe())
+        ours = [frame for frame, _ in stack if frame.f_globals["__name__"].startswith("everycall.")]
+        shown.extend(show(frame.f_locals) for frame in ours for show in (repr, rich.pretty.pretty_repr))
+        return httpx2.Response(500)
+
+    with everycall.record(), httpx2.Client(transport=httpx2.MockTransport(refuse)) as client:
+        client.post("http://127.0.0.1" + CHAT, json=FIELDS, headers={"x-api-key": "MARKER"})
+    assert "Exchange" in "".join(shown) and "MARKER" not in "".join(shown)
 
 
 @pytest.mark.parametrize("name", ["httpx", "httpx2"])

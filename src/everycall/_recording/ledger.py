@@ -46,16 +46,18 @@ class _Shelf(Generic[R]):
         self._records: OrderedDict[Hashable, tuple[R, int]] = OrderedDict()
         self._size = 0
 
-    def put(self, key: Hashable, record: R, size: int, is_new: bool) -> None:
+    def put(self, key: Hashable, record: R, size: int, is_new: bool) -> int:
+        """Returns `size`."""
         records = self._records
         if not is_new:
             if key not in records:
-                return
+                return size
             self._size -= records[key][1]
         records[key] = (record, size)
         self._size += size
         while len(records) > self._max_count or (self._size > self._max_size and len(records) > 1):
             self._size -= records.popitem(last=False)[1][1]
+        return size
 
     def records(self) -> list[R]:
         return [record for record, _ in self._records.values()]
@@ -74,29 +76,28 @@ class Ledger:
         self._by_model: dict[str | None, Totals] = {}
         self._event_counts: Counter[str] = Counter()
 
-    def add(
-        self, attempts: Iterable[Attempt], steps: Iterable[Step], events: Iterable[FallbackEvent]
-    ) -> None:
-        """Each attempt and step comes once, ended, or twice: running, then ended."""
+    def add(self, attempts: Iterable[Attempt], steps: Iterable[Step], events: Iterable[FallbackEvent]) -> int:
+        """Each attempt and step comes once, ended, or twice: running, then ended. Returns their size."""
         with self._lock:
-            ended = []
+            ended, size = [], 0
             for attempt in attempts:
                 is_new = self._running_attempts.pop(attempt.id, None) is None
-                self._attempts.put(attempt.id, attempt, attempt_size(attempt), is_new)
+                size += self._attempts.put(attempt.id, attempt, attempt_size(attempt), is_new)
                 if attempt.ended_at is None:
                     self._running_attempts[attempt.id] = attempt
                 else:
                     ended.append(attempt)
             _add_by_model(self._by_model, ended)
             for step in steps:
-                self._steps.put(step.id, step, step_size(step), step.id not in self._running_steps)
+                size += self._steps.put(step.id, step, step_size(step), step.id not in self._running_steps)
                 if step.ended_at is None:
                     self._running_steps.add(step.id)
                 else:
                     self._running_steps.discard(step.id)
             for event in events:
-                self._events.put(id(event), event, event_size(event), True)
+                size += self._events.put(id(event), event, event_size(event), True)
                 self._event_counts[event.name] += 1
+            return size
 
     def attempts(self) -> list[Attempt]:
         with self._lock:

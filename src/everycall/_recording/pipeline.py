@@ -176,11 +176,13 @@ class Pipeline:
     def _deliver(self) -> None:
         attempts, steps, events = self._new_attempts.values(), self._new_steps.values(), self._new_events
         self._new_attempts, self._new_steps, self._new_events = {}, {}, []
-        if self._open_sink is not None and (attempts or steps or events):
-            self._store([*steps, *attempts, *events], self._open_sink)
-        self.ledger.add(attempts, steps, events)
+        size = self.ledger.add(attempts, steps, events)
+        if self._open_sink is not None and size:
+            self._store([*steps, *attempts, *events], size, self._open_sink)
 
-    def _store(self, records: list[Attempt | Step | FallbackEvent], open_sink: "Callable[[], Sink]") -> None:
+    def _store(
+        self, records: list[Attempt | Step | FallbackEvent], size: int, open_sink: "Callable[[], Sink]"
+    ) -> None:
         if self.sink is None:
             try:
                 self.sink = open_sink()
@@ -191,7 +193,7 @@ class Pipeline:
                 self._lost += len(records)
                 return
         self.sink.wait_for_room()
-        self.sink.put(records)
+        self.sink.put(records, size)
         self._note_losses(self.sink)
 
     def _note_losses(self, sink: "Sink") -> None:

@@ -97,21 +97,26 @@ def _without(listeners: tuple[Listener, ...], one: Listener) -> tuple[Listener, 
 class Body:
     """A body that comes in many chunks or is very large. Past `MAX_BODY`, only its ends are kept."""
 
-    __slots__ = ("data", "size", "tail")
+    __slots__ = ("_left_out", "data", "tail")
 
     def __init__(self, first: Chunk = b"") -> None:
         self.data = bytearray()
         self.tail: bytearray | None = None
-        self.size = 0
+        self._left_out = 0
         self.add(first)
 
     def __len__(self) -> int:
         """The bytes held."""
         return len(self.data)
 
+    @property
+    def size(self) -> int:
+        """The bytes that came."""
+        return len(self.data) + self._left_out
+
     def add(self, chunk: Chunk) -> None:
-        self.size += len(chunk)
-        if self.size <= MAX_BODY:
+        size = self.size + len(chunk)
+        if size <= MAX_BODY:
             self.data += chunk
             return
         if self.tail is None:
@@ -119,6 +124,7 @@ class Body:
             self.data = (self.data[:HEAD_BYTES] + chunk[:HEAD_BYTES])[:HEAD_BYTES]
         self.tail += chunk[-TAIL_BYTES:]
         del self.tail[:-TAIL_BYTES]
+        self._left_out = size - len(self.data)
 
     def read(self) -> tuple[bytes, bytes | None]:
         """The whole body and `None`, or its head and its tail."""

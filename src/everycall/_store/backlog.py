@@ -40,21 +40,22 @@ class Backlog:
     def is_half_full(self) -> bool:
         return len(self._entries) > MAX_RECORDS // 2 or self._bytes > MAX_BYTES // 2
 
-    def add(self, entries: list[Entry]) -> int:
+    def add(self, entries: list[Entry], at_most: int | None) -> int:
         """Return the number of records lost for want of room."""
-        # Weighing shared content again for each attempt is quick, and harmless with room to spare.
-        try:
-            weight = sum([_own_weight(record) + sum(map(len, _shared(record))) for record, _ in entries])
-        except TypeError:  # A field is not of its type.
-            return sum(self.add([entry]) for entry in entries) if len(entries) > 1 else 1
-        if self._bytes + weight < MAX_BYTES // 4 and len(self._entries) + len(entries) <= MAX_RECORDS:
-            self._accept(entries, weight)
+        # A bound that counts shared content again for each attempt is harmless with room to spare.
+        has_places = len(self._entries) + len(entries) <= MAX_RECORDS
+        if at_most is not None and has_places and self._bytes + at_most < MAX_BYTES // 4:
+            self._accept(entries, at_most)
             return 0
         lost = 0
         for entry in entries:
             record, held = entry[0], self._newest_parts
-            new = [part for part in _shared(record) if id(part) not in held]
-            weight = _own_weight(record) + sum(map(len, new))
+            try:
+                new = [part for part in _shared(record) if id(part) not in held]
+                weight = _own_weight(record) + sum(map(len, new))
+            except TypeError:  # A field is not of its type.
+                lost += 1
+                continue
             if self._entries and (len(self._entries) >= MAX_RECORDS or self._bytes + weight > MAX_BYTES):
                 lost += is_final(record)
             else:

@@ -113,8 +113,8 @@ class Sink:
         """It has records, and a store that takes them."""
         return self._trouble is None and len(self._backlog) > 0
 
-    def put(self, records: Sequence[Record]) -> None:
-        """Accept records without waiting. They are filed under this sink's run."""
+    def put(self, records: Sequence[Record], at_most: int | None = None) -> None:
+        """Accept this run's records without waiting. A bound on their bytes spares weighing them."""
         with self._changed:
             if self._closing or (claims := self._claims) is None:
                 self._lost += sum(map(is_final, records))
@@ -126,7 +126,7 @@ class Sink:
                 else (record, next(numbers))
                 for record in records
             ]
-            lost = self._backlog.add(entries)
+            lost = self._backlog.add(entries, at_most)
             self._lost += lost
             self._wake()
         if lost:

@@ -13,6 +13,7 @@ import weakref
 from asyncio import _get_running_loop, current_task
 from collections.abc import Hashable
 from contextvars import ContextVar, Token
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
@@ -27,6 +28,9 @@ from everycall._taps import stand_ins
 from everycall._taps.stand_ins import Answer, Canned, Chunk, Sink
 from everycall._wire.parsed import MAX_BODY
 from everycall._wire.routes import Route
+
+_CHECK_EVERY_BYTES = 32 * 2**10
+_is_open = attrgetter("is_open")
 
 
 class Sending(Struct, eq=False, gc=False):
@@ -72,6 +76,9 @@ class Watch(Struct, eq=False):
     """If set, the tap must send nothing and give this reply."""
     sink: Sink | None = None
     """A stand-in that listens to the real reply."""
+    data: bytearray | None = None
+    """A stream's bytes so far. Up to a length of `room`, more are added with no other check."""
+    room: int = 0
 
     def sent(self, chunk: Chunk | str) -> None:
         try:
@@ -107,27 +114,30 @@ class Watch(Struct, eq=False):
             fault("noting a reply's headers")
 
     def received(self, chunk: Chunk) -> None:
-        if (exchange := self.exchange) is None:
-            return
         try:
-            if self.sink is not None:
-                self.sink.received(chunk)
-            body = exchange.reply_body
-            if isinstance(body, Body):
-                for listener in exchange.listeners:
-                    if listener.is_open and exchange.wanted:
-                        return body.add(chunk)
-            elif chunk and exchange.wanted:
-                if body:
-                    exchange.reply_body = both = Body(body)
-                    both.add(chunk)
-                else:
+            if (data := self.data) is not None and len(data) + len(chunk) <= self.room:
+                data += chunk
+            elif (exchange := self.exchange) is not None:
+                if self.sink is not None:
+                    self.sink.received(chunk)
+                if exchange.reply_body:
+                    self._grow(exchange, chunk)
+                elif chunk:
                     exchange.first_chunk_s = time.perf_counter() - exchange.clock
                     exchange.reply_body = (
                         chunk if type(chunk) is bytes and len(chunk) <= MAX_BODY else Body(chunk)
                     )
         except Exception:
             fault("noting a reply's body")
+
+    def _grow(self, exchange: Exchange, chunk: Chunk) -> None:
+        self.data = None
+        if exchange.wanted and any(map(_is_open, exchange.listeners)):
+            if not isinstance(body := exchange.reply_body, Body):
+                exchange.reply_body = body = Body(body)
+            body.add(chunk)
+            if self.sink is None and body.tail is None:
+                self.data, self.room = body.data, min(len(body) + _CHECK_EVERY_BYTES, MAX_BODY)
 
     def completed(self) -> None:
         """The reader reached the end of the body."""
@@ -160,7 +170,7 @@ class Watch(Struct, eq=False):
 
     def _end(self, ending: Ending) -> None:
         if (exchange := self.exchange) is not None:
-            self.exchange = None
+            self.exchange = self.data = None
             try:
                 exchange.end(ending, len(exchange.reply_body))
             except Exception:
