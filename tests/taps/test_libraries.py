@@ -18,7 +18,7 @@ import urllib3
 
 import everycall
 from everycall._runtime import guard
-from everycall._taps import httpx as httpx_tap
+from everycall._taps.httpx_transports import TransportTap
 from everycall.testing import inject
 from tests.support import corpus
 from tests.support.provider import Answer, Drop, Failure, Raw, unused_url
@@ -166,7 +166,7 @@ def test_the_locals_of_our_frames_show_no_credential():
 def test_the_quick_way_to_a_url_and_headers_is_open(name):
     """The tap falls back on public names, at a cost, where a release has changed the private ones."""
     module = pytest.importorskip(name)
-    tap, request = httpx_tap._tap_for(module), module.Request("POST", "http://host/a")  # noqa: SLF001
+    tap, request = TransportTap(module), module.Request("POST", "http://host/a")
     assert tap._url_of(request) is request.url._uri_reference  # noqa: SLF001
     assert tap._headers_of(request) is request.headers._list  # noqa: SLF001
 

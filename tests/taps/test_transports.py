@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import httpx
 import httpx2
 import pytest
+import wrapt
 
 import everycall
 from tests.support.clients import connect, each_client
@@ -107,6 +108,19 @@ def test_transport_that_retries(make, provider):
     """Each request that a transport sends is an attempt, and the transport adds none."""
     provider.script(Failure(500))
     assert [attempt.status for attempt in ask(make(), provider.url).attempts] == [500, 200]
+
+
+def test_transport_instrumented_before_the_scope(provider):
+    """Tracers wrap one transport's bound method, which then never looks at its class again."""
+    transport = httpx2.HTTPTransport()
+    wrapt.wrap_function_wrapper(
+        transport, "handle_request", lambda send, _, args, kwargs: send(*args, **kwargs)
+    )
+    assert (
+        [attempt.outcome for attempt in ask(transport, provider.url).attempts]
+        == ["ok"] * provider.count
+        == ["ok"]
+    )
 
 
 def test_transport_that_caches(provider):

@@ -17,8 +17,9 @@ from everycall._runtime.guard import fault
 from everycall._runtime.headers import by_name
 from everycall._runtime.patches import patch
 from everycall._taps import stand_ins
+from everycall._taps.nesting import outer_send
 from everycall._taps.urllib3_canned import canned_connection
-from everycall._taps.watches import Watch, outer_send, record, text_pairs, watch
+from everycall._taps.watches import Watch, record, text_pairs, watch
 from everycall._wire.routes import match
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}

@@ -3,7 +3,7 @@
 - A `Watch` passes the news of one request on. Its methods never raise, and only its first end counts.
 - Only the library's reply holds a watch, and a watch holds nothing of the library's. So a dropped reply is
   freed as it would be without us, and freeing it ends the watch.
-- Where taps nest, one of them records: see `Sending`.
+- Where taps nest, one of them records: see `nesting`.
 """
 
 import sys
@@ -12,7 +12,6 @@ import time
 import weakref
 from asyncio import _get_running_loop, current_task
 from collections.abc import Hashable
-from contextvars import ContextVar, Token
 from operator import attrgetter
 from typing import Any
 
@@ -25,45 +24,13 @@ from everycall._runtime.guard import fault
 from everycall._runtime.headers import Headers, as_text, pack
 from everycall._runtime.ids import new_id
 from everycall._taps import stand_ins
+from everycall._taps.nesting import outer_send
 from everycall._taps.stand_ins import Answer, Canned, Chunk, Sink
 from everycall._wire.parsed import MAX_BODY
 from everycall._wire.routes import Route
 
 _CHECK_EVERY_BYTES = 32 * 2**10
 _is_open = attrgetter("is_open")
-
-
-class Sending(Struct, eq=False, gc=False):
-    """Marks the stretch in which an outer tap's library is sending, for the taps beneath it.
-
-    If the outer tap is `recording`, the same request seen beneath is not another attempt. If it is not, it
-    records afterwards unless a tap beneath has, which `passed_on` tells. Tasks and callbacks made in that
-    stretch keep this object for as long as they live, so it holds no watch.
-    """
-
-    route: Route | None
-    body: bytes | None
-    recording: bool = True
-    asked: bool = False
-    """Whether the stand-ins have had their turn."""
-    passed_on: bool = False
-
-    def unmark(self, token: "Token[Sending | None]") -> None:
-        self.route = self.body = None
-        try:  # noqa: SIM105 - suppress() costs a microsecond
-            _sending.reset(token)
-        except ValueError:
-            # The collector is closing a dropped task, in another context.
-            pass
-
-
-_sending: ContextVar[Sending | None] = ContextVar("everycall.sending", default=None)
-mark = _sending.set
-
-
-def outer_send() -> Sending | None:
-    outer = _sending.get()
-    return outer if outer is not None and outer.route is not None else None
 
 
 class Watch(Struct, eq=False):
@@ -193,8 +160,7 @@ def watch(
 
     While `stand_ins.active`, the tap must have read the whole body, unless the request is already `answered`.
     """
-    outer = _sending.get()
-    if outer is not None and outer.route is not None:
+    if (outer := outer_send()) is not None:
         outer.passed_on = True
         if outer.recording and outer.route is route and (None in (body, outer.body) or outer.body == body):
             return None
