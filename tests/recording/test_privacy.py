@@ -51,6 +51,36 @@ def test_no_credential_is_kept(provider, tmp_path, everything_kept):
     assert run.attempts[0].max_tokens == run.attempts[0].params["max_tokens"] == 5
 
 
+@pytest.mark.parametrize("in_body", [False, True])
+def test_a_resent_message_loses_a_key_that_has_become_known(provider, in_body):
+    """A user pastes a key, and the agent then uses it while it still sends the history."""
+    url, key = provider.url + "/v1/chat/completions", "Zq7pastedXw9y"
+    body = {
+        "model": "m",
+        "messages": [{"role": role, "content": f"Use {key}"} for role in ("system", "user")],
+    }
+    with record() as run:
+        httpx2.post(url, json=body)
+        httpx2.post(
+            url,
+            json=body | {"api_key": key} if in_body else body,
+            headers={} if in_body else {"x-api-key": key},
+        )
+    assert run.attempts[1].system_prompt == "Use [redacted]" and key not in str(run.attempts[1].to_dict())
+
+
+def test_ever_new_credentials_do_not_have_the_history_redacted_for_ever():
+    """The user's own function may be slow."""
+    seen, transport = [], httpx2.MockTransport(lambda _: httpx2.Response(500))
+    with record(redact=lambda text: seen.append(text) or text), httpx2.Client(transport=transport) as client:
+        for number in range(200):
+            body = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
+            client.post(
+                "http://127.0.0.1/v1/chat/completions", json=body, headers={"x-api-key": f"Key{number:09}"}
+            )
+    assert seen.count("Hi") == 64
+
+
 def test_without_content_no_marker_is_kept(provider, tmp_path, everything_kept):
     """Prompts, tool arguments and results, streamed text and error text go; the accounts stay."""
     provider.default = Answer("MARKER text", tool_calls=[ToolCall("add", {"a": "MARKER"})], always_usage=True)

@@ -64,9 +64,7 @@ class Builder:
     def _running(self, flight: Flight, request: Request, link: Link, request_bytes: int | None) -> Attempt:
         privacy, step, messages = self._privacy, flight.step, request.messages
         label, content = privacy.label, privacy.content
-        # Settings first: a credential found among them is then known when the messages are redacted.
-        params = privacy.params(request.params)
-        tools = privacy.parts(request.tools, settings=True) if request.tools else ()
+        params, tools = privacy.settings(request)
         # Python passes more than 15 keywords through a dict, which is slow. So the rarer fields come later.
         record = Attempt(
             id=flight.id,

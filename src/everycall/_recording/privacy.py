@@ -1,7 +1,8 @@
 """One recording's rules for what may be kept: our redaction, the user's, and `content=False`.
 
 An agent sends the same messages, tools and settings again and again, so each distinct one is redacted
-once, and every attempt shares the resulting bytes.
+once, and every attempt shares the resulting bytes. A new credential has each redacted again, but only
+until the redactor is full: some clients send a new token or cookie every time.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,7 +16,7 @@ from everycall._records.attempts import ToolCall
 from everycall._records.jsontext import dumps, loads, plain
 from everycall._records.redaction import Redactor
 from everycall._runtime.guard import log
-from everycall._wire.parsed import Reply
+from everycall._wire.parsed import Reply, Request
 
 MAX_ERROR_CHARS = 4000
 _CACHE_ENTRIES = 8192
@@ -38,11 +39,14 @@ class _Cache(dict[Any, Any]):
 
     def keep(self, key: Any, value: Any, size: int) -> Any:
         if len(self) >= _CACHE_ENTRIES or self.size > _CACHE_BYTES:
-            self.clear()
-            self.size = 0
+            self.forget()
         self[key] = value
         self.size += size
         return value
+
+    def forget(self) -> None:
+        self.clear()
+        self.size = 0
 
 
 class _Memo(_Cache):
@@ -62,17 +66,32 @@ class Privacy:
         self.content = content
         self._custom = None if redact is None else _FailingClosed(redact)
         self._redactor = redactor = Redactor(self._custom)
+        self._known = redactor.known
         self._parts = _Cache()
-        self.label: Callable[[str | None], str | None] = _Memo(redactor.label).__getitem__
+        self._params = _Memo(partial(_params, redactor, content))
+        labels, names = _Memo(redactor.label), _Memo(redactor.text)
+        self._caches = (self._parts, self._params, labels, names)
+        self.label: Callable[[str | None], str | None] = labels.__getitem__
         """A recurring name that the user's own redaction should not disturb."""
-        self.name: Callable[[str | None], str | None] = _Memo(redactor.text).__getitem__
+        self.name: Callable[[str | None], str | None] = names.__getitem__
         """Recurring text of the user's."""
-        self.params: Callable[[bytes], bytes] = _Memo(partial(_params, redactor, content)).__getitem__
 
-    def learn(self, credentials: Iterable[str]) -> None:
+    def learn(self, credentials: Iterable[str] = ()) -> None:
         """Note a request's credentials, ahead of redacting anything that belongs to it."""
         for credential in credentials:
             self._redactor.learn(credential)
+        if self._known != self._redactor.known:
+            self._known = self._redactor.known
+            for cache in self._caches:
+                cache.forget()
+
+    def settings(self, request: Request) -> tuple[bytes, tuple[bytes, ...]]:
+        """Its params and tools. Call this first, so that a credential among them is known for the rest."""
+        params = self._params[request.params]
+        tools = self.parts(request.tools, settings=True) if request.tools else ()
+        if self._known != self._redactor.known:
+            self.learn()
+        return params, tools
 
     def reply(self, reply: Reply) -> tuple[str | None, str | None, dict[str, str] | None]:
         """Its text, request id and rate limits. Most hold no credential, which one look at all can tell."""
