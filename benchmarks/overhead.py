@@ -94,7 +94,7 @@ def report(work, rounds, peers):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--work", nargs="*", choices=WORKS, default=list(WORKS))
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--unpinned", action="store_true", help="let the contenders use every CPU")
@@ -105,7 +105,8 @@ def main():
     print(f"Python {sys.version.split()[0]},", ", ".join(f"{name} {version(name)}" for name in packages))
     shuffler, rounds = random.Random(0), {work: [] for work in options.work}
     peers = {work: [] if work == "other_http" else options.peers for work in options.work}
-    for _ in range(options.rounds):
+    for number in range(1, options.rounds + 1):
+        print(f"round {number} of {options.rounds}", file=sys.stderr)
         with contenders(["bare", "everycall", *options.peers]) as processes:
             for work in options.work:
                 taking_part = {name: processes[name] for name in ("bare", "everycall", *peers[work])}
