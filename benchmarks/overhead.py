@@ -32,7 +32,7 @@ TURNS = 10
 WORKS = {
     "small": ("2 messages", 5000, 0.50),
     "history": ("100 messages, 100 KB, the last one new", 800, 0.35),
-    "stream": ("a stream of 500 chunks", 150, 0.35),
+    "stream": ("a stream of 500 chunks", 250, 0.35),
     "small_async": ("2 messages, async client", 5000, None),
     "new_history": ("100 messages, 100 KB, all new", 400, None),
     "other_http": ("HTTP that is not a model call", 20_000, None),
@@ -94,7 +94,7 @@ def report(work, rounds, peers):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--work", nargs="*", choices=WORKS, default=list(WORKS))
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--unpinned", action="store_true", help="let the contenders use every CPU")

@@ -8,6 +8,7 @@ import contextlib
 import json
 import logging
 import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -15,6 +16,10 @@ import time
 import overhead_work
 
 os.environ.update(OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT="span_only", DO_NOT_TRACK="1")
+COUNT_WHOLE_ATTEMPTS = """
+import sys, everycall
+print(sum(bool(a.text and a.messages and a.cost_usd) for a in everycall.open_store(sys.argv[1]).attempts()))
+"""
 
 
 def bare():
@@ -22,7 +27,7 @@ def bare():
 
 
 def everycall():
-    from everycall import open_store, record
+    from everycall import record
 
     folder = tempfile.TemporaryDirectory()
 
@@ -30,8 +35,9 @@ def everycall():
         return record(os.path.join(folder.name, "runs.db"))
 
     def recorded():
-        with open_store(path := os.path.join(folder.name, "runs.db")) as store:
-            whole = sum(bool(each.text and each.messages and each.cost_usd) for each in store.attempts())
+        # In a process of its own, since reading would leave this one's heap unlike a recorder's.
+        path = os.path.join(folder.name, "runs.db")
+        whole = int(subprocess.check_output([sys.executable, "-c", COUNT_WHOLE_ATTEMPTS, path]))
         os.remove(path)
         return whole
 

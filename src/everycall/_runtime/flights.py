@@ -97,25 +97,30 @@ def _without(listeners: tuple[Listener, ...], one: Listener) -> tuple[Listener, 
 class Body:
     """A body that comes in many chunks or is very large. Past `MAX_BODY`, only its ends are kept."""
 
-    __slots__ = ("_left_out", "data", "tail")
+    __slots__ = ("_left_out", "data", "recent", "tail")
 
     def __init__(self, first: Chunk = b"") -> None:
         self.data = bytearray()
         self.tail: bytearray | None = None
+        self.recent: list[bytes] = []
+        """Small chunks that follow `data`. While there is no tail, appending here is a cheap `add`."""
         self._left_out = 0
         self.add(first)
 
     def __len__(self) -> int:
         """The bytes held."""
-        return len(self.data)
+        return len(self.data) + sum(map(len, self.recent))
 
     @property
     def size(self) -> int:
         """The bytes that came."""
-        return len(self.data) + self._left_out
+        return len(self) + self._left_out
 
     def add(self, chunk: Chunk) -> None:
-        size = self.size + len(chunk)
+        if self.recent:
+            self.data += b"".join(self.recent)
+            self.recent.clear()
+        size = len(self.data) + self._left_out + len(chunk)
         if size <= MAX_BODY:
             self.data += chunk
             return
@@ -128,7 +133,7 @@ class Body:
 
     def read(self) -> tuple[bytes, bytes | None]:
         """The whole body and `None`, or its head and its tail."""
-        return bytes(self.data), None if self.tail is None else bytes(self.tail)
+        return b"".join((self.data, *self.recent)), None if self.tail is None else bytes(self.tail)
 
 
 class Exchange(Flight, kw_only=True):

@@ -29,7 +29,8 @@ from everycall._taps.stand_ins import Answer, Canned, Chunk, Sink
 from everycall._wire.parsed import MAX_BODY
 from everycall._wire.routes import Route
 
-_CHECK_EVERY_BYTES = 32 * 2**10
+_SMALL = 4096
+_RECENT = 128
 _is_open = attrgetter("is_open")
 
 
@@ -43,9 +44,8 @@ class Watch(Struct, eq=False):
     """If set, the tap must send nothing and give this reply."""
     sink: Sink | None = None
     """A stand-in that listens to the real reply."""
-    data: bytearray | None = None
-    """A stream's bytes so far. Up to a length of `room`, more are added with no other check."""
-    room: int = 0
+    recent: list[bytes] | None = None
+    """The reply's `Body.recent`, while a stream's chunks may go there with no other check."""
 
     def sent(self, chunk: Chunk | str) -> None:
         try:
@@ -82,8 +82,9 @@ class Watch(Struct, eq=False):
 
     def received(self, chunk: Chunk) -> None:
         try:
-            if (data := self.data) is not None and len(data) + len(chunk) <= self.room:
-                data += chunk
+            recent = self.recent
+            if recent is not None and type(chunk) is bytes and len(chunk) < _SMALL and len(recent) < _RECENT:
+                recent.append(chunk)
             elif (exchange := self.exchange) is not None:
                 if self.sink is not None:
                     self.sink.received(chunk)
@@ -98,13 +99,13 @@ class Watch(Struct, eq=False):
             fault("noting a reply's body")
 
     def _grow(self, exchange: Exchange, chunk: Chunk) -> None:
-        self.data = None
+        self.recent = None
         if exchange.wanted and any(map(_is_open, exchange.listeners)):
             if not isinstance(body := exchange.reply_body, Body):
                 exchange.reply_body = body = Body(body)
             body.add(chunk)
             if self.sink is None and body.tail is None:
-                self.data, self.room = body.data, min(len(body) + _CHECK_EVERY_BYTES, MAX_BODY)
+                self.recent = body.recent
 
     def completed(self) -> None:
         """The reader reached the end of the body."""
@@ -137,7 +138,7 @@ class Watch(Struct, eq=False):
 
     def _end(self, ending: Ending) -> None:
         if (exchange := self.exchange) is not None:
-            self.exchange = self.data = None
+            self.exchange = self.recent = None
             try:
                 exchange.end(ending, len(exchange.reply_body))
             except Exception:
