@@ -183,5 +183,6 @@ class Lane(Generic[T]):
                     marker = self._markers.popleft()
             if batch:
                 handle(batch)
+            del batch  # Whoever waits for the marker finds the memory free.
             if marker is not None:
                 marker.reach()
