@@ -19,11 +19,9 @@ _name = itemgetter(0)
 
 def reply_headers(exchange: Exchange) -> dict[str, str]:
     """Those that the parsers read, by lower-case name."""
-    headers, found = unpack(exchange.reply_headers), {}
-    for name, at in _read_among(tuple(map(_name, headers)), exchange.decoded):
-        value = headers[at][-1]
-        found[name] = value.decode("latin-1") if type(value) is bytes else str(value)
-    return found
+    headers = unpack(exchange.reply_headers)
+    read = _read_among(tuple(map(_name, headers)), exchange.decoded)
+    return {name: as_text(headers[at][-1]) for name, at in read}
 
 
 @functools.lru_cache(maxsize=128)

@@ -67,7 +67,7 @@ class Retries:
             )
         ):
             return last.call_id, None, last.retry_count + 1, exchange.clock - last.clock
-        return exchange.id, None, 0, 0.0
+        return exchange.id, *FIRST_TRY
 
     def remember(self, exchange: Exchange, envelope: Envelope, record: Attempt) -> None:
         self._tries[_key(exchange, envelope)] = this = _Try(exchange, record)

@@ -72,8 +72,11 @@ class Redactor:
         self._secrets: dict[str, None] = {}
         self._needles: tuple[bytes, ...] = ()
         self._distinctive: list[str] = []
-        self.known = 0
+
+    @property
+    def known(self) -> int:
         """How many secrets it remembers. Each new one may be in text that was redacted earlier."""
+        return len(self._secrets)
 
     def learn(self, secret: str) -> None:
         if len(secret) < 4 or secret in self._secrets:
@@ -81,7 +84,6 @@ class Redactor:
         if len(self._secrets) >= _MAX_SECRETS:
             del self._secrets[next(iter(self._secrets))]
         self._secrets[secret] = None
-        self.known = len(self._secrets)
         distinctive = (each for each in self._secrets if not _WORDLIKE.fullmatch(each))
         self._distinctive = sorted(distinctive, key=len, reverse=True)
         # The part before any character that JSON may escape is enough to send a text the slow way.
