@@ -288,7 +288,7 @@ def test_a_caller_gives_way_only_to_a_late_worker(monkeypatch):
     monkeypatch.setattr(inbox, "_never_released", waits := mock.Mock())
     busy, release = threading.Event(), threading.Event()
     with record(redact=lambda text: busy.set() or (release.wait() and text)):
-        with mock.patch("everycall._runtime.lanes.Lane.due_in_s", 0.0):
+        with mock.patch("everycall._runtime.queues.WorkerQueue.due_in_s", 0.0):
             call(system_prompt="x")
         assert busy.wait(30) and not waits.acquire.called
         call()

@@ -134,7 +134,10 @@ async def test_other_traffic(library, provider):
     [
         "_taps.watches.new_id",
         "_taps.watches.pack",
-        *(f"_runtime.flights.{each}" for each in ("Flight.start", "Body.add", "Flight.end")),
+        *(
+            f"_runtime.pending.{each}"
+            for each in ("PendingAttempt.start", "BodyBuffer.add", "PendingAttempt.end")
+        ),
     ],
 )
 async def test_fault_of_ours(library, name, provider, monkeypatch):

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from everycall._fallback.journey import Journey
 from everycall._fallback.legs import Leg
 from everycall._fallback.shapes import check_reply
-from everycall._runtime.context import At
+from everycall._runtime.context import InContext
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ def call(journey: Journey, ask: Callable[[Leg[Any]], T]) -> T:
         while True:
             begin_request(journey)
             try:
-                with At(journey.place):
+                with InContext(journey.context):
                     reply = ask(journey.leg)
                 refuse_coroutine(reply, "await llm.acall(...)")
                 check_reply(reply)
@@ -50,7 +50,7 @@ async def acall(journey: Journey, ask: Callable[[Leg[Any]], Any]) -> Any:
         while True:
             await abegin_request(journey)
             try:
-                with At(journey.place):
+                with InContext(journey.context):
                     reply = await settled(ask(journey.leg))
                 check_reply(reply)
             except Exception as error:

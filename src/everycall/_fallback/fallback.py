@@ -16,7 +16,7 @@ from everycall._fallback.journey import Journey
 from everycall._fallback.legs import ClientT, Leg, default_name, model_label
 from everycall._fallback.machine import Machine, Verdict
 from everycall._fallback.reports import keeps_content
-from everycall._runtime.context import here
+from everycall._runtime.context import current_context
 
 if TYPE_CHECKING:
     import httpx2
@@ -106,12 +106,12 @@ class Fallback(Generic[ClientT]):
     def call(self, ask: Callable[[Leg[ClientT]], T]) -> T:
         """Return what `ask(leg)` returns for the first leg that answers, or raise the last leg's error."""
         _check_function(ask)
-        return calls.call(Journey(self._chain, here(), False), ask)
+        return calls.call(Journey(self._chain, current_context(), False), ask)
 
     async def acall(self, ask: Callable[[Leg[ClientT]], Awaitable[T]]) -> T:
         """As `call`, for a function that returns an awaitable."""
         _check_function(ask)
-        reply: T = await calls.acall(Journey(self._chain, here(), False), ask)
+        reply: T = await calls.acall(Journey(self._chain, current_context(), False), ask)
         return reply
 
     def stream(self, ask: Callable[[Leg[ClientT]], object]) -> Generator[Any, None, None]:
@@ -120,12 +120,12 @@ class Fallback(Generic[ClientT]):
         `ask(leg)` returns an iterable, a context manager that gives one, or boto3's reply.
         """
         _check_function(ask)
-        return streams.stream(partial(Journey, self._chain, here(), True), ask)
+        return streams.stream(partial(Journey, self._chain, current_context(), True), ask)
 
     def astream(self, ask: Callable[[Leg[ClientT]], object]) -> AsyncGenerator[Any, None]:
         """As `stream`, for a function that returns the async kind of those, or an awaitable of either."""
         _check_function(ask)
-        return streams.astream(partial(Journey, self._chain, here(), True), ask)
+        return streams.astream(partial(Journey, self._chain, current_context(), True), ask)
 
     def http_client(self, **options: Any) -> "httpx2.Client":
         """A client that gives fallback to the SDK or framework that uses it. `options` are httpx's own."""
@@ -141,7 +141,7 @@ class Fallback(Generic[ClientT]):
 
     def state(self) -> dict[str, LegStatus]:
         """Each leg's `model`, `health`, `cooldown_remaining_s` and `last_error`, by name."""
-        chain, content = self._chain, keeps_content(here().listeners())
+        chain, content = self._chain, keeps_content(current_context().listeners())
         with lock:
             now = monotonic()
             healths = [(leg.health, leg.remaining(now)) for leg in chain.machine.legs]

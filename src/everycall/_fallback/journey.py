@@ -17,20 +17,20 @@ from everycall._fallback.legs import Leg, model_label
 from everycall._fallback.machine import Fact, Failure, Route
 from everycall._fallback.reports import Wording
 from everycall._records.events import EVENT_TYPES
-from everycall._runtime.context import Place
-from everycall._runtime.flights import Call
+from everycall._runtime.context import Context
 from everycall._runtime.guard import fault
+from everycall._runtime.pending import FallbackCall
 
 # Leaves the user's seeded sequence alone, and differs between forked workers.
 _jitter = random.SystemRandom().random
 
 
-class _PinnedCall(Call):
+class _PinnedCall(FallbackCall):
     """A call as one request sees it. Past its deadline, that request may be sent after the next leg's."""
 
     __slots__ = ("_shared",)
 
-    def __init__(self, shared: Call) -> None:
+    def __init__(self, shared: FallbackCall) -> None:
         self._shared, self.id, self.leg = shared, shared.id, shared.leg
 
     def join(self, clock: float) -> tuple[str, str | None, int, float]:
@@ -54,22 +54,24 @@ class Journey:
         "_restarts",
         "_route",
         "_streaming",
+        "context",
         "leg",
-        "place",
     )
 
     leg: Leg[Any]
     """The leg of the request in flight."""
 
-    def __init__(self, chain: Chain, place: Place, streaming: bool, http_model: str | None = None) -> None:
+    def __init__(
+        self, chain: Chain, context: Context, streaming: bool, http_model: str | None = None
+    ) -> None:
         """`http_model` is given for an HTTP request: the model that it names, or the empty string."""
         self._chain, self._streaming, self._model = chain, streaming, http_model
         # Bytes have no way to tell their reader of a restart.
         self._restarts = chain.restarts and http_model is None
-        self._call = Call()
-        self.place = place.with_call(self._call)
+        self._call = FallbackCall()
+        self.context = context.with_call(self._call)
         """Where the leg's function and its stream run, so that their attempts join this call."""
-        self._listeners = place.listeners()
+        self._listeners = context.listeners()
         self._is_heard = bool(self._listeners) or not chain.audience.is_empty
         self._route = Route([] if self._is_heard else None)
         self._delay = 0.0
@@ -120,7 +122,7 @@ class Journey:
         restart = Restart(self.leg.name) if self._has_delivered else None
         self._gate = Gate(chain.first_chunk_s, chain.idle_s, chain.is_content, restart)
         if self._gate.has_deadline:
-            self.place = self.place.with_call(_PinnedCall(self._call))
+            self.context = self.context.with_call(_PinnedCall(self._call))
         return self._gate
 
     def succeed(self) -> None:
@@ -149,7 +151,7 @@ class Journey:
         try:
             found = symptoms.read(error)
             verdict, signs = table.verdict(found), found or signs
-            content = reports.keeps_content(self.place.listeners())
+            content = reports.keeps_content(self.context.listeners())
             wording = reports.word(error, signs.status, self._chain.legs, content)
         except Exception:
             fault("classifying a failure")
@@ -183,7 +185,7 @@ class Journey:
         leg = chain.legs[fact.leg]
         model = self._model if self._model and leg.model is None else model_label(leg)
         if self._is_heard:
-            step = self.place.active_step()
+            step = self.context.active_step()
             runs = [listener.run_id for listener in self._listeners if listener.is_open]
             event = EVENT_TYPES[fact.name](
                 name=fact.name,

@@ -10,32 +10,32 @@ from typing import Any
 
 from everycall._fallback.calls import refuse_coroutine, settled
 from everycall._fallback.workers import Worker
-from everycall._runtime.context import At, Place, here
+from everycall._runtime.context import Context, InContext, current_context
 from everycall._runtime.generators import adopt
 
 END = object()
 
 
 class Source:
-    def __init__(self, make: Callable[[], object], place: Place) -> None:
-        self._make, self._place = make, place
+    def __init__(self, make: Callable[[], object], context: Context) -> None:
+        self._make, self._context = make, context
         self._chunks: Iterator[object] | None = None
         self._closers = ExitStack()
         self.stream: object = None
 
     def pull(self) -> object:
         """The next chunk, or `END`. The first pull sends the request."""
-        with At(self._place):
+        with InContext(self._context):
             try:
                 if self._chunks is None:
                     self._chunks = self._open()
                 return next(self._chunks, END)
             finally:
-                self._place = here()
+                self._context = current_context()
 
     def close(self) -> None:
         # The answer is settled by now, and a broken connection often fails to close.
-        with At(self._place), suppress(Exception):
+        with InContext(self._context), suppress(Exception):
             self._closers.close()
 
     def _open(self) -> Iterator[object]:
@@ -57,13 +57,13 @@ class Source:
 class AsyncSource:
     """A blocking stream, such as boto3's, is read on a worker so that the loop goes on."""
 
-    def __init__(self, make: Callable[[], object], place: Place) -> None:
-        self._make, self._place = make, place
+    def __init__(self, make: Callable[[], object], context: Context) -> None:
+        self._make, self._context = make, context
         self._chunks: AsyncIterator[object] | Worker | None = None
         self._closers = AsyncExitStack()
 
     async def pull(self) -> object:
-        with At(self._place):
+        with InContext(self._context):
             try:
                 is_first = self._chunks is None
                 if self._chunks is None:
@@ -75,10 +75,10 @@ class AsyncSource:
                 except StopAsyncIteration:
                     return END
             finally:
-                self._place = here()
+                self._context = current_context()
 
     async def close(self) -> None:
-        with At(self._place), suppress(Exception):
+        with InContext(self._context), suppress(Exception):
             await self._closers.aclose()
 
     async def _open(self) -> AsyncIterator[object] | Worker:
@@ -88,7 +88,7 @@ class AsyncSource:
         elif hasattr(stream, "__aiter__"):
             self._closers.push_async_callback(_aclose, stream)
         if not hasattr(stream, "__aiter__"):
-            worker = Worker(Source(lambda: stream, here()))
+            worker = Worker(Source(lambda: stream, current_context()))
             self._closers.callback(worker.stop, wait=False)
             return worker
         chunks: AsyncIterator[object] = stream if hasattr(stream, "__anext__") else aiter(stream)

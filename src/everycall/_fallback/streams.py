@@ -26,7 +26,7 @@ def stream(start: Callable[[], Journey], ask: Ask) -> Generator[Any, None, None]
         while True:
             begin_request(journey)
             gate = journey.open_gate()
-            source = Source(partial(ask, journey.leg), journey.place)
+            source = Source(partial(ask, journey.leg), journey.context)
             worker = Worker(source) if gate.has_deadline else None
             try:
                 while True:
@@ -53,7 +53,7 @@ async def astream(start: Callable[[], Journey], ask: Ask) -> AsyncGenerator[Any,
         while True:
             await abegin_request(journey)
             gate = journey.open_gate()
-            source = AsyncSource(partial(ask, journey.leg), journey.place)
+            source = AsyncSource(partial(ask, journey.leg), journey.context)
             try:
                 while True:
                     try:

@@ -14,8 +14,8 @@ from everycall._records.jsontext import dumps
 from everycall._records.steps import Step
 from everycall._runtime.context import SpanContext
 from everycall._runtime.endings import ABANDONED, OK, Ending
-from everycall._runtime.flights import Body, Exchange, Flight
-from everycall._runtime.manual import ManualFlight
+from everycall._runtime.manual import PendingManualAttempt
+from everycall._runtime.pending import BodyBuffer, Exchange, PendingAttempt
 from everycall._runtime.steps import NO_TAGS, ActiveStep, Tags
 from everycall._wire.parsed import Reply, Request
 from everycall._wire.replies import read_reply
@@ -35,42 +35,44 @@ class Builder:
         self._learnt: Envelope | None = None
         self._last_tags = self._last_clean_tags = NO_TAGS
 
-    def start_attempt(self, flight: Flight) -> Started | None:
+    def start_attempt(self, pending: PendingAttempt) -> Started | None:
         """`None` if the request turns out not to be a model call."""
-        if not isinstance(flight, Exchange):
-            assert isinstance(flight, ManualFlight)
-            link = flight.call or (flight.id, *FIRST_TRY)
-            return self._running(flight, flight.request, link, None), flight.request, None
-        envelope, body = self._envelopes.of(flight), flight.request_body
-        route, url, headers = flight.route, envelope.url, envelope.headers
-        if isinstance(body, Body):
+        if not isinstance(pending, Exchange):
+            assert isinstance(pending, PendingManualAttempt)
+            link = pending.call or (pending.id, *FIRST_TRY)
+            return self._running(pending, pending.request, link, None), pending.request, None
+        envelope, body = self._envelopes.of(pending), pending.request_body
+        route, url, headers = pending.route, envelope.url, envelope.headers
+        if isinstance(body, BodyBuffer):
             size: int | None = body.size
             data, tail = body.read()
             request = read_request(route, url, headers, data, too_large=tail is not None, tail=tail)
         else:
             size, request = None if body is None else len(body), read_request(route, url, headers, body)
         if request is None:
-            flight.wanted = False
+            pending.wanted = False
             return None
         if envelope is not self._learnt:
             self._learn(envelope)
-        link = flight.call or self._retries.link(flight, envelope)
-        return self._running(flight, request, link, size), request, envelope
+        link = pending.call or self._retries.link(pending, envelope)
+        return self._running(pending, request, link, size), request, envelope
 
     def _learn(self, envelope: Envelope) -> None:
         self._learnt = envelope
         self._privacy.learn(envelope.credentials)
 
-    def _running(self, flight: Flight, request: Request, link: Link, request_bytes: int | None) -> Attempt:
-        privacy, step, messages = self._privacy, flight.step, request.messages
+    def _running(
+        self, pending: PendingAttempt, request: Request, link: Link, request_bytes: int | None
+    ) -> Attempt:
+        privacy, step, messages = self._privacy, pending.step, request.messages
         label, content = privacy.label, privacy.content
         params, tools = privacy.settings(request)
         # Python passes more than 15 keywords through a dict, which is slow. So the rarer fields come later.
         record = Attempt(
-            id=flight.id,
+            id=pending.id,
             run_id=self._run_id,
             call_id=link[0],
-            source=flight.source,
+            source=pending.source,
             api=request.api,
             provider=label(request.provider),
             base_url=label(request.base_url),
@@ -80,18 +82,18 @@ class Builder:
             max_tokens=request.max_tokens,
             message_count=None if messages is None else len(messages),
             request_bytes=request_bytes,
-            started_at=flight.started_at,
+            started_at=pending.started_at,
             encoded=Encoded(
                 privacy.parts(messages) if content and messages is not None else None,
                 tools,
                 params,
-                privacy.attributes(*flight.attributes) if flight.attributes else b"{}",
+                privacy.attributes(*pending.attributes) if pending.attributes else b"{}",
             ),
         )
-        if step is None and flight.span is None and link[1:] == FIRST_TRY and request.incomplete is None:
+        if step is None and pending.span is None and link[1:] == FIRST_TRY and request.incomplete is None:
             return record
         tags = self._tags(step.tags) if step else NO_TAGS
-        trace_id, parent_span_id, trace_sampled = _span_ids(flight.span) if flight.span else _NO_SPAN
+        trace_id, parent_span_id, trace_sampled = _span_ids(pending.span) if pending.span else _NO_SPAN
         return replace(
             record,
             leg=link[1],
@@ -109,22 +111,22 @@ class Builder:
             incomplete=request.incomplete,
         )
 
-    def stays_in_flight(self, flight: Flight, started: Started) -> None:
+    def stays_in_flight(self, pending: PendingAttempt, started: Started) -> None:
         """Say so unless `end_attempt` follows at once."""
         running, _, envelope = started
-        if envelope is not None and flight.call is None:
-            assert isinstance(flight, Exchange)
-            self._retries.remember(flight, envelope, running)
+        if envelope is not None and pending.call is None:
+            assert isinstance(pending, Exchange)
+            self._retries.remember(pending, envelope, running)
 
-    def end_attempt(self, flight: Flight, started: Started, cut_short: Ending | None) -> Attempt:
+    def end_attempt(self, pending: PendingAttempt, started: Started, cut_short: Ending | None) -> Attempt:
         """`cut_short` ends a flight that stayed in flight and is still going. `None` if it never stayed."""
         privacy, (running, request, envelope) = self._privacy, started
-        ending, duration_s = flight.ending, flight.duration_s
+        ending, duration_s = pending.ending, pending.duration_s
         if ending is None:
-            ending, duration_s = cut_short or ABANDONED, time.perf_counter() - flight.clock
-        if isinstance(flight, Exchange):
-            status, cost = flight.status, None
-            reply = _NO_REPLY if status is None else _read_reply(flight, status, request, ending is OK)
+            ending, duration_s = cut_short or ABANDONED, time.perf_counter() - pending.clock
+        if isinstance(pending, Exchange):
+            status, cost = pending.status, None
+            reply = _NO_REPLY if status is None else _read_reply(pending, status, request, ending is OK)
             if reply.outcome == "error":
                 ending = Ending("error", reply.error_type, reply.error)
             elif reply.outcome == "ok" and (running.streaming or ending.outcome != "error"):
@@ -135,17 +137,17 @@ class Builder:
             if envelope is not None and envelope is not self._learnt:
                 self._learn(envelope)
         else:
-            assert isinstance(flight, ManualFlight)
-            status, reply, cost = None, flight.reply, flight.cost_usd
+            assert isinstance(pending, PendingManualAttempt)
+            status, reply, cost = None, pending.reply, pending.cost_usd
         usage, label, encoded = reply.usage, privacy.label, running.encoded
-        if cost is None and usage is not None and flight.source in SPEND_SOURCES:
-            cost = self._prices.cost(request, reply.response_model, usage, flight.started_at, reply.billing)
+        if cost is None and usage is not None and pending.source in SPEND_SOURCES:
+            cost = self._prices.cost(request, reply.response_model, usage, pending.started_at, reply.billing)
         text, request_id, rate_limit = privacy.reply(reply)
         record = replace(
             running,
-            ended_at=flight.started_at + duration_s,
+            ended_at=pending.started_at + duration_s,
             duration_s=duration_s,
-            first_chunk_s=flight.first_chunk_s,
+            first_chunk_s=pending.first_chunk_s,
             outcome=ending.outcome,
             status=status,
             provider_request_id=request_id,
@@ -165,11 +167,11 @@ class Builder:
                 error=ending.error and privacy.error(ending.error),
                 incomplete=running.incomplete or reply.incomplete,
             )
-        if envelope is not None and flight.call is None and (cut_short or ending is not OK):
-            assert isinstance(flight, Exchange)
-            is_latest = cut_short is None or self._retries.forget(flight, envelope)
+        if envelope is not None and pending.call is None and (cut_short or ending is not OK):
+            assert isinstance(pending, Exchange)
+            is_latest = cut_short is None or self._retries.forget(pending, envelope)
             if is_latest and ending is not OK:
-                self._retries.remember(flight, envelope, record)
+                self._retries.remember(pending, envelope, record)
         return record
 
     def start_step(self, step: ActiveStep) -> Step:
@@ -226,5 +228,5 @@ def _span_ids(span: SpanContext) -> tuple[str, str, bool]:
 
 def _read_reply(exchange: Exchange, status: int, request: Request, complete: bool) -> Reply:
     body = exchange.reply_body
-    data, tail = body.read() if isinstance(body, Body) else (body, None)
+    data, tail = body.read() if isinstance(body, BodyBuffer) else (body, None)
     return read_reply(request, status, reply_headers(exchange), data, complete=complete, tail=tail)

@@ -5,8 +5,8 @@ from collections.abc import Hashable
 from operator import itemgetter
 
 from everycall._records.redaction import credentials_in, is_credential_header
-from everycall._runtime.flights import Exchange
 from everycall._runtime.headers import as_text, by_name, unpack
+from everycall._runtime.pending import Exchange
 from everycall._wire.replies import is_read_header
 
 _REMEMBERED = 64

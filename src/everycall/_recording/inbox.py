@@ -9,7 +9,7 @@ from collections.abc import Container
 from time import monotonic
 from typing import Any, Protocol
 
-from everycall._runtime.lanes import Lane
+from everycall._runtime.queues import WorkerQueue
 
 MAX_BACKLOG_BYTES = 256 * 2**20
 _HURRY_BYTES = 8 * 2**20
@@ -43,8 +43,8 @@ class Inbox:
         self.close()
         self.refused = 0
 
-    def open(self, lane: Lane[Item], worker: Worker) -> None:
-        self._lane: Lane[Item] | None = lane
+    def open(self, queue: WorkerQueue[Item], worker: Worker) -> None:
+        self._queue: WorkerQueue[Item] | None = queue
         self._worker: Worker | None = worker
         self._refusing = threading.RLock()
         self._bytes_in = self._bytes_out = self.refused = 0
@@ -52,7 +52,7 @@ class Inbox:
         self.is_open = True
 
     def close(self) -> None:
-        self.is_open, self._lane, self._worker = False, None, None
+        self.is_open, self._queue, self._worker = False, None, None
 
     def observes(self, observer: object) -> bool:
         return (worker := self._worker) is not None and observer in worker.observers
@@ -62,19 +62,19 @@ class Inbox:
             worker.flush()
 
     def start(self, work: Any, size: int = 0) -> bool:
-        lane = self._lane
-        if lane is None:
+        queue = self._queue
+        if queue is None:
             return False
         backlog = self._bytes_in - self._bytes_out
         if backlog > _HURRY_BYTES:
-            lane.hurry()
-            if backlog > MAX_BACKLOG_BYTES and len(lane):
+            queue.hurry()
+            if backlog > MAX_BACKLOG_BYTES and len(queue):
                 with self._refusing:
                     self.refused += 1
                 return False
         size += _OVERHEAD_BYTES
         self._bytes_in += size
-        lane.put((work, True, size))
+        queue.put((work, True, size))
         if monotonic() > self._next_look:
             self._give_way()
         return True
@@ -92,11 +92,11 @@ class Inbox:
         self._next_look = monotonic() + max(due_in_s, _LOOK_EVERY_S)
 
     def update(self, work: Any, size: int = 0) -> None:
-        lane = self._lane
-        if lane is not None:
+        queue = self._queue
+        if queue is not None:
             self._bytes_in += size
-            lane.put((work, False, size))
+            queue.put((work, False, size))
 
     def handled(self, size: int) -> None:
         # Threads add without a lock, so the count may drift; an empty lane sets it right.
-        self._bytes_out = self._bytes_out + size if self._lane else self._bytes_in
+        self._bytes_out = self._bytes_out + size if self._queue else self._bytes_in

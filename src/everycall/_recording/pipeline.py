@@ -18,10 +18,10 @@ from everycall._records.events import FallbackEvent
 from everycall._records.runs import Run
 from everycall._records.steps import Step
 from everycall._runtime.endings import ABANDONED, Ending
-from everycall._runtime.flights import Flight
 from everycall._runtime.guard import fault, log
-from everycall._runtime.lanes import Lane
 from everycall._runtime.observers import Observers
+from everycall._runtime.pending import PendingAttempt
+from everycall._runtime.queues import WorkerQueue
 from everycall._runtime.steps import ActiveStep
 
 if TYPE_CHECKING:
@@ -46,15 +46,15 @@ class Pipeline:
         self.sink: Sink | None = None
         self._inbox, self.observers, self._open_sink = inbox, observers, open_sink
         self._builder: Builder | None = builder
-        self._lane: Lane[Item] = Lane("recorder", self._handle, batch=_BATCH, pause=_PAUSE_S)
-        self._uploading: dict[str, Flight] = {}
-        self._flights: dict[str, tuple[Flight, Started]] = {}
+        self._queue: WorkerQueue[Item] = WorkerQueue("recorder", self._handle, batch=_BATCH, pause=_PAUSE_S)
+        self._uploading: dict[str, PendingAttempt] = {}
+        self._in_flight: dict[str, tuple[PendingAttempt, Started]] = {}
         self._steps: dict[str, tuple[ActiveStep, Step]] = {}
         self._new_attempts: dict[str, Attempt] = {}
         self._new_steps: dict[str, Step] = {}
         self._new_events: list[FallbackEvent] = []
         self._lost = self._lost_and_noted = 0
-        inbox.open(self._lane, self)
+        inbox.open(self._queue, self)
 
     @property
     def dropped(self) -> int:
@@ -62,11 +62,11 @@ class Pipeline:
         return self._inbox.refused + self._lost + in_store + self.observers.dropped
 
     def due_in_s(self) -> float:
-        return -1.0 if self.sink is not None and self.sink.is_writing else self._lane.due_in_s
+        return -1.0 if self.sink is not None and self.sink.is_writing else self._queue.due_in_s
 
     def catch_up(self) -> bool:
         """Wait until the ledger holds everything that has happened so far."""
-        return self._lane.mark().wait(STORE_WAIT_S)
+        return self._queue.mark().wait(STORE_WAIT_S)
 
     def flush(self) -> bool:
         deadline = time.monotonic() + STORE_WAIT_S
@@ -79,12 +79,14 @@ class Pipeline:
         """End what is still going as `cut_short`, and deliver everything. The inbox must be closed."""
         # Half a second is held back for the threads to end in.
         deadline = time.monotonic() + STORE_WAIT_S - 0.5
-        if self._flights or self._steps or self._uploading or not self._lane.idle:
-            self._lane.put((cut_short, False, 0))
-        if not self._lane.mark().wait(_left(deadline) - OBSERVER_WAIT_S):
-            self._lost += sum(is_start for _, is_start, _ in self._lane.discard()) + len(self._flights) or 1
+        if self._in_flight or self._steps or self._uploading or not self._queue.idle:
+            self._queue.put((cut_short, False, 0))
+        if not self._queue.mark().wait(_left(deadline) - OBSERVER_WAIT_S):
+            self._lost += (
+                sum(is_start for _, is_start, _ in self._queue.discard()) + len(self._in_flight) or 1
+            )
         self._builder = None
-        self._lane.close(0.25)
+        self._queue.close(0.25)
         self.observers.close(OBSERVER_WAIT_S)
         if self.sink is not None:
             self._note_losses(self.sink)
@@ -100,14 +102,14 @@ class Pipeline:
         for work, is_start, held in batch:
             size += held
             try:
-                if isinstance(work, Flight):
+                if isinstance(work, PendingAttempt):
                     if not is_start:
-                        if work.id in self._flights or self._uploading:
-                            self._update_flight(builder, work)
+                        if work.id in self._in_flight or self._uploading:
+                            self._update_attempt(builder, work)
                     elif work.uploading:
                         self._uploading[work.id] = work
                     else:
-                        self._start_flight(builder, work)
+                        self._start_attempt(builder, work)
                 elif isinstance(work, ActiveStep):
                     self._advance_step(builder, work, is_start)
                 elif isinstance(work, Ending):
@@ -121,27 +123,27 @@ class Pipeline:
         self._inbox.handled(size)
         self._deliver()
 
-    def _start_flight(self, builder: Builder, flight: Flight) -> None:
-        started = builder.start_attempt(flight)
+    def _start_attempt(self, builder: Builder, pending: PendingAttempt) -> None:
+        started = builder.start_attempt(pending)
         if started is None:
             return
-        if flight.ending is not None and not self.observers.methods:
+        if pending.ending is not None and not self.observers.methods:
             # Only observers care in what order things ended, so this need not wait for its turn.
-            self._new_attempts[flight.id] = builder.end_attempt(flight, started, None)
+            self._new_attempts[pending.id] = builder.end_attempt(pending, started, None)
         else:
-            self._flights[flight.id] = (flight, started)
-            builder.stays_in_flight(flight, started)
+            self._in_flight[pending.id] = (pending, started)
+            builder.stays_in_flight(pending, started)
             self._emit_attempt(started[0], "pre")
 
-    def _update_flight(self, builder: Builder, flight: Flight) -> None:
-        if self._uploading.pop(flight.id, None) is not None:
-            self._start_flight(builder, flight)
-        if flight.ending is not None:
-            self._end_flight(builder, flight, ABANDONED)
+    def _update_attempt(self, builder: Builder, pending: PendingAttempt) -> None:
+        if self._uploading.pop(pending.id, None) is not None:
+            self._start_attempt(builder, pending)
+        if pending.ending is not None:
+            self._end_attempt(builder, pending, ABANDONED)
 
-    def _end_flight(self, builder: Builder, flight: Flight, cut_short: Ending) -> None:
-        if (entry := self._flights.pop(flight.id, None)) is not None:
-            self._emit_attempt(builder.end_attempt(flight, entry[1], cut_short), "post")
+    def _end_attempt(self, builder: Builder, pending: PendingAttempt, cut_short: Ending) -> None:
+        if (entry := self._in_flight.pop(pending.id, None)) is not None:
+            self._emit_attempt(builder.end_attempt(pending, entry[1], cut_short), "post")
 
     def _emit_attempt(self, attempt: Attempt, when: str) -> None:
         self._new_attempts[attempt.id] = attempt
@@ -167,9 +169,9 @@ class Pipeline:
 
     def _end_all(self, builder: Builder, cut_short: Ending) -> None:
         while self._uploading:
-            self._start_flight(builder, self._uploading.popitem()[1])
-        for flight, _ in list(self._flights.values()):
-            self._end_flight(builder, flight, cut_short)
+            self._start_attempt(builder, self._uploading.popitem()[1])
+        for pending, _ in list(self._in_flight.values()):
+            self._end_attempt(builder, pending, cut_short)
         for step, _ in reversed(list(self._steps.values())):
             self._advance_step(builder, step, False, cut_short)
 

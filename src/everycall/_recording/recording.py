@@ -16,7 +16,7 @@ from everycall._records.redaction import Redactor
 from everycall._records.runs import Run
 from everycall._records.steps import Step
 from everycall._records.totals import Totals
-from everycall._runtime.context import Place, here, place_var, restore
+from everycall._runtime.context import Context, context_var, current_context, restore
 from everycall._runtime.endings import ending_of
 from everycall._runtime.guard import fault
 from everycall._runtime.ids import new_run_id
@@ -37,7 +37,7 @@ class Recording:
         self._settings = settings
         self._used = False
         self._recorder: Recorder | None = None
-        self._entry: tuple[Place, Token[Place]] | None = None
+        self._entry: tuple[Context, Token[Context]] | None = None
 
     @property
     def attempts(self) -> list[Attempt]:
@@ -122,18 +122,20 @@ class Recording:
 
     def _enter_context(self) -> None:
         if not self._settings.process:
-            outer = here()
+            outer = current_context()
             still_open = (each for each in outer.recordings if each.is_open)
-            place = outer.with_recordings((*still_open, self._opened().inbox))
-            self._entry = (place, place_var.set(place))
+            context = outer.with_recordings((*still_open, self._opened().inbox))
+            self._entry = (context, context_var.set(context))
 
     def _leave_context(self) -> Recorder:
-        recorder, entry, place = self._opened(), self._entry, here()
+        recorder, entry, context = self._opened(), self._entry, current_context()
         self._entry = None
         recorder.detach()
         # Scopes may end out of order, or in another context than they began in.
-        if not (entry and entry[0] is place and restore(entry[1])) and recorder.inbox in place.recordings:
-            place_var.set(place.with_recordings(tuple(each for each in place.recordings if each.is_open)))
+        if not (entry and entry[0] is context and restore(entry[1])) and recorder.inbox in context.recordings:
+            context_var.set(
+                context.with_recordings(tuple(each for each in context.recordings if each.is_open))
+            )
         return recorder
 
     def _opened(self) -> Recorder:

@@ -12,7 +12,7 @@ from xxhash import xxh3_64_intdigest
 
 from everycall._recording.envelopes import Envelope
 from everycall._records.attempts import Attempt
-from everycall._runtime.flights import Body, Exchange
+from everycall._runtime.pending import BodyBuffer, Exchange
 
 _REMEMBERED = 8192
 _UNNUMBERED_WINDOW_S = 600.0
@@ -90,5 +90,5 @@ def _caller_key(exchange: Exchange) -> Hashable:
 def _key(exchange: Exchange, envelope: Envelope) -> Hashable:
     body, fingerprint = exchange.request_body, None
     if envelope.numbered_as_retry is None and body is not None:
-        fingerprint = xxh3_64_intdigest(body.data if isinstance(body, Body) else body)
+        fingerprint = xxh3_64_intdigest(body.data if isinstance(body, BodyBuffer) else body)
     return _caller_key(exchange), envelope.url, fingerprint

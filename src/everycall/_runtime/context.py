@@ -1,6 +1,6 @@
 """Where the running code is: in which recordings, which step and which fallback call.
 
-All of it is one immutable `Place` in one ContextVar, so it is captured, carried to a thread or swapped
+All of it is one immutable `Context` in one ContextVar, so it is captured, carried to a thread or swapped
 around a generator's body in one move.
 """
 
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from everycall._runtime.locks import fork_safe_lock
 
 if TYPE_CHECKING:
-    from everycall._runtime.flights import Call
+    from everycall._runtime.pending import FallbackCall
     from everycall._runtime.steps import ActiveStep
 
 SpanContext = tuple[int, int, bool]
@@ -40,7 +40,7 @@ class Listener(Protocol):
         """Wait, boundedly, for the store and observers. This alone blocks."""
 
 
-class Place:
+class Context:
     """Never changed once made."""
 
     __slots__ = ("call", "muted", "recordings", "step")
@@ -49,7 +49,7 @@ class Place:
         self,
         recordings: tuple[Listener, ...] = (),
         step: "ActiveStep | None" = None,
-        call: "Call | None" = None,
+        call: "FallbackCall | None" = None,
         muted: bool = False,
     ) -> None:
         self.recordings = recordings
@@ -57,14 +57,14 @@ class Place:
         self.call = call
         self.muted = muted
 
-    def with_step(self, step: "ActiveStep | None") -> "Place":
-        return Place(self.recordings, step, self.call, self.muted)
+    def with_step(self, step: "ActiveStep | None") -> "Context":
+        return Context(self.recordings, step, self.call, self.muted)
 
-    def with_call(self, call: "Call | None") -> "Place":
-        return Place(self.recordings, self.step, call, self.muted)
+    def with_call(self, call: "FallbackCall | None") -> "Context":
+        return Context(self.recordings, self.step, call, self.muted)
 
-    def with_recordings(self, recordings: tuple[Listener, ...]) -> "Place":
-        return Place(recordings, self.step, self.call, self.muted)
+    def with_recordings(self, recordings: tuple[Listener, ...]) -> "Context":
+        return Context(recordings, self.step, self.call, self.muted)
 
     def listeners(self) -> tuple[Listener, ...]:
         """The recordings that see work started here, outermost first. Some may have closed."""
@@ -79,36 +79,36 @@ class Place:
         return step
 
 
-NOWHERE = Place()
-MUTED = Place(muted=True)
+EMPTY = Context()
+MUTED = Context(muted=True)
 """For our own threads and for observers, whose calls would otherwise be told to them without end."""
 
-place_var: ContextVar[Place] = ContextVar("everycall.place", default=NOWHERE)
-here = place_var.get
+context_var: ContextVar[Context] = ContextVar("everycall.place", default=EMPTY)
+current_context = context_var.get
 
 _process_wide: tuple[Listener, ...] = ()
 _lock = fork_safe_lock()
 
 
-def restore(token: Token[Place]) -> bool:
+def restore(token: Token[Context]) -> bool:
     """Undo a `set`. False if this is not the context it was made in, as when the collector closes a task."""
     try:
-        place_var.reset(token)
+        context_var.reset(token)
     except ValueError:
         return False
     return True
 
 
-class At:
-    """Run a block at `place`. The block may await, but must not yield."""
+class InContext:
+    """Run a block at `context`. The block may await, but must not yield."""
 
-    __slots__ = ("_place", "_token")
+    __slots__ = ("_context", "_token")
 
-    def __init__(self, place: Place) -> None:
-        self._place = place
+    def __init__(self, context: Context) -> None:
+        self._context = context
 
     def __enter__(self) -> None:
-        self._token = place_var.set(self._place)
+        self._token = context_var.set(self._context)
 
     def __exit__(self, *_: object) -> None:
         restore(self._token)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import AsyncGeneratorType, CoroutineType, FunctionType, GeneratorType, MethodType
 from typing import Any
 
-from everycall._runtime.context import Place, here, place_var, restore
+from everycall._runtime.context import Context, context_var, current_context, restore
 from everycall._runtime.endings import ABANDONED, OK, ending_of
 from everycall._runtime.generators import Start, adrive, drive
 from everycall._runtime.steps import ActiveStep
@@ -44,9 +44,9 @@ def _plain_function(function: Callable[..., Any], start: Start) -> Callable[...,
     lazy = next((kind for is_its_maker, kind in _LAZY if is_its_maker(inner)), None)
 
     def stepped(*args: Any, **kwargs: Any) -> Any:
-        place = here()
-        step = start(place)
-        token = place_var.set(place.with_step(step))
+        context = current_context()
+        step = start(context)
+        token = context_var.set(context.with_step(step))
         try:
             result = function(*args, **kwargs)
         except BaseException as error:
@@ -55,17 +55,17 @@ def _plain_function(function: Callable[..., Any], start: Start) -> Callable[...,
         finally:
             restore(token)
         if type(result) is lazy:
-            return _continued(result, place, step)
+            return _continued(result, context, step)
         step.end(OK)
         return result
 
     return stepped
 
 
-def _continued(body: Any, place: Place, step: ActiveStep) -> Any:
+def _continued(body: Any, context: Context, step: ActiveStep) -> Any:
     """Carry on `step` for as long as the coroutine or generator `body` runs."""
 
-    def resume(_: Place) -> ActiveStep:
+    def resume(_: Context) -> ActiveStep:
         unstarted.detach()
         return step
 
@@ -78,7 +78,7 @@ def _continued(body: Any, place: Place, step: ActiveStep) -> Any:
     if type(body) is CoroutineType:
         ours = _coroutine_function(lambda: body, resume)()
     else:
-        ours = (drive if type(body) is GeneratorType else adrive)(body, place, resume)
+        ours = (drive if type(body) is GeneratorType else adrive)(body, context, resume)
     ours.__name__, ours.__qualname__ = body.__name__, body.__qualname__
     unstarted = weakref.finalize(ours, drop)
     return ours
@@ -86,9 +86,9 @@ def _continued(body: Any, place: Place, step: ActiveStep) -> Any:
 
 def _coroutine_function(function: Callable[..., Any], start: Start) -> Callable[..., Any]:
     async def stepped(*args: Any, **kwargs: Any) -> Any:
-        place = here()
-        step = start(place)
-        token = place_var.set(place.with_step(step))
+        context = current_context()
+        step = start(context)
+        token = context_var.set(context.with_step(step))
         try:
             result = await function(*args, **kwargs)
         except BaseException as error:
@@ -121,7 +121,7 @@ class GeneratorFunction:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         body = self.__wrapped__(*args, **kwargs)
-        driver = self._driver(body, here(), self._start)
+        driver = self._driver(body, current_context(), self._start)
         driver.__name__, driver.__qualname__ = body.__name__, body.__qualname__
         return driver
 

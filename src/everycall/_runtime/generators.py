@@ -13,21 +13,21 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, 
 from types import AsyncGeneratorType
 from typing import Any
 
-from everycall._runtime.context import Place, place_var, restore
+from everycall._runtime.context import Context, context_var, restore
 from everycall._runtime.endings import ABANDONED, OK, ending_of
 from everycall._runtime.steps import ActiveStep
 
-Start = Callable[[Place], ActiveStep]
+Start = Callable[[Context], ActiveStep]
 
 
-def drive(body: Iterator[Any], place: Place, start: Start) -> Generator[Any, Any, Any]:
-    step = start(place)
-    place = place.with_step(step)
+def drive(body: Iterator[Any], context: Context, start: Start) -> Generator[Any, Any, Any]:
+    step = start(context)
+    context = context.with_step(step)
     sent: Any = None
     thrown: BaseException | None = None
     try:
         while True:
-            token = place_var.set(place)
+            token = context_var.set(context)
             try:
                 items = [_resume(body, sent, thrown)]
             except StopIteration as stop:
@@ -36,7 +36,7 @@ def drive(body: Iterator[Any], place: Place, start: Start) -> Generator[Any, Any
                 step.end(ABANDONED if isinstance(thrown, GeneratorExit) else OK)
                 return stop.value
             finally:
-                place = place_var.get()
+                context = context_var.get()
                 restore(token)
                 sent = thrown = None
             try:
@@ -59,22 +59,22 @@ def _resume(body: Any, sent: Any, thrown: BaseException | None) -> Any:
     raise thrown
 
 
-async def adrive(body: AsyncIterator[Any], place: Place, start: Start) -> AsyncGenerator[Any, Any]:
-    step = start(place)
-    place = place.with_step(step)
+async def adrive(body: AsyncIterator[Any], context: Context, start: Start) -> AsyncGenerator[Any, Any]:
+    step = start(context)
+    context = context.with_step(step)
     resume: Callable[[Any, Any, BaseException | None], Awaitable[Any]] = adopt
     sent: Any = None
     thrown: BaseException | None = None
     try:
         while True:
-            token = place_var.set(place)
+            token = context_var.set(context)
             try:
                 items = [await resume(body, sent, thrown)]
             except StopAsyncIteration:
                 step.end(ABANDONED if isinstance(thrown, GeneratorExit) else OK)
                 return
             finally:
-                place = place_var.get()
+                context = context_var.get()
                 restore(token)
                 resume, sent, thrown = _aresume, None, None
             try:

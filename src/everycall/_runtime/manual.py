@@ -9,14 +9,14 @@ import msgspec
 
 from everycall._records.attempts import ToolCall, Usage
 from everycall._records.jsontext import dumps, plain
-from everycall._runtime.context import application_span, here
+from everycall._runtime.context import application_span, current_context
 from everycall._runtime.endings import attempt_ending_of
-from everycall._runtime.flights import Flight
 from everycall._runtime.ids import new_id
+from everycall._runtime.pending import PendingAttempt
 from everycall._wire.parsed import Reply, Request
 
 
-class ManualFlight(Flight, kw_only=True):
+class PendingManualAttempt(PendingAttempt, kw_only=True):
     request: Request
     reply: Reply = Reply(outcome="ok")
     cost_usd: float | None = None
@@ -27,23 +27,23 @@ class ManualAttempt:
 
     def __init__(self, request: Request) -> None:
         self._request = request
-        self._flight: ManualFlight | None = None
+        self._pending: PendingManualAttempt | None = None
 
     def __enter__(self) -> "ManualAttempt":
-        if self._flight is not None:
+        if self._pending is not None:
             raise RuntimeError("This attempt has been used. Call everycall.attempt() again for each request.")
-        place, request = here(), self._request
+        context, request = current_context(), self._request
         times = time.time(), time.perf_counter()
-        flight = ManualFlight(
-            new_id(), "manual", *times, application_span(), place.listeners(), request=request
+        pending = PendingManualAttempt(
+            new_id(), "manual", *times, application_span(), context.listeners(), request=request
         )
-        flight.start(place, sum(map(len, request.messages or ())))
-        self._flight = flight
+        pending.start(context, sum(map(len, request.messages or ())))
+        self._pending = pending
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if self._flight is not None:
-            self._flight.end(attempt_ending_of(error), len(self._flight.reply.text or ""))
+        if self._pending is not None:
+            self._pending.end(attempt_ending_of(error), len(self._pending.reply.text or ""))
 
     async def __aenter__(self) -> "ManualAttempt":
         return self.__enter__()
@@ -62,8 +62,8 @@ class ManualAttempt:
         cost_usd: float | None = None,
     ) -> None:
         """Say what the model answered. Each value given replaces the one reported before."""
-        flight = self._flight
-        if flight is None or flight.ending is not None:
+        pending = self._pending
+        if pending is None or pending.ending is not None:
             raise RuntimeError("Call report() inside the block: `with everycall.attempt(...) as a:`.")
         given: dict[str, Any] = _texts(text=text, finish_reason=finish_reason, response_model=response_model)
         if usage is not None:
@@ -73,10 +73,10 @@ class ManualAttempt:
         if cost_usd is not None:
             if not (isinstance(cost_usd, int | float) and 0 <= cost_usd < math.inf):
                 raise ValueError(f"cost_usd takes a number of dollars, 0 or more, not {cost_usd!r}.")
-            flight.cost_usd = float(cost_usd)
-        flight.reply = msgspec.structs.replace(flight.reply, **given)
-        if flight.first_chunk_s is None and self._request.streaming:
-            flight.first_chunk_s = time.perf_counter() - flight.clock
+            pending.cost_usd = float(cost_usd)
+        pending.reply = msgspec.structs.replace(pending.reply, **given)
+        if pending.first_chunk_s is None and self._request.streaming:
+            pending.first_chunk_s = time.perf_counter() - pending.clock
 
 
 def attempt(
@@ -110,7 +110,7 @@ def _texts(**values: object) -> dict[str, str]:
 def _encoded(name: str, values: Iterable[object] | None) -> list[msgspec.Raw] | None:
     if isinstance(values, str | Mapping) or not isinstance(values, Iterable | None):
         raise TypeError(f"{name} takes a list, not a {type(values).__name__}.")
-    if values is None or not here().listeners():
+    if values is None or not current_context().listeners():
         return None
     return [msgspec.Raw(dumps(plain(value))) for value in values]
 

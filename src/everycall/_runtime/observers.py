@@ -15,12 +15,12 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from everycall._records.redaction import Redactor
-from everycall._runtime.context import MUTED, At
+from everycall._runtime.context import MUTED, InContext
 from everycall._runtime.endings import message_of
 from everycall._runtime.guard import log
-from everycall._runtime.lanes import Lane
 from everycall._runtime.locks import fork_safe_lock
 from everycall._runtime.observer_methods import Methods, label_of, resolve
+from everycall._runtime.queues import WorkerQueue
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop, Runner
@@ -85,7 +85,7 @@ class Observers:
                 channel.give_up(timeout, "the recording")
             elif channel not in waitable:
                 channel.wait_at_exit()
-            channel.lane.close(0.5 if channel in waitable and channel not in late else 0.0)
+            channel.queue.close(0.5 if channel in waitable and channel not in late else 0.0)
 
     def last_as_long_as(self, owner: object) -> None:
         """For observers that have no scope, and so no `close`: their threads end when `owner` is gone."""
@@ -101,7 +101,7 @@ class Observers:
 
 def _late(channels: "Sequence[_Channel]", timeout: float) -> "list[_Channel]":
     deadline = time.monotonic() + timeout
-    markers = [(channel, channel.lane.mark()) for channel in channels]
+    markers = [(channel, channel.queue.mark()) for channel in channels]
     return [channel for channel, marker in markers if not marker.wait(deadline - time.monotonic())]
 
 
@@ -123,7 +123,7 @@ class _Channel:
     def __init__(self, label: str, methods: Methods, loop: "AbstractEventLoop | None") -> None:
         self._label, self._methods, self._loop = label, methods, loop
         self.needed_loop = loop if any(map(inspect.iscoroutinefunction, methods.values())) else None
-        self.lane: Lane[_Delivery] = Lane("observer", self._deliver, batch=1, pause=0.0)
+        self.queue: WorkerQueue[_Delivery] = WorkerQueue("observer", self._deliver, batch=1, pause=0.0)
         self.dropped = 0
         self._bytes_in = self._bytes_out = 0
         self._logged = self._given_up = self._busy = False
@@ -133,12 +133,12 @@ class _Channel:
     def offer(self, method: str, record: object, size: int) -> None:
         if method not in self._methods:
             return
-        if len(self.lane) >= MAX_QUEUED or self._bytes_in - self._bytes_out > MAX_QUEUED_BYTES:
+        if len(self.queue) >= MAX_QUEUED or self._bytes_in - self._bytes_out > MAX_QUEUED_BYTES:
             self.dropped += 1
             self._log_once("is too slow or stuck: its queue is full, and it is losing records")
         else:
             self._bytes_in += size
-            self.lane.put((method, (record,), size))
+            self.queue.put((method, (record,), size))
 
     def finish(self) -> None:
         if (
@@ -146,9 +146,9 @@ class _Channel:
             or self.needed_loop is not None
             or self._busy
             or self._runner
-            or self.lane
+            or self.queue
         ):
-            self.lane.put(("close", (), 0))
+            self.queue.put(("close", (), 0))
 
     def wait_at_exit(self) -> None:
         with _lock:
@@ -160,11 +160,11 @@ class _Channel:
             return  # What is queued is the parent's to deliver.
         self._methods = {name: method for name, method in self._methods.items() if name != "close"}
         self.finish()
-        self.lane.close()
+        self.queue.close()
 
     def give_up(self, waited: float, ended: str) -> None:
         self._given_up = True
-        lost = self._busy + sum(method != "close" for method, _, _ in self.lane.discard())
+        lost = self._busy + sum(method != "close" for method, _, _ in self.queue.discard())
         self.dropped += lost
         self._log_once(f"did not finish within {waited:g} s of the end of {ended}; it lost {lost} records")
         self.finish()
@@ -243,7 +243,7 @@ async def _claim(unclaimed: list[Awaitable[object]]) -> None:
     except IndexError:
         return
     try:
-        with At(MUTED):
+        with InContext(MUTED):
             await pending
     except SystemExit as error:
         raise RuntimeError("it called sys.exit(), which would have stopped the loop") from error

@@ -11,7 +11,7 @@ from collections.abc import (
 from contextvars import Token
 from typing import Any, TypeVar, overload
 
-from everycall._runtime.context import Place, here, place_var, restore
+from everycall._runtime.context import Context, context_var, current_context, restore
 from everycall._runtime.decorators import decorate
 from everycall._runtime.endings import ending_of
 from everycall._runtime.generators import adrive, drive
@@ -32,23 +32,23 @@ class StepScope:
         self._kind = kind
         self._attributes = attributes
         self._tags = tags
-        self._entered: dict[ActiveStep, Token[Place]] = {}
+        self._entered: dict[ActiveStep, Token[Context]] = {}
 
-    def _start(self, place: Place) -> ActiveStep:
+    def _start(self, context: Context) -> ActiveStep:
         tags = self._tags
         if self._kind == "turn" and tags.turn_id is None:
             tags = tags._replace(turn_id=new_id())
-        return start_step(place, self._name, self._kind, self._attributes, tags)
+        return start_step(context, self._name, self._kind, self._attributes, tags)
 
     def __enter__(self) -> ActiveStep:
-        place = here()
-        step = self._start(place)
-        self._entered[step] = place_var.set(place.with_step(step))
+        context = current_context()
+        step = self._start(context)
+        self._entered[step] = context_var.set(context.with_step(step))
         return step
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        place = here()
-        step = place.step
+        context = current_context()
+        step = context.step
         while step is not None and step not in self._entered:
             step = step.parent
         if step is None:
@@ -57,11 +57,14 @@ class StepScope:
             step.stray = True
         else:
             token = self._entered.pop(step)
-            if step is place.step:
+            if step is context.step:
                 # `set` follows, since a recording opened inside the block may still be open.
                 step.stray = not restore(token)
-                if here().recordings is not place.recordings or here().step is not step.parent:
-                    place_var.set(place.with_step(step.parent))
+                if (
+                    current_context().recordings is not context.recordings
+                    or current_context().step is not step.parent
+                ):
+                    context_var.set(context.with_step(step.parent))
             else:
                 step.stray = True
         step.end(ending_of(error))
@@ -83,9 +86,9 @@ class StepScope:
     def wrap(self, iterable: AsyncIterable[T] | Iterable[T]) -> object:
         """Iterate inside the step, which lasts from the first item asked for to the last."""
         if isinstance(iterable, AsyncIterable):
-            return adrive(aiter(iterable), here(), self._start)
+            return adrive(aiter(iterable), current_context(), self._start)
         if isinstance(iterable, Iterable):
-            return drive(iter(iterable), here(), self._start)
+            return drive(iter(iterable), current_context(), self._start)
         raise TypeError(
             f"wrap() takes an iterable or an async iterable, not {type(iterable).__name__}. "
             "Call a generator function first, or await a coroutine first: `.wrap(reply())`."

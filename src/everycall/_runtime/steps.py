@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from everycall._runtime.context import Listener, Place, SpanContext, application_span, here
+from everycall._runtime.context import Context, Listener, SpanContext, application_span, current_context
 from everycall._runtime.endings import Ending
 from everycall._runtime.guard import fault
 from everycall._runtime.ids import new_id
@@ -86,21 +86,21 @@ class ActiveStep:
 
 
 def start_step(
-    place: Place, name: str, kind: str, attributes: Mapping[str, Any], tags: Tags = NO_TAGS
+    context: Context, name: str, kind: str, attributes: Mapping[str, Any], tags: Tags = NO_TAGS
 ) -> ActiveStep:
-    """Start a step under `place`. Its body runs at `place.with_step(step)`; the caller must `end` it."""
-    parent = place.active_step()
+    """Start a step under `context`. Its body runs at `place.with_step(step)`; the caller must `end` it."""
+    parent = context.active_step()
     if parent is not None:
         if tags is NO_TAGS:
             tags = parent.tags
         else:
             tags = Tags(*(old if new is None else new for new, old in zip(tags, parent.tags, strict=True)))
     step = ActiveStep(name, kind, attributes, parent, tags)
-    if listeners := place.listeners():
+    if listeners := context.listeners():
         step.announce(listeners)
     return step
 
 
 def current() -> ActiveStep | None:
     """The active step, with `id`, `name` and `set(**attributes)`, or `None` outside any step."""
-    return here().active_step()
+    return current_context().active_step()

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from types import ModuleType
 from typing import Any
 
-from everycall._runtime.context import MUTED, NOWHERE, At, Place, here, place_var
+from everycall._runtime.context import EMPTY, MUTED, Context, InContext, context_var, current_context
 from everycall._runtime.imports import Installer
 from everycall._runtime.patches import patch
 
@@ -19,20 +19,20 @@ _POOL_METHODS = ("apply_async", "map", "map_async", "starmap", "starmap_async", 
 
 def spawn(name: str, target: Callable[[], object]) -> threading.Thread:
     """Start a daemon thread whose work no recording sees."""
-    thread = threading.Thread(target=_run_at, args=(MUTED, target), name=f"everycall-{name}", daemon=True)
-    with At(NOWHERE):
+    thread = threading.Thread(target=_run_in, args=(MUTED, target), name=f"everycall-{name}", daemon=True)
+    with InContext(EMPTY):
         thread.start()
     return thread
 
 
-def _run_at(place: Place, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    with At(place):
+def _run_in(context: Context, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    with InContext(context):
         return job(*args, **kwargs)
 
 
 def _start_thread(wrapped: Any, thread: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    place = here()
-    if place is NOWHERE or thread.ident is not None:
+    context = current_context()
+    if context is EMPTY or thread.ident is not None:
         return wrapped(*args, **kwargs)
     own_run = vars(thread).get("run")
 
@@ -44,7 +44,7 @@ def _start_thread(wrapped: Any, thread: Any, args: tuple[Any, ...], kwargs: dict
 
     def run() -> None:
         put_back()
-        place_var.set(place)
+        context_var.set(context)
         thread.run()
 
     thread.run = run
@@ -56,16 +56,16 @@ def _start_thread(wrapped: Any, thread: Any, args: tuple[Any, ...], kwargs: dict
 
 
 def _submit(wrapped: Any, pool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    place = here()
+    context = current_context()
     # Jobs for another interpreter are pickled, and a place cannot be.
     if type(pool).__name__ == "InterpreterPoolExecutor":
         return wrapped(*args, **kwargs)
     if args:
-        args = (functools.partial(_run_at, place, args[0]), *args[1:])
+        args = (functools.partial(_run_in, context, args[0]), *args[1:])
     elif "func" in kwargs:
-        kwargs = {**kwargs, "func": functools.partial(_run_at, place, kwargs["func"])}
+        kwargs = {**kwargs, "func": functools.partial(_run_in, context, kwargs["func"])}
     # A worker that this job happens to start outlives it, and must not keep the submitter's place.
-    with At(NOWHERE):
+    with InContext(EMPTY):
         return wrapped(*args, **kwargs)
 
 

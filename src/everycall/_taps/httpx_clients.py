@@ -11,7 +11,7 @@ from enum import IntEnum
 from types import ModuleType
 from typing import Any
 
-from everycall._runtime.context import MUTED, At, here
+from everycall._runtime.context import MUTED, InContext, current_context
 from everycall._runtime.guard import fault
 from everycall._runtime.patches import Method
 from everycall._taps import stand_ins
@@ -134,7 +134,7 @@ class _Unsure:
         if self._outer is not None:
             self._outer.passed_on = True
         is_recorded = self._sending.passed_on or (self._outer is not None and self._outer.recording)
-        with At(MUTED if is_recorded else here()):
+        with InContext(MUTED if is_recorded else current_context()):
             waited_s = time.perf_counter() - self._clock
             self.watching = self._tap.record(self._route, self._request, self._answer, waited_s)
         if error is not None and self.watching is not None:

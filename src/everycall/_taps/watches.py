@@ -17,12 +17,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from everycall._runtime.context import application_span, here
+from everycall._runtime.context import application_span, current_context
 from everycall._runtime.endings import ABANDONED, CANCELLED, OK, Ending, attempt_ending_of
-from everycall._runtime.flights import Body, Exchange
 from everycall._runtime.guard import fault
 from everycall._runtime.headers import Headers, as_text, pack
 from everycall._runtime.ids import new_id
+from everycall._runtime.pending import BodyBuffer, Exchange
 from everycall._taps import stand_ins
 from everycall._taps.nesting import outer_send
 from everycall._taps.stand_ins import Answer, Canned, Chunk, Sink
@@ -50,7 +50,7 @@ class Watch(Struct, eq=False):
     def sent(self, chunk: Chunk | str) -> None:
         try:
             exchange = self.exchange
-            if exchange is not None and exchange.uploading and isinstance(exchange.request_body, Body):
+            if exchange is not None and exchange.uploading and isinstance(exchange.request_body, BodyBuffer):
                 exchange.request_body.add(chunk.encode() if isinstance(chunk, str) else chunk)
         except Exception:
             fault("noting a request's body")
@@ -93,7 +93,7 @@ class Watch(Struct, eq=False):
                 elif chunk:
                     exchange.first_chunk_s = time.perf_counter() - exchange.clock
                     exchange.reply_body = (
-                        chunk if type(chunk) is bytes and len(chunk) <= MAX_BODY else Body(chunk)
+                        chunk if type(chunk) is bytes and len(chunk) <= MAX_BODY else BodyBuffer(chunk)
                     )
         except Exception:
             fault("noting a reply's body")
@@ -101,8 +101,8 @@ class Watch(Struct, eq=False):
     def _grow(self, exchange: Exchange, chunk: Chunk) -> None:
         self.recent = None
         if exchange.wanted and any(map(_is_open, exchange.listeners)):
-            if not isinstance(body := exchange.reply_body, Body):
-                exchange.reply_body = body = Body(body)
+            if not isinstance(body := exchange.reply_body, BodyBuffer):
+                exchange.reply_body = body = BodyBuffer(body)
             body.add(chunk)
             if self.sink is None and body.tail is None:
                 self.recent = body.recent
@@ -186,8 +186,8 @@ def record(
     `url` is any immutable object whose `str` is the whole URL. `body` is `None` if it cannot be seen, or,
     with `uploading`, if it will come through `sent`. `waited_s` says how long ago the request left.
     """
-    place = here()
-    listeners = place.listeners()
+    context = current_context()
+    listeners = context.listeners()
     if answer is None:
         if not listeners:
             return None
@@ -212,11 +212,11 @@ def record(
         )
         watching.exchange = exchange
         if type(body) is bytes and len(body) <= MAX_BODY:
-            exchange.start(place, len(body))
+            exchange.start(context, len(body))
         else:
             if uploading or body is not None:
-                exchange.request_body, exchange.uploading = Body(body or b""), uploading
-            exchange.start(place, len(exchange.request_body or b""))
+                exchange.request_body, exchange.uploading = BodyBuffer(body or b""), uploading
+            exchange.start(context, len(exchange.request_body or b""))
     except Exception:
         fault("starting an attempt")
     return watching

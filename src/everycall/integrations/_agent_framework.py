@@ -15,7 +15,7 @@ from importlib.machinery import PathFinder
 from types import ModuleType
 from typing import Any
 
-from everycall._runtime.context import here
+from everycall._runtime.context import current_context
 from everycall._runtime.endings import ABANDONED, CANCELLED, OK, WAITING, ending_of
 from everycall._runtime.imports import Installer
 from everycall._runtime.patches import Wrapper
@@ -36,7 +36,7 @@ class _AgentRun:
     def __init__(self, agent: Any, seam: object) -> None:
         self._agent, self._seam = agent, seam
         self._name = str(agent.name or type(agent).__name__)
-        self._place = here()
+        self._context = current_context()
         self._unit: Unit | None = None
         self._started = False
 
@@ -44,13 +44,13 @@ class _AgentRun:
         if not self._started:
             self._started = True
             if not is_counted("agent", self._agent, self._seam):
-                self._unit = Unit(self._place, self._name, "agent", self._agent, self._seam)
+                self._unit = Unit(self._context, self._name, "agent", self._agent, self._seam)
         return self._unit
 
     def follow_coroutine(self, run: Any) -> Any:
         async def stepped() -> Any:
             closer.detach()
-            self._place = here()
+            self._context = current_context()
             if (unit := self._start()) is None:
                 return await run
             with unit.running():

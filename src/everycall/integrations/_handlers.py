@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal, Protocol
 
-from everycall._runtime.context import here
+from everycall._runtime.context import current_context
 from everycall._runtime.endings import OK, WAITING
 from everycall._runtime.steps import ActiveStep
 from everycall.integrations._seams import Framework, Seam, first_argument
@@ -100,13 +100,13 @@ def _hooks_here() -> list[Hook]:
 def _find_handler(wrapped: Any, executor: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     handler = wrapped(*args, **kwargs)
     hooks = _hooks_here()
-    if hooks or here().listeners():
+    if hooks or current_context().listeners():
         return partial(_handle, executor, handler, first_argument(args, kwargs, "message"), hooks)
     return handler
 
 
 async def _handle(executor: Any, handler: Any, envelope: Any, hooks: list[Hook], data: Any, ctx: Any) -> None:
-    unit = Unit(here(), str(executor.id), "handler")
+    unit = Unit(current_context(), str(executor.id), "handler")
     request_ids: list[str] = []
     _requests[id(ctx)] = request_ids
     call: HandlerCall | None = None

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
-from everycall._runtime.context import At, here, place_var
+from everycall._runtime.context import InContext, context_var, current_context
 from everycall._runtime.endings import CANCELLED, OK, WAITING, Ending, ending_of
 from everycall._runtime.imports import Installer
 from everycall._runtime.patches import Wrapper
@@ -24,13 +24,13 @@ AGENTS = Framework("openai-agents", "0.28")
 
 class _Run:
     def __init__(self) -> None:
-        self.place = here()
+        self.context = current_context()
         self.agent: ActiveStep | None = None
 
     def take_over(self, name: str) -> None:
         self.end_agent(OK)
-        self.agent = start_step(self.place, name, "agent", {})
-        place_var.set(self.place.with_step(self.agent))
+        self.agent = start_step(self.context, name, "agent", {})
+        context_var.set(self.context.with_step(self.agent))
 
     def end_agent(self, ending: Ending) -> None:
         if self.agent is not None:
@@ -57,7 +57,7 @@ def _running(judge: Judge) -> Wrapper:
 
         token = _run.set(run)
         try:
-            with At(run.place):
+            with InContext(run.context):
                 result = await wrapped(*args, **kwargs)
         except BaseException as error:
             end(None, error)

@@ -11,7 +11,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, context
 from functools import partial
 from typing import Any
 
-from everycall._runtime.context import here
+from everycall._runtime.context import current_context
 from everycall._runtime.endings import ABANDONED, OK, WAITING, Ending, ending_of
 from everycall._runtime.imports import Installer
 from everycall._runtime.patches import Wrapper
@@ -59,7 +59,7 @@ async def _iter(self: Any, manager: AbstractAsyncContextManager[Any], infer_name
         if infer_name and self.name is None:
             self._infer_name_from_generator(inspect.currentframe())
         name = str(self.name or name)
-    run = Unit(here(), name, "agent")
+    run = Unit(current_context(), name, "agent")
     agent_run = state = consumers_error = None
     try:
         async with _Inside(run, manager) as agent_run:

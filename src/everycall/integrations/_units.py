@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from everycall._runtime.context import Place, here, place_var, restore
+from everycall._runtime.context import Context, context_var, current_context, restore
 from everycall._runtime.endings import OK, WAITING, ending_of
 from everycall._runtime.patches import Wrapper
 from everycall._runtime.steps import start_step
@@ -21,11 +21,11 @@ _unit: ContextVar["Unit | None"] = ContextVar("everycall.unit", default=None)
 
 
 class Unit:
-    __slots__ = ("ending", "place", "seam", "step", "subject")
+    __slots__ = ("context", "ending", "seam", "step", "subject")
 
-    def __init__(self, place: Place, name: str, kind: str, subject: object = None, seam: object = None):
-        self.step = start_step(place, name, kind, {})
-        self.place = place.with_step(self.step)
+    def __init__(self, context: Context, name: str, kind: str, subject: object = None, seam: object = None):
+        self.step = start_step(context, name, kind, {})
+        self.context = context.with_step(self.step)
         self.subject, self.seam = subject, seam
         self.ending = OK
         """How it ends if nothing is raised: the place to note an error that the framework swallows."""
@@ -36,14 +36,14 @@ class Unit:
         if self.is_active():
             yield
             return
-        token, unit_token = place_var.set(self.place), _unit.set(self)
+        token, unit_token = context_var.set(self.context), _unit.set(self)
         try:
             yield
         finally:
-            place = here()
+            context = current_context()
             if restore(token):
                 _unit.reset(unit_token)
-                self.place = place
+                self.context = context
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -57,7 +57,7 @@ class Unit:
         self.step.end(self.ending)
 
     def is_active(self) -> bool:
-        step = here().step
+        step = current_context().step
         while step is not None and step is not self.step:
             step = step.parent
         return step is not None
@@ -99,7 +99,7 @@ def stepping(
         with framework.reading():
             described = describe(instance, args, kwargs)
             if described is not None and not is_counted(kind, described[1], start):
-                return Unit(here(), str(described[0]), kind, described[1], start)
+                return Unit(current_context(), str(described[0]), kind, described[1], start)
         return None
 
     def judge(unit: Unit, result: object) -> None:
@@ -125,7 +125,7 @@ def stepping(
 
 def when_recording(wrapper: Wrapper) -> Wrapper:
     def gate(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if here().listeners():
+        if current_context().listeners():
             return wrapper(wrapped, instance, args, kwargs)
         return wrapped(*args, **kwargs)
 

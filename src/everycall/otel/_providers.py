@@ -14,7 +14,7 @@ from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 
-from everycall._runtime.context import here
+from everycall._runtime.context import current_context
 from everycall._runtime.guard import fault
 from everycall._runtime.patches import patch
 from everycall.otel import _environment as environment
@@ -120,8 +120,8 @@ class Providers:
 
         def drain_first(wrapped: Any, _: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             try:
-                if not here().muted and (send := before_shutdown()):
-                    for listener in here().listeners():
+                if not current_context().muted and (send := before_shutdown()):
+                    for listener in current_context().listeners():
                         listener.flush()
                     send()
             except Exception:

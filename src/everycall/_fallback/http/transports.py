@@ -18,7 +18,7 @@ from everycall._fallback.http.replies import Chunks, Reply
 from everycall._fallback.http.requests import ModelRequest, check_legs
 from everycall._fallback.journey import Journey
 from everycall._fallback.legs import Leg
-from everycall._runtime.context import here
+from everycall._runtime.context import current_context
 from everycall._runtime.generators import adopt
 from everycall._wire.routes import Route, match
 
@@ -54,7 +54,7 @@ class _Relay:
     def __init__(self, chain: Chain, original: httpx.Request, request: ModelRequest, echoes: Echoes) -> None:
         self._original, self._request, self._echoes = original, request, echoes
         self.streaming = request.streaming
-        self.start = partial(Journey, chain, here(), request.streaming, request.model)
+        self.start = partial(Journey, chain, current_context(), request.streaming, request.model)
         self._replies: list[Reply] = []
 
     @property

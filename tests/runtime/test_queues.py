@@ -1,21 +1,21 @@
 import threading
 
-from everycall._runtime import lanes
-from everycall._runtime.lanes import Lane
+from everycall._runtime import queues
+from everycall._runtime.queues import WorkerQueue
 from tests.support.programs import eventually
 
 
 def test_nothing_is_lost_while_the_thread_comes_and_goes(monkeypatch):
     """Producers race with the thread's idle exit, and each one's items stay in order."""
-    monkeypatch.setattr(lanes, "IDLE_S", 0.0001)
+    monkeypatch.setattr(queues, "IDLE_S", 0.0001)
     handled = []
-    lane = Lane("test", handled.extend, batch=7, pause=0.0)
+    queue = WorkerQueue("test", handled.extend, batch=7, pause=0.0)
 
     def produce(name):
         for number in range(2000):
-            lane.put((name, number))
+            queue.put((name, number))
             if number % 50 == 0:
-                assert lane.mark().wait(30) and (name, number) in handled
+                assert queue.mark().wait(30) and (name, number) in handled
 
     producers = [threading.Thread(target=produce, args=(name,)) for name in "abc"]
     for producer in producers:
@@ -32,8 +32,8 @@ def test_a_flush_does_the_work_itself_when_no_thread_can_start(monkeypatch):
     def refuse(name, target):
         raise RuntimeError("can't create new thread at interpreter shutdown")
 
-    monkeypatch.setattr(lanes, "spawn", refuse)
+    monkeypatch.setattr(queues, "spawn", refuse)
     handled = []
-    lane = Lane("test", handled.extend, batch=7, pause=0.0)
-    lane.put(1)
-    assert lane.mark().wait(0) and handled == [1]
+    queue = WorkerQueue("test", handled.extend, batch=7, pause=0.0)
+    queue.put(1)
+    assert queue.mark().wait(0) and handled == [1]

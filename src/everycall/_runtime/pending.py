@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from everycall._runtime.context import Listener, Place, SpanContext
+from everycall._runtime.context import Context, Listener, SpanContext
 from everycall._runtime.endings import Ending
 from everycall._runtime.ids import new_id
 from everycall._runtime.steps import ActiveStep
@@ -23,7 +23,7 @@ TAIL_BYTES = 256 * 2**10
 Chunk = bytes | bytearray | memoryview
 
 
-class Call:
+class FallbackCall:
     """A call whose attempts its maker knows of: a `Fallback` puts one in the place, and sets `leg`."""
 
     __slots__ = ("_attempts", "_last_start", "id", "leg")
@@ -41,7 +41,7 @@ class Call:
         return self.id, self.leg, retry_count, lost_s
 
 
-class Flight(Struct, eq=False):
+class PendingAttempt(Struct, eq=False):
     """Where and when an attempt ran."""
 
     id: str
@@ -67,12 +67,12 @@ class Flight(Struct, eq=False):
     def __rich_repr__(self) -> list[tuple[str, Any]]:
         return [("id", self.id)]
 
-    def start(self, place: Place, size: int) -> None:
+    def start(self, context: Context, size: int) -> None:
         """Tell the listeners, and keep those that accept. `size` is the bytes that the request holds."""
-        if place.call is not None and self.listeners:
-            self.call = place.call.join(self.clock)
-        if place.step is not None:
-            self.step = step = place.active_step()
+        if context.call is not None and self.listeners:
+            self.call = context.call.join(self.clock)
+        if context.step is not None:
+            self.step = step = context.active_step()
             while step is not None:
                 if step.attributes:
                     self.attributes = (step.attributes, *self.attributes)
@@ -94,7 +94,7 @@ def _without(listeners: tuple[Listener, ...], one: Listener) -> tuple[Listener, 
     return tuple(other for other in listeners if other is not one)
 
 
-class Body:
+class BodyBuffer:
     """A body that comes in many chunks or is very large. Past `MAX_BODY`, only its ends are kept."""
 
     __slots__ = ("_left_out", "data", "recent", "tail")
@@ -136,7 +136,7 @@ class Body:
         return b"".join((self.data, *self.recent)), None if self.tail is None else bytes(self.tail)
 
 
-class Exchange(Flight, kw_only=True):
+class Exchange(PendingAttempt, kw_only=True):
     """One HTTP request and its reply. A tap's `Watch` fills in the reply."""
 
     route: Any
@@ -145,10 +145,10 @@ class Exchange(Flight, kw_only=True):
     """Stands for the task or thread: while it is held, the same caller always gives the same object."""
     request_headers: bytes
     """Packed, as are the reply's."""
-    request_body: bytes | Body | None
+    request_body: bytes | BodyBuffer | None
     status: int | None = None
     reply_headers: bytes = b""
-    reply_body: bytes | Body = b""
+    reply_body: bytes | BodyBuffer = b""
     decoded: bool = False
     """The library has undone the reply's content-encoding."""
     wanted: bool = True

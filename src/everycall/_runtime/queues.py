@@ -1,8 +1,8 @@
 """An ordered queue with a thread of its own.
 
 - `put` takes no lock that it could wait for, so finalisers and signal handlers may call it at any moment.
-- The thread starts with the first item, and ends when the lane has been idle for a while or is closed.
-- The lane sets no bound: its owner knows what may be dropped, and checks `len` first.
+- The thread starts with the first item, and ends when the queue has been idle for a while or is closed.
+- The queue sets no bound: its owner knows what may be dropped, and checks `len` first.
 """
 
 import threading
@@ -25,7 +25,7 @@ _MARK = object()
 
 
 class Marker:
-    """A point in a lane that can be waited for."""
+    """A point in a queue that can be waited for."""
 
     __slots__ = ("_pending",)
 
@@ -40,7 +40,7 @@ class Marker:
         return self._pending.acquire(timeout=max(timeout, 0.0))
 
 
-class Lane(Generic[T]):
+class WorkerQueue(Generic[T]):
     def __init__(self, name: str, handle: Callable[[list[T]], None], *, batch: int, pause: float) -> None:
         """`handle` gets up to `batch` items at a time, after they have gathered for 1 to 2.4 `pause`s."""
         self._name, self._handle, self._batch, self._pause = name, handle, batch, pause
@@ -90,7 +90,7 @@ class Lane(Generic[T]):
         return marker
 
     def close(self, timeout: float = 0.0) -> None:
-        """Let the thread end as soon as the lane is empty, and wait up to `timeout` for that."""
+        """Let the thread end as soon as the queue is empty, and wait up to `timeout` for that."""
         self._closed = True
         self._wakes.put(None)
         self.hurry()
@@ -139,7 +139,7 @@ class Lane(Generic[T]):
         while True:
             if self._pause and not self._closed:
                 self._gather()
-            # A stale wake-up gets here too, and the lane must not look idle while it works.
+            # A stale wake-up gets here too, and the queue must not look idle while it works.
             self._awake = True
             waiting, began = len(self._items), monotonic()
             self._drain()
