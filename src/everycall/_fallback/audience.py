@@ -1,9 +1,9 @@
 """A `Fallback`'s own observers, which have no scope whose end would flush them."""
 
-import time
 from collections.abc import Iterable
 
 from everycall._records.events import FallbackEvent
+from everycall._runtime import native
 from everycall._runtime.context import Listener
 from everycall._runtime.locks import fork_safe_lock
 from everycall._runtime.observers import Observers, running_loop
@@ -37,8 +37,8 @@ class Audience:
                 queue.tell("on_fallback", event)
 
     def flush(self, timeout: float) -> bool:
-        deadline = time.monotonic() + timeout
-        late = [queue for queue in self._queues if not queue.flush(deadline - time.monotonic())]
+        deadline = native.monotonic() + timeout
+        late = [queue for queue in self._queues if not queue.flush(deadline - native.monotonic())]
         return not late
 
     def forget_queues(self) -> None:

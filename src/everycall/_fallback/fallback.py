@@ -5,13 +5,13 @@ import inspect
 import os
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable
 from functools import partial
-from time import monotonic
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar
 
 from everycall._fallback import calls, settings, streams
 from everycall._fallback.audience import Audience
 from everycall._fallback.chain import Chain, lock
 from everycall._fallback.clients import without_retries
+from everycall._fallback.clock import monotonic
 from everycall._fallback.journey import Journey
 from everycall._fallback.legs import ClientT, Leg, default_name, model_label
 from everycall._fallback.machine import Machine, Verdict

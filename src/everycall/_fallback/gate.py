@@ -8,11 +8,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from time import monotonic
 
 from everycall._fallback.errors import BrokenReply, ErrorReply, StreamTimeout
 from everycall._fallback.shapes import PING, UNKNOWN, Sign, read_chunk
 from everycall._runtime.guard import fault
+from everycall._runtime.native import monotonic
 
 MAX_HELD = 10_000
 

@@ -5,18 +5,18 @@ Use it as a context manager: leaving ends the request in flight, however the dri
 """
 
 import random
-import time
-from time import monotonic
 from typing import Any, Self
 
 from everycall._fallback import reports, symptoms, table
 from everycall._fallback.chain import Chain, lock
 from everycall._fallback.clients import log
+from everycall._fallback.clock import monotonic
 from everycall._fallback.gate import Gate, Restart
 from everycall._fallback.legs import Leg, model_label
 from everycall._fallback.machine import Fact, Failure, Route
 from everycall._fallback.reports import Wording
 from everycall._records.events import EVENT_TYPES
+from everycall._runtime import native
 from everycall._runtime.context import Context
 from everycall._runtime.guard import fault
 from everycall._runtime.pending import FallbackCall
@@ -196,7 +196,7 @@ class Journey:
                 run_id=runs[-1] if runs else None,
                 step_id=None if step is None else step.id,
                 streaming=self._streaming,
-                at=time.time(),
+                at=native.time(),
                 **fact.fields,
             )
             told = [listener for listener in self._listeners if listener.start(event)]

@@ -38,7 +38,10 @@ class Worker:
         self._pulls: SimpleQueue[Future[object] | None] = SimpleQueue()
         self._is_pulling = False
         context = copy_context()
-        self._thread = spawn("stream", lambda: context.run(self._serve))
+        self._thread = threading.Thread(
+            target=context.run, args=(self._serve,), name="everycall-stream", daemon=True
+        )
+        self._thread.start()
 
     def submit(self) -> Future[object]:
         future: Future[object] = Future()

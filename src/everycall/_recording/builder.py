@@ -1,7 +1,5 @@
 """Turns what the calling thread noted into frozen, redacted records. For the recording's worker alone."""
 
-import time
-
 from msgspec.structs import replace
 
 from everycall._recording.envelopes import Envelope, Envelopes, reply_headers
@@ -12,6 +10,7 @@ from everycall._records.attempts import SPEND_SOURCES, Attempt, Encoded
 from everycall._records.events import DegradeEvent, ErrorEvent, FallbackEvent
 from everycall._records.jsontext import dumps
 from everycall._records.steps import Step
+from everycall._runtime import native
 from everycall._runtime.context import SpanContext
 from everycall._runtime.endings import ABANDONED, OK, Ending
 from everycall._runtime.manual import PendingManualAttempt
@@ -123,7 +122,7 @@ class Builder:
         privacy, (running, request, envelope) = self._privacy, started
         ending, duration_s = pending.ending, pending.duration_s
         if ending is None:
-            ending, duration_s = cut_short or ABANDONED, time.perf_counter() - pending.clock
+            ending, duration_s = cut_short or ABANDONED, native.perf_counter() - pending.clock
         if isinstance(pending, Exchange):
             status, cost = pending.status, None
             reply = _NO_REPLY if status is None else _read_reply(pending, status, request, ending is OK)
@@ -200,7 +199,7 @@ class Builder:
         attributes = running.encoded_attributes
         if step.attributes is not step.first_attributes:
             attributes = self._privacy.attributes(step.attributes)
-        ended_at = step.ended_at if ending else time.time()
+        ended_at = step.ended_at if ending else native.time()
         ending = ending or cut_short
         return replace(
             running,

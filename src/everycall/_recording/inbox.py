@@ -4,11 +4,11 @@ When the backlog is full, new work is refused whole and counted. News of work al
 refused, so every start that the worker sees gets its end.
 """
 
-import threading
 from collections.abc import Container
-from time import monotonic
 from typing import Any, Protocol
 
+from everycall._runtime import native
+from everycall._runtime.native import monotonic
 from everycall._runtime.queues import WorkerQueue
 
 MAX_BACKLOG_BYTES = 256 * 2**20
@@ -20,9 +20,6 @@ Item = tuple[Any, bool, int]
 
 _LOOK_EVERY_S = 0.002
 _GIVE_WAY_S = 0.0001
-# Not time.sleep, which the user's tests may have replaced in order to count back-offs.
-_never_released = threading.Lock()
-_never_released.acquire()
 
 
 class Worker(Protocol):
@@ -46,7 +43,7 @@ class Inbox:
     def open(self, queue: WorkerQueue[Item], worker: Worker) -> None:
         self._queue: WorkerQueue[Item] | None = queue
         self._worker: Worker | None = worker
-        self._refusing = threading.RLock()
+        self._refusing = native.RLock()
         self._bytes_in = self._bytes_out = self.refused = 0
         self._next_look = 0.0
         self.is_open = True
@@ -88,7 +85,7 @@ class Inbox:
         """
         due_in_s = 0.0 if (worker := self._worker) is None else worker.due_in_s()
         if due_in_s < 0:
-            _never_released.acquire(timeout=_GIVE_WAY_S)
+            native.sleep(_GIVE_WAY_S)
         self._next_look = monotonic() + max(due_in_s, _LOOK_EVERY_S)
 
     def update(self, work: Any, size: int = 0) -> None:

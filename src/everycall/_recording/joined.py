@@ -1,7 +1,6 @@
 """Makes a process part of a run that its parent owns, from start-up to exit."""
 
 import sys
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from types import ModuleType
@@ -9,6 +8,7 @@ from types import ModuleType
 from everycall._recording import prices
 from everycall._recording.recorder import Recorder, Settings
 from everycall._records.runs import Run
+from everycall._runtime import native
 from everycall._runtime.imports import when_imported
 from everycall._runtime.observers import Observers
 
@@ -34,7 +34,7 @@ def join_run(
         redact=None,
         prices=prices.Prices(None),
     )
-    Recorder(Run(id=run_id, started_at=time.time()), settings, None, joined=True)
+    Recorder(Run(id=run_id, started_at=native.time()), settings, None, joined=True)
     _until_exit.enter_context(when_imported(dict.fromkeys(_HTTP_CLIENTS, _load_prices)))
 
 

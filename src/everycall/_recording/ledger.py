@@ -1,6 +1,5 @@
 """What a recording keeps in memory: the newest records, and totals of all that it has seen."""
 
-import threading
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Hashable, Iterable
 from typing import Generic, TypeVar
@@ -9,6 +8,7 @@ from everycall._records.attempts import Attempt
 from everycall._records.events import FallbackEvent
 from everycall._records.steps import Step
 from everycall._records.totals import Totals, total
+from everycall._runtime import native
 
 R = TypeVar("R")
 
@@ -67,7 +67,7 @@ class Ledger:
     """The worker adds; any thread reads."""
 
     def __init__(self, keep: int) -> None:
-        self._lock = threading.RLock()
+        self._lock = native.RLock()
         self._attempts: _Shelf[Attempt] = _Shelf(keep, 104 * _MIB)
         self._steps: _Shelf[Step] = _Shelf(keep, 16 * _MIB)
         self._events: _Shelf[FallbackEvent] = _Shelf(keep, 8 * _MIB)

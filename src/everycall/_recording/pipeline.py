@@ -6,7 +6,6 @@
 - A fault costs the one record that caused it.
 """
 
-import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -17,6 +16,7 @@ from everycall._records.attempts import Attempt
 from everycall._records.events import FallbackEvent
 from everycall._records.runs import Run
 from everycall._records.steps import Step
+from everycall._runtime import native
 from everycall._runtime.endings import ABANDONED, Ending
 from everycall._runtime.guard import fault, log
 from everycall._runtime.observers import Observers
@@ -69,7 +69,7 @@ class Pipeline:
         return self._queue.mark().wait(STORE_WAIT_S)
 
     def flush(self) -> bool:
-        deadline = time.monotonic() + STORE_WAIT_S
+        deadline = native.monotonic() + STORE_WAIT_S
         parsed = self.catch_up()
         told = self.observers.flush(min(OBSERVER_WAIT_S, _left(deadline)))
         stored = self.sink is None or self.sink.flush(_left(deadline))
@@ -78,7 +78,7 @@ class Pipeline:
     def finish(self, ended: Run | None, cut_short: Ending) -> None:
         """End what is still going as `cut_short`, and deliver everything. The inbox must be closed."""
         # Half a second is held back for the threads to end in.
-        deadline = time.monotonic() + STORE_WAIT_S - 0.5
+        deadline = native.monotonic() + STORE_WAIT_S - 0.5
         if self._in_flight or self._steps or self._uploading or not self._queue.idle:
             self._queue.put((cut_short, False, 0))
         if not self._queue.mark().wait(_left(deadline) - OBSERVER_WAIT_S):
@@ -208,4 +208,4 @@ class Pipeline:
 
 
 def _left(deadline: float) -> float:
-    return max(deadline - time.monotonic(), 0.0)
+    return max(deadline - native.monotonic(), 0.0)

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from everycall._recording.prices import Prices
 from everycall._recording.privacy import Privacy
 from everycall._recording.process import flushing_on_sudden_exit, membership, sigterm_deferred
 from everycall._records.runs import Run
+from everycall._runtime import native
 from everycall._runtime.context import process_wide
 from everycall._runtime.endings import ABANDONED, Ending
 from everycall._runtime.guard import fault
@@ -95,7 +95,7 @@ class Recorder:
         """Deliver what is left, after `detach`. The wait is bounded."""
         if self.finished:
             return
-        ended = None if self._joined else replace(self._run, ended_at=time.time(), outcome=outcome)
+        ended = None if self._joined else replace(self._run, ended_at=native.time(), outcome=outcome)
         with sigterm_deferred(), self._in_process:
             self.finished = True
             try:

@@ -1,7 +1,6 @@
 """`record()` and the object that it gives."""
 
 import os
-import time
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import Token
 from typing import TYPE_CHECKING, Self
@@ -16,6 +15,7 @@ from everycall._records.redaction import Redactor
 from everycall._records.runs import Run
 from everycall._records.steps import Step
 from everycall._records.totals import Totals
+from everycall._runtime import native
 from everycall._runtime.context import Context, context_var, current_context, restore
 from everycall._runtime.endings import ending_of
 from everycall._runtime.guard import fault
@@ -113,7 +113,7 @@ class Recording:
             pricing.load()
         except Exception:
             fault("loading prices")
-        run = Run(id=self.id, name=self.name, started_at=time.time())
+        run = Run(id=self.id, name=self.name, started_at=native.time())
         self._recorder = Recorder(run, self._settings, loop, joined=False)
 
     def _give_up(self) -> None:

@@ -1,7 +1,6 @@
 """`attempt()`: the record of a model that is not reached over HTTP."""
 
 import math
-import time
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -9,6 +8,7 @@ import msgspec
 
 from everycall._records.attempts import ToolCall, Usage
 from everycall._records.jsontext import dumps, plain
+from everycall._runtime import native
 from everycall._runtime.context import application_span, current_context
 from everycall._runtime.endings import attempt_ending_of
 from everycall._runtime.ids import new_id
@@ -33,7 +33,7 @@ class ManualAttempt:
         if self._pending is not None:
             raise RuntimeError("This attempt has been used. Call everycall.attempt() again for each request.")
         context, request = current_context(), self._request
-        times = time.time(), time.perf_counter()
+        times = native.time(), native.perf_counter()
         pending = PendingManualAttempt(
             new_id(), "manual", *times, application_span(), context.listeners(), request=request
         )
@@ -76,7 +76,7 @@ class ManualAttempt:
             pending.cost_usd = float(cost_usd)
         pending.reply = msgspec.structs.replace(pending.reply, **given)
         if pending.first_chunk_s is None and self._request.streaming:
-            pending.first_chunk_s = time.perf_counter() - pending.clock
+            pending.first_chunk_s = native.perf_counter() - pending.clock
 
 
 def attempt(

@@ -9,12 +9,12 @@ import atexit
 import inspect
 import os
 import sys
-import time
 import weakref
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from everycall._records.redaction import Redactor
+from everycall._runtime import native
 from everycall._runtime.context import MUTED, InContext
 from everycall._runtime.endings import message_of
 from everycall._runtime.guard import log
@@ -100,9 +100,9 @@ class Observers:
 
 
 def _late(channels: "Sequence[_Channel]", timeout: float) -> "list[_Channel]":
-    deadline = time.monotonic() + timeout
+    deadline = native.monotonic() + timeout
     markers = [(channel, channel.queue.mark()) for channel in channels]
-    return [channel for channel, marker in markers if not marker.wait(deadline - time.monotonic())]
+    return [channel for channel, marker in markers if not marker.wait(deadline - native.monotonic())]
 
 
 @atexit.register
@@ -202,9 +202,9 @@ class _Channel:
                 self.dropped += self._busy
                 self._log_once("was cut short, as happens when its event loop ends before it does")
                 # A loop that is shutting down runs a few more times, and would cut the next one short too.
-                deadline = time.monotonic() + _SHUTDOWN_S
-                while not self._loop.is_closed() and time.monotonic() < deadline:
-                    time.sleep(_LOOP_POLL_S / 10)
+                deadline = native.monotonic() + _SHUTDOWN_S
+                while not self._loop.is_closed() and native.monotonic() < deadline:
+                    native.sleep(_LOOP_POLL_S / 10)
         if unclaimed:
             # With a factory, the runner leaves the thread's current loop alone.
             self._runner = self._runner or asyncio.Runner(loop_factory=asyncio.new_event_loop)

@@ -5,12 +5,12 @@ recordings' workers. No method blocks, and a finaliser may call any of them. The
 reply only after `ending` is set, and nothing is added after that.
 """
 
-import time
 from collections.abc import Hashable, Mapping
 from typing import Any
 
 from msgspec import Struct
 
+from everycall._runtime import native
 from everycall._runtime.context import Context, Listener, SpanContext
 from everycall._runtime.endings import Ending
 from everycall._runtime.ids import new_id
@@ -84,7 +84,7 @@ class PendingAttempt(Struct, eq=False):
     def end(self, ending: Ending, size: int = 0) -> None:
         """Only the first end counts."""
         if self.ending is None:
-            self.duration_s = time.perf_counter() - self.clock
+            self.duration_s = native.perf_counter() - self.clock
             self.ending = ending
             for listener in self.listeners:
                 listener.update(self, size)

@@ -5,16 +5,15 @@
 - The queue sets no bound: its owner knows what may be dropped, and checks `len` first.
 """
 
-import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
-from queue import Empty, SimpleQueue
-from time import monotonic
 from typing import Any, Generic, TypeVar
 
+from everycall._runtime import native
 from everycall._runtime.guard import fault
+from everycall._runtime.native import Empty, Latch, SimpleQueue, monotonic
 from everycall._runtime.threads import spawn
 
 T = TypeVar("T")
@@ -24,34 +23,18 @@ _MARK = object()
 """Among the items, stands for the oldest marker."""
 
 
-class Marker:
-    """A point in a queue that can be waited for."""
-
-    __slots__ = ("_pending",)
-
-    def __init__(self) -> None:
-        self._pending = threading.Lock()
-        self._pending.acquire()
-
-    def reach(self) -> None:
-        self._pending.release()
-
-    def wait(self, timeout: float) -> bool:
-        return self._pending.acquire(timeout=max(timeout, 0.0))
-
-
 class WorkerQueue(Generic[T]):
     def __init__(self, name: str, handle: Callable[[list[T]], None], *, batch: int, pause: float) -> None:
         """`handle` gets up to `batch` items at a time, after they have gathered for 1 to 2.4 `pause`s."""
         self._name, self._handle, self._batch, self._pause = name, handle, batch, pause
         self._items: deque[Any] = deque()
-        self._markers: deque[Marker] = deque()
+        self._markers: deque[Latch] = deque()
         self._wakes: SimpleQueue[None] = SimpleQueue()
         self._hurries: SimpleQueue[None] = SimpleQueue()
         self._awake = self._closed = False
         self._since = self._due = 0.0
-        self._running = threading.Lock()
-        self._thread: threading.Thread | None = None
+        self._running = native.Lock()
+        self._thread: native.Thread | None = None
 
     def __len__(self) -> int:
         return len(self._items)
@@ -76,11 +59,11 @@ class WorkerQueue(Generic[T]):
         if self._pause and self._hurries.empty():
             self._hurries.put(None)
 
-    def mark(self) -> Marker:
-        """A marker that is reached when everything put so far has been handled."""
-        marker = Marker()
-        if threading.current_thread() is self._thread or self.idle:
-            marker.reach()
+    def mark(self) -> Latch:
+        """A latch that opens when everything put so far has been handled."""
+        marker = Latch()
+        if self._is_own_thread() or self.idle:
+            marker.open()
         else:
             self._markers.append(marker)
             self._items.append(_MARK)
@@ -94,7 +77,7 @@ class WorkerQueue(Generic[T]):
         self._closed = True
         self._wakes.put(None)
         self.hurry()
-        if timeout > 0 and self._thread is not None and self._thread is not threading.current_thread():
+        if timeout > 0 and self._thread is not None and not self._thread.is_current():
             self._thread.join(timeout)
 
     def discard(self) -> list[T]:
@@ -102,6 +85,9 @@ class WorkerQueue(Generic[T]):
         taken: list[T] = []
         self._empty_into(taken.extend)
         return taken
+
+    def _is_own_thread(self) -> bool:
+        return self._thread is not None and self._thread.is_current()
 
     def _wake(self) -> bool:
         """False if no thread can be started, as during interpreter shutdown."""
@@ -185,4 +171,4 @@ class WorkerQueue(Generic[T]):
                 handle(batch)
             del batch  # Whoever waits for the marker finds the memory free.
             if marker is not None:
-                marker.reach()
+                marker.open()

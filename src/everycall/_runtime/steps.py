@@ -1,9 +1,9 @@
 """A step while it runs. `scopes` holds the ways in which users start one."""
 
-import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from everycall._runtime import native
 from everycall._runtime.context import Context, Listener, SpanContext, application_span, current_context
 from everycall._runtime.endings import Ending
 from everycall._runtime.guard import fault
@@ -68,7 +68,7 @@ class ActiveStep:
 
     def announce(self, listeners: tuple[Listener, ...]) -> None:
         try:
-            self.started_at = time.time()
+            self.started_at = native.time()
             self.span = application_span()
             self._listeners = [listener for listener in listeners if listener.start(self)]
         except Exception:
@@ -78,7 +78,7 @@ class ActiveStep:
         """Only the first end counts."""
         if self.ending is not None:
             return
-        self.ended_at = time.time()
+        self.ended_at = native.time()
         self.ending = ending
         listeners, self._listeners = self._listeners, []
         for listener in listeners:

@@ -4,12 +4,12 @@ Only our own ContextVar is carried: the application's stay as Python leaves them
 """
 
 import functools
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import ModuleType
 from typing import Any
 
+from everycall._runtime import native
 from everycall._runtime.context import EMPTY, MUTED, Context, InContext, context_var, current_context
 from everycall._runtime.imports import Installer
 from everycall._runtime.patches import patch
@@ -17,12 +17,9 @@ from everycall._runtime.patches import patch
 _POOL_METHODS = ("apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered")
 
 
-def spawn(name: str, target: Callable[[], object]) -> threading.Thread:
-    """Start a daemon thread whose work no recording sees."""
-    thread = threading.Thread(target=_run_in, args=(MUTED, target), name=f"everycall-{name}", daemon=True)
-    with InContext(EMPTY):
-        thread.start()
-    return thread
+def spawn(name: str, target: Callable[[], object]) -> native.Thread:
+    """Start a real daemon thread whose work no recording sees."""
+    return native.Thread(f"everycall-{name}", functools.partial(_run_in, MUTED, target))
 
 
 def _run_in(context: Context, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

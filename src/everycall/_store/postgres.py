@@ -8,7 +8,6 @@
 import os
 import re
 import socket
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Literal, TypeVar
@@ -17,6 +16,7 @@ import msgspec
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
+from everycall._runtime import native
 from everycall._store import schema
 from everycall._store.database import Access, Purpose, Row
 from everycall._store.errors import Rejected, StoreError, Unreachable
@@ -103,7 +103,7 @@ class PostgresConnection:
     def __init__(self, database: Postgres, db: psycopg.Connection[Row], purpose: Purpose) -> None:
         self._database = database
         self._db = db
-        self._closing = threading.Lock()
+        self._closing = native.Lock()
         self._inserts: dict[str, str] = {}
         # The idle limit frees the locks of a host that vanished in mid-transaction.
         self._settings = (

@@ -9,14 +9,13 @@
 
 import itertools
 import logging
-import threading
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from math import inf
 
 from everycall._records.attempts import Attempt
 from everycall._records.runs import Run
+from everycall._runtime import native
 from everycall._runtime.guard import fault
 from everycall._runtime.threads import spawn
 from everycall._store import liveness
@@ -61,8 +60,8 @@ class Sink:
         self._writer = Writer(database, run, joined)
         self._claims: Claims | None = claims_for(database.location)
         self._event_numbers = itertools.count()
-        self._changed = threading.Condition()
-        self._thread: threading.Thread | None = None
+        self._changed = native.Condition()
+        self._thread: native.Thread | None = None
         self._backlog = Backlog()
         self._lost = self._lost_upstream = 0
         self._stored: Progress | None = Progress(0) if joined else None
@@ -95,7 +94,7 @@ class Sink:
             raise
 
     def _patience(self, timeout: float) -> float:
-        in_outage = time.monotonic() - _given_up.get(self._database.location, -inf) < _OUTAGE_S
+        in_outage = native.monotonic() - _given_up.get(self._database.location, -inf) < _OUTAGE_S
         return min(timeout, _OUTAGE_WAIT_S) if in_outage else timeout
 
     @property
@@ -106,7 +105,7 @@ class Sink:
     @property
     def down_s(self) -> float:
         """For how long every write has failed."""
-        return time.monotonic() - self._trouble_since if self._trouble else 0.0
+        return native.monotonic() - self._trouble_since if self._trouble else 0.0
 
     @property
     def is_writing(self) -> bool:
@@ -139,7 +138,7 @@ class Sink:
         with self._changed:
             self._changed.wait_for(
                 lambda: self._trouble or self._stopped or not self._backlog.is_half_full(),
-                (self._busy_since or time.monotonic()) + _QUIET_S - time.monotonic(),
+                (self._busy_since or native.monotonic()) + _QUIET_S - native.monotonic(),
             )
 
     def note_dropped(self, count: int) -> None:
@@ -164,17 +163,17 @@ class Sink:
                 lasting = self._trouble and not getattr(self._trouble, "brief", False)
                 return self._stopped or bool(lasting and self._tries > tries + 1)
 
-            deadline = time.monotonic() + timeout
+            deadline = native.monotonic() + timeout
             while True:
                 self._next_try = 0.0
                 self._wake()
-                left = deadline - time.monotonic()
+                left = deadline - native.monotonic()
                 if self._changed.wait_for(lambda: done() or hopeless(), min(left, 0.1)) or left <= 0.1:
                     return done()
 
     def close(self, ended: Run | None, timeout: float) -> None:
         """Store the backlog and the run's end. What is unwritten after `timeout` seconds is dropped."""
-        began, patience = time.monotonic(), self._patience(timeout)
+        began, patience = native.monotonic(), self._patience(timeout)
         with self._changed:
             if self._closing:
                 return
@@ -187,10 +186,10 @@ class Sink:
         finally:
             self._stop()
         if self._thread:
-            self._thread.join(max(began + timeout - time.monotonic(), 0.1) if stored else 0.1)
+            self._thread.join(max(began + timeout - native.monotonic(), 0.1) if stored else 0.1)
         if not stored:
-            if time.monotonic() - began > _QUIET_S:
-                _given_up[self._database.location] = time.monotonic()
+            if native.monotonic() - began > _QUIET_S:
+                _given_up[self._database.location] = native.monotonic()
             reason = self._trouble or f"The store {self._database.location} did not answer in time."
             lost = {0: "", 1: ": 1 record was lost"}.get(self.dropped, f": {self.dropped} records were lost")
             log.warning("%s The run was not stored whole%s.", reason, lost)
@@ -230,9 +229,9 @@ class Sink:
             # Threads cannot start while the interpreter exits, or past a limit. The next call tries again.
             with suppress(RuntimeError):
                 self._thread = spawn("store", self._work)
-        if self._busy_since is not None and time.monotonic() - self._busy_since > _STALLED_S:
+        if self._busy_since is not None and native.monotonic() - self._busy_since > _STALLED_S:
             # A connection that has gone silent may never fail by itself.
-            self._busy_since = time.monotonic()
+            self._busy_since = native.monotonic()
             self._writer.interrupt()
         self._changed.notify_all()
 
@@ -246,21 +245,21 @@ class Sink:
             self._stop()
         finally:
             with self._changed:
-                self._busy_since = time.monotonic()
+                self._busy_since = native.monotonic()
             self._writer.disconnect()
             with self._changed:
                 self._busy_since = None
                 self._changed.notify_all()
 
     def _next_job(self) -> tuple[list[Entry], Progress] | None:
-        heartbeat = time.monotonic() + liveness.HEARTBEAT_S
+        heartbeat = native.monotonic() + liveness.HEARTBEAT_S
         with self._changed:
             while not self._stopped and not (self._stored and self._stored.closed):
                 due = self._next_try if self._has_work() else heartbeat
-                if self._forks or (wait := due - time.monotonic()) > 0:
+                if self._forks or (wait := due - native.monotonic()) > 0:
                     self._changed.wait(None if self._forks else wait)
                     continue
-                self._busy_since = time.monotonic()
+                self._busy_since = native.monotonic()
                 entries = self._backlog.oldest()
                 progress = self._progress()
                 if self._closing and not entries:
@@ -280,7 +279,7 @@ class Sink:
             where = self._database.location
             log.warning("The store %s was deleted or replaced, and %d records went with it.", where, gone)
         with self._changed:
-            now = time.monotonic()
+            now = native.monotonic()
             if trouble is None:
                 self._stored = progress
             elif self._trouble is None:

@@ -2,13 +2,13 @@
 
 import os
 import sqlite3
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Literal
 
+from everycall._runtime import native
 from everycall._store import schema
 from everycall._store import sqlite_files as files
 from everycall._store.database import Access, Purpose, Row, marks
@@ -157,7 +157,7 @@ class SQLiteConnection:
                 self._db.rollback()
             raise
         if self._purpose == "prune" and access != "read":
-            time.sleep(_GAP_S)
+            native.sleep(_GAP_S)
 
     def rows(self, sql: str, *parameters: object) -> list[Row]:
         try:
@@ -214,7 +214,7 @@ class SQLiteConnection:
     def reclaim(self) -> None:
         for _ in range(0, self.rows("PRAGMA freelist_count")[0][0], _PAGES_A_VACUUM):
             self._script(f"PRAGMA incremental_vacuum({_PAGES_A_VACUUM})")
-            time.sleep(_GAP_S)
+            native.sleep(_GAP_S)
         # This checkpoint holds writers off while it waits for readers, so it does not wait long.
         self._script("PRAGMA busy_timeout = 1000; PRAGMA wal_checkpoint(TRUNCATE)")
 

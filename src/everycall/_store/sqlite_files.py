@@ -8,10 +8,10 @@
 
 import os
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+from everycall._runtime import native
 from everycall._store.errors import Unreachable
 
 Identity = tuple[int, int] | None
@@ -60,7 +60,7 @@ def folder_lock(path: str, timeout: float) -> Iterator[None]:
         if sys.platform != "win32":
             import fcntl
 
-            deadline = time.monotonic() + timeout
+            deadline = native.monotonic() + timeout
             with suppress(OSError):
                 folder = os.open(os.path.dirname(path), os.O_RDONLY)
                 stack.callback(os.close, folder)
@@ -68,9 +68,9 @@ def folder_lock(path: str, timeout: float) -> Iterator[None]:
                     with suppress(BlockingIOError):
                         fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
                         break
-                    if time.monotonic() > deadline:
+                    if native.monotonic() > deadline:
                         raise Unreachable(f"The folder of the store {path} is locked.", brief=True)
-                    time.sleep(0.002)
+                    native.sleep(0.002)
                 # Closing would not unlock it while a forked child holds a copy of the descriptor.
                 stack.callback(fcntl.flock, folder, fcntl.LOCK_UN)
         yield

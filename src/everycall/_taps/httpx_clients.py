@@ -4,13 +4,13 @@ The transport may be somebody's own, or vcrpy may have replaced its method. Such
 afterwards, if no tap beneath did.
 """
 
-import time
 from collections.abc import Sized
 from datetime import timedelta
 from enum import IntEnum
 from types import ModuleType
 from typing import Any
 
+from everycall._runtime import native
 from everycall._runtime.context import MUTED, InContext, current_context
 from everycall._runtime.guard import fault
 from everycall._runtime.patches import Method
@@ -125,7 +125,7 @@ class _Unsure:
         if self.must_ask:
             request, body = self._request, self._tap.body_of(self._request) or b""
             self._answer = stand_ins.ask(self._route, request.url, request.headers.raw, body)
-        self._clock = time.perf_counter()
+        self._clock = native.perf_counter()
         self._token = mark(self._sending)
         return self._answer if isinstance(self._answer, Canned) else None
 
@@ -135,7 +135,7 @@ class _Unsure:
             self._outer.passed_on = True
         is_recorded = self._sending.passed_on or (self._outer is not None and self._outer.recording)
         with InContext(MUTED if is_recorded else current_context()):
-            waited_s = time.perf_counter() - self._clock
+            waited_s = native.perf_counter() - self._clock
             self.watching = self._tap.record(self._route, self._request, self._answer, waited_s)
         if error is not None and self.watching is not None:
             self.watching.failed(error)

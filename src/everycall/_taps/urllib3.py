@@ -6,13 +6,13 @@ instance, so that reading other replies costs nothing.
 """
 
 import inspect
-import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import ModuleType
 from typing import Any
 
+from everycall._runtime import native
 from everycall._runtime.guard import fault
 from everycall._runtime.headers import by_name
 from everycall._runtime.patches import patch
@@ -81,12 +81,12 @@ def _open_tunnel(wrapped: Any, pool: Any, args: tuple[Any, ...], kwargs: dict[st
             return wrapped(*args, **kwargs)
         finally:
             del vars(args[0])["connect"]
-    clock = time.perf_counter()
+    clock = native.perf_counter()
     try:
         return wrapped(*args, **kwargs)
     except BaseException as error:
         try:
-            _record_unsent(pool, error, time.perf_counter() - clock)
+            _record_unsent(pool, error, native.perf_counter() - clock)
         except Exception:
             fault("noting a request that a proxy did not let through")
         raise

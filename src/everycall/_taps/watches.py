@@ -8,7 +8,6 @@
 
 import sys
 import threading
-import time
 import weakref
 from asyncio import _get_running_loop, current_task
 from collections.abc import Hashable
@@ -17,6 +16,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from everycall._runtime import native
 from everycall._runtime.context import application_span, current_context
 from everycall._runtime.endings import ABANDONED, CANCELLED, OK, Ending, attempt_ending_of
 from everycall._runtime.guard import fault
@@ -91,7 +91,7 @@ class Watch(Struct, eq=False):
                 if exchange.reply_body:
                     self._grow(exchange, chunk)
                 elif chunk:
-                    exchange.first_chunk_s = time.perf_counter() - exchange.clock
+                    exchange.first_chunk_s = native.perf_counter() - exchange.clock
                     exchange.reply_body = (
                         chunk if type(chunk) is bytes and len(chunk) <= MAX_BODY else BodyBuffer(chunk)
                     )
@@ -200,8 +200,8 @@ def record(
         exchange = Exchange(
             new_id(),
             "live" if watching.canned is None else watching.canned.source,
-            time.time() - waited_s,
-            time.perf_counter() - waited_s,
+            native.time() - waited_s,
+            native.perf_counter() - waited_s,
             application_span(),
             listeners,
             route=route,

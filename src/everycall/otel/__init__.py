@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from everycall._records.attempts import Attempt
 from everycall._records.events import FallbackEvent
 from everycall._records.steps import Step
+from everycall._runtime import native
 
 if TYPE_CHECKING:
     from opentelemetry.metrics import MeterProvider
@@ -47,7 +48,7 @@ class Exporter:
             tracer_provider, meter_provider, content, before_shutdown=self._send_ended
         )
         self._spans = Spans(self._providers, content)
-        self._lock = threading.RLock()
+        self._lock = native.RLock()
         # `close` does not say which recording has ended, but each recording calls from a thread of its own.
         self._seen = threading.local()
         self._pid = os.getpid()
@@ -55,7 +56,7 @@ class Exporter:
     @contextmanager
     def _serving(self, *run_ids: str | None) -> "Iterator[Spans]":
         if self._pid != os.getpid():
-            self._lock, self._pid = threading.RLock(), os.getpid()
+            self._lock, self._pid = native.RLock(), os.getpid()
             self._providers.after_fork()
             self._spans.after_fork()
         with self._lock:

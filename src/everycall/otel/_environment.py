@@ -1,7 +1,6 @@
 """Providers of our own, built from the standard `OTEL_*` variables, that know what they failed to deliver."""
 
 import os
-import time
 import uuid
 from collections.abc import Callable, Sequence
 from importlib.metadata import entry_points
@@ -13,6 +12,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
+from everycall._runtime import native
 from everycall._runtime.guard import log
 from everycall._runtime.threads import spawn
 
@@ -131,9 +131,9 @@ class OwnProviders:
 
     def close(self) -> None:
         """The SDK's own shutdown can take half a minute, so it runs on threads that we need not wait for."""
-        deadline = time.monotonic() + CLOSE_S
+        deadline = native.monotonic() + CLOSE_S
         for thread in [spawn("otel", provider.shutdown) for provider in self._built]:
-            thread.join(max(deadline - time.monotonic(), 0.0))
+            thread.join(max(deadline - native.monotonic(), 0.0))
         losses = [
             f"{processor.ended - delivery.spans} of {processor.ended} spans"
             for processor, delivery in self._spans

@@ -4,10 +4,9 @@ A header stops the openai and anthropic SDKs after a status, but nothing stops t
 error. They number their retries, so a call that the application makes anew is never taken for one.
 """
 
-import time
-
 from everycall._fallback.chain import lock
 from everycall._fallback.http import httpx
+from everycall._runtime import native
 
 _MAX_KEPT = 4096
 # Well past the SDKs' longest back-off.
@@ -20,7 +19,7 @@ class Echoes:
         self._failures: dict[int, tuple[float, type[httpx.RequestError], str, list[str]]] = {}
 
     def keep(self, request: httpx.Request, error: httpx.RequestError) -> None:
-        key, now = _fingerprint(request), time.monotonic()
+        key, now = _fingerprint(request), native.monotonic()
         with lock:
             self._failures.pop(key, None)
             self._failures[key] = (now, type(error), str(error), list(getattr(error, "__notes__", ())))
@@ -32,7 +31,7 @@ class Echoes:
         if request.headers.get("x-stainless-retry-count", "0") == "0":
             return
         kept = self._failures.get(_fingerprint(request))
-        if kept is None or time.monotonic() - kept[0] > _KEPT_S:
+        if kept is None or native.monotonic() - kept[0] > _KEPT_S:
             return
         _, kind, message, notes = kept
         error = kind(message)
