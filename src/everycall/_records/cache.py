@@ -1,0 +1,63 @@
+"""A bounded cache, for where `functools.lru_cache` does not fit.
+
+It can bound bytes as well as entries, and it has no cliff. Sessions that take turns use their entries in a
+loop, and once the loop is longer than the cache, dropping the oldest entry drops the one needed next, every
+time. So the oldest entry gets another turn three times in four, at random, and hits fall off gradually as the
+loop grows. An entry is still sure to outlive about a quarter of a cache's worth of newer ones.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from math import inf
+from random import Random
+from typing import Generic, TypeVar
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+
+# A generator of our own, so that the program's seeded random numbers stay as they are.
+_random = Random(0).random
+
+
+class Cache(Generic[K, V]):
+    """Threads may share a cache whose entries are given no size."""
+
+    def __init__(self, max_entries: int, max_bytes: float = inf) -> None:
+        self._max_entries, self._max_bytes = max_entries, max_bytes
+        self._values: OrderedDict[K, V] = OrderedDict()
+        self._sizes: dict[K, int] = {}
+        self._bytes = 0
+        self.get: Callable[[K], V | None] = self._values.get
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def put(self, key: K, value: V, size: int = 0) -> V:
+        """Keep `value`, unless its `size` in bytes is more than the whole cache may hold, and return it."""
+        self.pop(key)
+        if size <= self._max_bytes:
+            self._values[key] = value
+            if size:
+                self._sizes[key] = size
+                self._bytes += size
+            self._trim()
+        return value
+
+    def setdefault(self, key: K, value: V) -> V:
+        """Return the key's value, which is `value` if it had none. Threads that race get the same one."""
+        value = self._values.setdefault(key, value)
+        self._trim()
+        return value
+
+    def pop(self, key: K) -> V | None:
+        self._bytes -= self._sizes.pop(key, 0)
+        return self._values.pop(key, None)
+
+    def _trim(self) -> None:
+        values = self._values
+        while len(values) > self._max_entries or self._bytes > self._max_bytes:
+            key, value = values.popitem(last=False)
+            if _random() < 0.75:
+                values[key] = value
+            else:
+                self._bytes -= self._sizes.pop(key, 0)
