@@ -7,8 +7,8 @@ import click
 
 from everycall._cli import figures, terminal
 from everycall._cli.options import store_option
-from everycall._cli.terminal import Cell
-from everycall._recording.summary import counted
+from everycall._records.formats import counted
+from everycall._records.tables import Cell
 from everycall._records.totals import Totals
 from everycall._store.queries import open_queries
 from everycall._store.tallies import KEYS, Grouping

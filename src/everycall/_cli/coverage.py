@@ -12,7 +12,7 @@ from everycall._coverage.reports.files import as_json, write_reports
 from everycall._coverage.reports.terminal import lines
 from everycall._coverage.rules import load_rules
 from everycall._coverage.settings import CoverageError, load_settings
-from everycall._recording.summary import printable
+from everycall._records.formats import printable
 from everycall._store.queries import open_queries
 
 

@@ -9,8 +9,9 @@ import click
 
 from everycall._cli import terminal
 from everycall._cli.options import store_option
-from everycall._cli.terminal import Cell, paint
-from everycall._recording.summary import counted
+from everycall._cli.terminal import paint
+from everycall._records.formats import counted
+from everycall._records.tables import Cell
 from everycall._runtime.observer_methods import ENTRY_POINT_GROUP
 from everycall._store.errors import StoreError
 from everycall._store.location import locate

@@ -1,8 +1,9 @@
 """Totals as table cells, and the summary of a stored run."""
 
-from everycall._cli.terminal import Cell
-from everycall._recording.summary import UNKNOWN, format_cost, format_tokens, summarize
+from everycall._recording.summary import summarize
+from everycall._records.formats import UNKNOWN, format_cost, format_count
 from everycall._records.runs import Run
+from everycall._records.tables import Cell
 from everycall._records.totals import Totals
 from everycall._store.queries import Queries
 
@@ -21,7 +22,7 @@ def tokens(count: int | None, totals: Totals) -> Cell:
     """`?` is unknown, `-` is none reported, and a closing `+` marks a sum that lacks some parts."""
     if count is None:
         return Cell(UNKNOWN, "odd") if totals.unknown_usage else Cell(NOTHING, "faint")
-    return Cell(format_tokens(count) + ("+" if totals.unknown_usage else ""))
+    return Cell(format_count(count) + ("+" if totals.unknown_usage else ""))
 
 
 def cost(totals: Totals) -> Cell:

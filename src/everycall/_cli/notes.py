@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from everycall._cli.terminal import Cell, outcome_style, shorten
-from everycall._recording.summary import format_seconds
+from everycall._cli.terminal import outcome_style, shorten
 from everycall._records import events as kinds
 from everycall._records.attempts import SPEND_SOURCES, Attempt
+from everycall._records.formats import format_seconds
 from everycall._records.steps import Step
+from everycall._records.tables import Cell, Style
 
 _LONGEST = 50
 
@@ -29,7 +30,7 @@ def of_step(step: Step) -> list[Cell]:
     return found
 
 
-def attempt_style(attempt: Attempt) -> str:
+def attempt_style(attempt: Attempt) -> Style:
     if attempt.outcome != "ok":
         return outcome_style(attempt.outcome)
     return "side" if attempt.aux_task else ""

@@ -6,7 +6,7 @@ import time
 import click
 
 from everycall._cli.options import store_option
-from everycall._recording.summary import counted
+from everycall._records.formats import counted, format_bytes
 from everycall._store.queries import prune
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
@@ -37,7 +37,7 @@ def command(store: str, age: float) -> None:
         "message": gone.messages,
     }
     if removed := [counted(count, noun) for noun, count in counts.items() if count]:
-        sizes = f"{gone.bytes_before / 1e6:,.2f} MB to {gone.bytes_after / 1e6:,.2f} MB"
+        sizes = f"{format_bytes(gone.bytes_before)} to {format_bytes(gone.bytes_after)}"
         click.echo(f"Deleted {', '.join(removed)}. The store went from {sizes}.")
     else:
         click.echo("Nothing is that old, so nothing was deleted.")

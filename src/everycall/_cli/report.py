@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from everycall._cli.options import store_option
+from everycall._records.formats import format_bytes
 from everycall._store.queries import open_queries
 from everycall._view.report import build_report
 
@@ -39,4 +40,4 @@ def command(run: str | None, output: Path, store: str) -> None:
         output.write_bytes(html)
     except OSError as error:
         raise click.ClickException(f"Cannot write {output}: {error.strerror}. Name another file.") from None
-    click.echo(f"Wrote {click.format_filename(output)} ({len(html) / 1000:,.0f} kB)", err=True)
+    click.echo(f"Wrote {click.format_filename(output)} ({format_bytes(len(html))})", err=True)

@@ -6,9 +6,9 @@ import click
 
 from everycall._cli import figures, terminal
 from everycall._cli.options import store_option
-from everycall._cli.terminal import Cell
-from everycall._recording.summary import format_seconds
+from everycall._records.formats import format_seconds
 from everycall._records.runs import Run
+from everycall._records.tables import Cell
 from everycall._store.queries import open_queries
 
 _HEADINGS = ("id", "started", "took", "outcome", *figures.COUNT_HEADINGS, "cost", "name")

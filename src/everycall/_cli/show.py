@@ -11,7 +11,7 @@ import click
 from everycall._cli import figures, terminal, transcript, tree
 from everycall._cli.options import store_option, store_words
 from everycall._cli.terminal import paint
-from everycall._recording.summary import counted, format_seconds
+from everycall._records.formats import counted, format_seconds
 from everycall._records.runs import Run
 from everycall._store.queries import Queries, open_queries
 

@@ -4,15 +4,17 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from bisect import bisect_right
+from collections.abc import Container, Iterable, Iterator, Sequence
+from itertools import accumulate
+from typing import Any
 
 import click
-from rich.cells import cell_len, set_cell_size
 
-from everycall._recording.summary import printable
+from everycall._records.formats import printable
+from everycall._records.tables import Cell, Style, align, width_of
 
-_STYLES: dict[str, dict[str, Any]] = {
+_STYLES: dict[Style, dict[str, Any]] = {
     "strong": {"bold": True},
     "faint": {"dim": True},
     "bad": {"fg": "red"},
@@ -22,32 +24,26 @@ _STYLES: dict[str, dict[str, Any]] = {
     "move": {"fg": "magenta"},
 }
 _CODES = {name: click.style("", reset=False, **style) for name, style in _STYLES.items()}
-_OUTCOME_STYLES = {"ok": "good", "error": "bad", "running": "side", "waiting": "side"}
+_OUTCOME_STYLES: dict[str, Style] = {"ok": "good", "error": "bad", "running": "side", "waiting": "side"}
 
 
-class Cell(NamedTuple):
-    text: str
-    style: str = ""
-
-
-def paint(text: str, style: str = "") -> str:
+def paint(text: str, style: Style = "") -> str:
     """`text` on one line, harmless, and in colour. `write` takes the colour out again where it must."""
     text = printable(text)
     return f"{_CODES[style]}{text}\x1b[0m" if style and text else text
 
 
-def outcome_style(outcome: str) -> str:
+def outcome_style(outcome: str) -> Style:
     return _OUTCOME_STYLES.get(outcome, "odd")
 
 
-def width_of(text: str) -> int:
-    text = printable(text)
-    return len(text) if text.isascii() else cell_len(text)
-
-
 def shorten(text: str, width: int) -> str:
+    """`text` made printable, and cut with an ellipsis if it fills more than `width` columns."""
     text = printable(text[: width * 4])
-    return text if width_of(text) <= width else set_cell_size(text, max(width - 3, 1)).rstrip() + "..."
+    if width_of(text) <= width:
+        return text
+    kept = bisect_right(list(accumulate(map(width_of, text))), max(width - 3, 1))
+    return text[:kept].rstrip() + "..."
 
 
 def columns() -> int:
@@ -67,17 +63,9 @@ def local_time(at: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at))
 
 
-def table(headings: Sequence[str], rows: Sequence[Sequence[Cell]], left: Iterable[int]) -> Iterator[str]:
-    """Columns align right, but for those in `left`. A narrow terminal wraps: no figure is ever cut."""
-    lines = [[Cell(heading, "faint") for heading in headings], *rows]
-    widths = [max(width_of(cell.text) for cell in column) for column in zip(*lines, strict=True)]
-    left = set(left)
-    for line in lines:
-        cells = []
-        for index, (text, style) in enumerate(line):
-            gap = " " * (widths[index] - width_of(text))
-            cells.append(paint(text, style) + gap if index in left else gap + paint(text, style))
-        yield "  ".join(cells).rstrip()
+def table(headings: Sequence[str], rows: Sequence[Sequence[Cell]], left: Container[int]) -> Iterator[str]:
+    """Painted lines. Columns align right, but for those whose index is in `left`."""
+    return map(str.rstrip, align([[Cell(name, "faint") for name in headings], *rows], left=left, paint=paint))
 
 
 def write(lines: Iterable[str], *, err: bool = False) -> None:

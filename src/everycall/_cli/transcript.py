@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from everycall._cli import figures, notes, terminal
 from everycall._cli.terminal import paint
-from everycall._recording.summary import format_seconds, format_tokens
 from everycall._records.attempts import Attempt
+from everycall._records.formats import format_count, format_seconds
+from everycall._records.tables import Style
 from everycall._records.totals import total
 from everycall._wire import conversation
 
@@ -32,7 +33,7 @@ def draw(attempt: Attempt) -> Iterator[str]:
 def _facts(attempt: Attempt) -> dict[str, str | None]:
     usage = attempt.usage.to_dict() if attempt.usage else {}
     counts = [
-        f"{format_tokens(n)} {name.removesuffix('_tokens')}" for name, n in usage.items() if n is not None
+        f"{format_count(n)} {name.removesuffix('_tokens')}" for name, n in usage.items() if n is not None
     ]
     first_chunk = attempt.first_chunk_s if attempt.streaming else None
     said = [note.text for note in notes.of_attempt(attempt, None)]
@@ -54,7 +55,7 @@ def _facts(attempt: Attempt) -> dict[str, str | None]:
     }
 
 
-def _message(heading: str, style: str, message: conversation.Message) -> Iterator[str]:
+def _message(heading: str, style: Style, message: conversation.Message) -> Iterator[str]:
     yield "\n" + paint(heading, style)
     for part in message["parts"]:
         if part["type"] == "text":
@@ -72,7 +73,7 @@ def _text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _block(text: str, style: str = "") -> Iterator[str]:
+def _block(text: str, style: Style = "") -> Iterator[str]:
     """Indented, so that recorded text cannot pass for a heading."""
     for line in text.replace("\r\n", "\n").split("\n"):
         yield "  " + paint(line.expandtabs(4), style)

@@ -9,12 +9,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 
+import click
+
 from everycall._cli import figures, notes, terminal
-from everycall._cli.terminal import Cell, paint
-from everycall._recording.summary import counted, format_seconds
+from everycall._cli.terminal import paint
 from everycall._records.attempts import Attempt
 from everycall._records.events import FallbackEvent
+from everycall._records.formats import counted, format_seconds
 from everycall._records.steps import Step
+from everycall._records.tables import Cell, Style, align, width_of
 from everycall._records.totals import Totals, total
 
 MAX_INDENT = 12
@@ -48,26 +51,20 @@ def draw(
     for node in reversed(nodes):
         if parts := [child.totals for child in node.children if child.totals]:
             node.totals = sum(parts[1:], parts[0])
-    rows = [(node, _figures(node, origin)) for node in nodes]
-    widths = [
-        max([len(name), *(len(cells[i].text) for _, cells in rows if cells)])
-        for i, name in enumerate(_HEADINGS)
-    ]
+    rows = [[Cell(name, "faint") for name in _HEADINGS], *(_figures(node, origin) for node in nodes)]
+    heading, *lines_of_figures = align(rows, paint=paint)
+    figures_width = len(click.unstyle(heading)) + 2
     columns = terminal.columns()
     longest = max((_label_width(node) for node in nodes if not node.is_event), default=0)
-    room = min(longest, max(columns - sum(widths) - 2 * len(widths), 20))
+    room = min(longest, max(columns - figures_width, 20))
 
-    yield paint(
-        " " * room + "".join(f"  {name:>{w}}" for name, w in zip(_HEADINGS, widths, strict=True)), "faint"
-    )
-    for node, cells in rows:
-        line = [paint(node.guide, "faint") + paint(*node.label)]
-        if cells:
-            line[0] += " " * (room - _label_width(node))
-            line += [" " * (w - len(cell.text)) + paint(*cell) for cell, w in zip(cells, widths, strict=True)]
-        used = max(room, _label_width(node)) + sum(widths) + 2 * len(widths) + 2
+    yield f"{' ' * room}  {heading}"
+    for node, its_figures in zip(nodes, lines_of_figures, strict=True):
+        label = paint(node.guide, "faint") + paint(*node.label) + " " * (room - _label_width(node))
+        line = [label, its_figures]
+        used = max(room, _label_width(node)) + figures_width + 2
         said = ", ".join(paint(*note) for note in node.notes)
-        if used + sum(terminal.width_of(note.text) + 2 for note in node.notes) - 2 <= columns or not said:
+        if used + sum(width_of(note.text) + 2 for note in node.notes) - 2 <= columns or not said:
             yield "  ".join([*line, said]).rstrip()
         else:
             yield "  ".join(line).rstrip()
@@ -78,12 +75,12 @@ def draw(
 
 
 def _label_width(node: _Node) -> int:
-    return len(node.guide) + terminal.width_of(node.label.text)
+    return len(node.guide) + width_of(node.label.text)
 
 
 def _figures(node: _Node, origin: float) -> list[Cell]:
     if node.is_event:
-        return []
+        return [Cell("")] * len(_HEADINGS)
     spend = figures.spend(node.totals) if node.totals else [Cell("")] * len(figures.SPEND_HEADINGS)
     return [
         Cell(format_seconds(max(node.at - origin, 0.0)), "faint"),
@@ -147,7 +144,7 @@ def _name(text: str | None) -> str:
 def _step(step: Step) -> _Node:
     label = _name(step.name if step.kind in ("step", step.name) else f"{step.kind} {step.name}")
     took = None if step.ended_at is None else step.ended_at - step.started_at
-    style = "side" if step.kind == "aux" else "strong"
+    style: Style = "side" if step.kind == "aux" else "strong"
     return _Node(Cell(label, style), step.started_at, took, notes=notes.of_step(step), error=step.error)
 
 

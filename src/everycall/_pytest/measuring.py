@@ -10,12 +10,13 @@ import pytest
 
 from everycall._coverage.measure import Meter
 from everycall._coverage.reports.files import write_reports
-from everycall._coverage.reports.terminal import Line, lines
+from everycall._coverage.reports.terminal import lines
 from everycall._coverage.rules import load_rules
 from everycall._coverage.settings import CoverageError, Settings, load_settings
 from everycall._pytest.journal import Owners
 from everycall._pytest.recording import JOURNAL_SUFFIX, STORE_SUFFIX, SessionRecorder
-from everycall._recording.summary import printable
+from everycall._records.formats import printable
+from everycall._records.tables import Cell
 from everycall._store.queries import open_queries
 
 _FOLDER_KEY = "everycall_coverage_folder"
@@ -53,7 +54,7 @@ def _root(config: pytest.Config) -> Path:
 class _Reporter:
     def __init__(self, config: pytest.Config, settings: Settings) -> None:
         self._settings, self._rules = settings, load_rules(settings)
-        self._lines: list[Line] = []
+        self._lines: list[Cell] = []
         self._folder = Path(tempfile.mkdtemp(prefix="everycall-coverage-"))
         config.add_cleanup(lambda: shutil.rmtree(self._folder, ignore_errors=True))
 
@@ -82,9 +83,9 @@ class _Reporter:
         failed = report.failure(settings.fail_under) is not None
         try:
             written = write_reports(report, settings)
-            self._lines += [Line(printable(f"Wrote {settings.relative(path)}")) for path in written]
+            self._lines += [Cell(printable(f"Wrote {settings.relative(path)}")) for path in written]
         except CoverageError as error:
-            self._lines.append(Line(printable(f"FAIL: {error}"), "bad"))
+            self._lines.append(Cell(printable(f"FAIL: {error}"), "bad"))
             failed = True
         if failed:
             session.exitstatus = codes.TESTS_FAILED

@@ -1,10 +1,11 @@
-"""A run's summary as plain text, and the way numbers are written wherever people read them."""
+"""A run's summary as plain text."""
 
 from collections.abc import Iterable, Mapping
 
+from everycall._records.formats import counted, format_cost, format_count, format_seconds
+from everycall._records.tables import Cell, align
 from everycall._records.totals import Totals
 
-UNKNOWN = "?"
 _NOTABLE_EVENTS = ("retry", "abandon_stream_retry", "degrade", "recover")
 _HEADINGS = ("model", "calls", "attempts", "failed", "input", "cached", "output", "cost")
 
@@ -14,38 +15,6 @@ everycall: no model calls were seen. Check that:
   - its client uses httpx2, httpx, aiohttp or urllib3, not gRPC or websockets (`everycall doctor` tells);
   - under `everycall run`, its Python has everycall installed and is not started with -I, -E or -S;
   - with `record()`, the calls start inside the block (a server needs `process=True`)."""
-
-
-def format_tokens(count: int | None) -> str:
-    return UNKNOWN if count is None else f"{count:,}"
-
-
-def format_cost(usd: float | None) -> str:
-    if usd is None:
-        return UNKNOWN
-    if 0 < usd < 1e-6:
-        return "<$0.000001"
-    return f"${usd:,.{2 if usd >= 1 or not usd else 4 if usd >= 0.01 else 6}f}"
-
-
-def format_seconds(seconds: float | None) -> str:
-    if seconds is None:
-        return UNKNOWN
-    if seconds < 0.9995:
-        return f"{seconds * 1000:.0f} ms"
-    if seconds < 60:
-        return f"{seconds:.2f} s"
-    minutes, whole_seconds = divmod(round(seconds), 60)
-    return f"{minutes} min {whole_seconds} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def printable(text: str) -> str:
-    """`text` on one line, with control characters spelt out so that a terminal cannot act on them."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def summarize(
@@ -81,15 +50,11 @@ def _table(by_model: Iterable[tuple[str | None, Totals]], totals: Totals) -> lis
     if len(models) > 1:
         models.append(("total", totals))
     rows = [_HEADINGS, *(_row(model, sums) for model, sums in models)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(["", row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
+    return [f"  {line}" for line in align([list(map(Cell, row)) for row in rows], left=[0])]
 
 
 def _row(model: str | None, totals: Totals) -> tuple[str, ...]:
     usage = totals.usage
-    counts = (totals.calls, totals.attempts, totals.failed, usage.input_tokens, usage.cache_read_tokens)
-    return (
-        printable(model or "(unknown model)"),
-        *map(format_tokens, (*counts, usage.output_tokens)),
-        format_cost(totals.cost_usd),
-    )
+    counts = (totals.calls, totals.attempts, totals.failed)
+    tokens = (usage.input_tokens, usage.cache_read_tokens, usage.output_tokens)
+    return (model or "(unknown model)", *map(format_count, counts + tokens), format_cost(totals.cost_usd))

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from everycall._coverage.items import Item, Report, Tally
-from everycall._recording.summary import printable
+from everycall._records.formats import printable
 
 _WIRE = "(on the wire)"
 

@@ -10,7 +10,7 @@ import jinja2
 
 from everycall._coverage.items import Item, Report, Tally
 from everycall._coverage.settings import decode
-from everycall._recording.summary import printable
+from everycall._records.formats import printable
 from everycall._records.redaction import REDACTED, Redactor
 
 _WHOLE_FILE_LINES = 400
