@@ -285,15 +285,15 @@ def test_a_full_backlog_drops_whole_attempts_and_says_so(monkeypatch, tmp_path, 
 def test_a_caller_gives_way_only_to_a_late_worker(monkeypatch):
     """A program that never waits could otherwise keep its records from the disk for seconds."""
     monkeypatch.setattr(inbox, "_LOOK_EVERY_S", -1)
-    monkeypatch.setattr(inbox, "_never_released", waits := mock.Mock())
+    monkeypatch.setattr(inbox.native, "sleep", waits := mock.Mock())
     busy, release = threading.Event(), threading.Event()
     with record(redact=lambda text: busy.set() or (release.wait() and text)):
         with mock.patch("everycall._runtime.queues.WorkerQueue.due_in_s", 0.0):
             call(system_prompt="x")
-        assert busy.wait(30) and not waits.acquire.called
+        assert busy.wait(30) and not waits.called
         call()
         release.set()
-    waits.acquire.assert_called_once()
+    waits.assert_called_once()
 
 
 def test_a_bug_of_ours_costs_one_record_and_not_the_call(ask):

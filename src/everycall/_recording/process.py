@@ -14,7 +14,7 @@ from typing import Any, Protocol
 
 from everycall._runtime.endings import ABANDONED, INTERRUPTED, Ending
 from everycall._runtime.guard import fault
-from everycall._runtime.patches import patch
+from everycall._runtime.patches import hook
 
 
 class Member(Protocol):
@@ -47,9 +47,9 @@ def flushing_on_sudden_exit() -> Iterator[None]:
     the program has set, or sets later, is left alone.
     """
     with ExitStack() as stack:
-        stack.enter_context(patch(os, "_exit", _before_exit))
+        stack.enter_context(hook(os, "_exit", _before_exit))
         for name in ("execv", "execve"):
-            stack.enter_context(patch(os, name, _before_exec))
+            stack.enter_context(hook(os, name, _before_exec))
         if _on_main_thread() and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
             signal.signal(signal.SIGTERM, _on_sigterm)
             stack.callback(_release_sigterm)

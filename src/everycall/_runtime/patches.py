@@ -3,8 +3,10 @@
 - An attribute gets one layer of ours, which holds any number of wrappers, so scopes may end in any order.
   `patch_method` has a layer to itself, and trades wrapt's generality for a fifth of its cost.
 - A wrapper is counted, and runs once however many scopes hold it.
-- A layer with no wrappers is inert. It is removed only from the top: if another library has patched
-  over it, it stays beneath their patch, and a later scope that finds it on top again clears it away.
+- A layer with no wrappers is inert. It is taken out if it is on top, or beneath nothing but wrapt's
+  wrappers. Beneath any other patch it stays, and a later scope that can reach it again clears it away.
+- Our own hooks go beneath the wrapt wrappers that are already there. OpenTelemetry and ddtrace undo
+  theirs by peeling off the top wrapper, whoever made it, so that must not be ours.
 """
 
 import functools
@@ -12,7 +14,7 @@ import inspect
 from collections.abc import Callable, Iterator, Sized
 from contextlib import AbstractContextManager, contextmanager
 from types import FunctionType, MemberDescriptorType
-from typing import Any
+from typing import Any, NamedTuple
 
 import wrapt
 
@@ -30,9 +32,8 @@ _live: list["_Layer"] = []
 
 
 class _Layer:
-    def __init__(self, owner: object, name: str, maker: MethodMaker | None) -> None:
-        self.owner, self.name, self.maker = owner, name, maker
-        self.original = _own_attribute(owner, name)
+    def __init__(self, owner: object, name: str, maker: MethodMaker | None, original: object) -> None:
+        self.owner, self.name, self.maker, self.original = owner, name, maker, original
         self.installed: Any = None
         self.holds: list[Any] = []
         self.wrappers: tuple[Wrapper, ...] = ()
@@ -53,10 +54,29 @@ class _Patched(wrapt.FunctionWrapper):  # type: ignore[type-arg]
     """Tells our wrappers from other libraries'."""
 
 
-def _top_layer(owner: object, name: str) -> _Layer | None:
-    top = _own_attribute(owner, name)
-    layer = getattr(top, _LAYER, None) if type(top) in (_Patched, FunctionType) else None
-    is_here = layer is not None and layer.installed is top and layer.owner is owner and layer.name == name
+class _Slot(NamedTuple):
+    """Where a function is kept: in the patched attribute itself, or inside another library's wrapper."""
+
+    holder: object
+    name: str
+    value: Any
+
+
+def _slots(owner: object, name: str) -> list[_Slot]:
+    """The attribute, then what each of other libraries' wrapt wrappers wraps, as far as a layer of ours."""
+    slots = [_Slot(owner, name, _own_attribute(owner, name))]
+    while type(value := slots[-1].value) is wrapt.FunctionWrapper:
+        slots.append(_Slot(value, "__wrapped__", value.__wrapped__))
+    return slots
+
+
+def _layer_in(slot: _Slot, owner: object, name: str) -> _Layer | None:
+    value = slot.value
+    if type(value) is wrapt.BoundFunctionWrapper:
+        # A library that undoes its patch through `getattr` puts ours back in this form.
+        value = value._self_parent  # noqa: SLF001
+    layer = getattr(value, _LAYER, None) if type(value) in (_Patched, FunctionType) else None
+    is_here = layer is not None and layer.installed is value and layer.owner is owner and layer.name == name
     return layer if is_here else None
 
 
@@ -71,7 +91,7 @@ def _own_attribute(owner: object, name: str) -> object:
     return getattr(owner, "__dict__", {}).get(name, _ABSENT)
 
 
-def _add_layer(owner: object, name: str, maker: MethodMaker | None) -> _Layer:
+def _add_layer(owner: object, name: str, slot: _Slot, maker: MethodMaker | None) -> _Layer:
     label = getattr(owner, "__name__", None) or f"this {type(owner).__name__}"
     if not hasattr(owner, name):
         raise AttributeError(
@@ -83,30 +103,33 @@ def _add_layer(owner: object, name: str, maker: MethodMaker | None) -> _Layer:
         raise TypeError(
             f"Cannot patch {name!r} of {label}: it is not callable. Patch a function or a method."
         )
-    if isinstance(owner, type):
+    if slot.holder is not owner:
+        target = slot.value
+    elif isinstance(owner, type):
         target = inspect.getattr_static(owner, name, target)
-    layer = _Layer(owner, name, maker)
+    layer = _Layer(owner, name, maker, slot.value)
     if maker is None:
         layer.installed = _Patched(target, layer.call)
     else:
         beneath = target if type(target) is FunctionType else functools.partial(_call_bound, target)
         layer.installed = functools.update_wrapper(maker(beneath, layer.holds), target, updated=())
     setattr(layer.installed, _LAYER, layer)
-    setattr(owner, name, layer.installed)
+    setattr(slot.holder, slot.name, layer.installed)
     return layer
 
 
-def _call_bound(attribute: Any, instance: object, *args: Any) -> Any:
+def _call_bound(attribute: Any, instance: object, /, *args: Any, **kwargs: Any) -> Any:
     """Call a class's attribute as a method. A mock, for one, is not given the instance."""
     bind = getattr(type(attribute), "__get__", None)
-    return (bind(attribute, instance, type(instance)) if bind else attribute)(*args)
+    return (bind(attribute, instance, type(instance)) if bind else attribute)(*args, **kwargs)
 
 
-def _hold(owner: object, name: str, wrapper: object, maker: MethodMaker | None) -> _Layer:
+def _hold(owner: object, name: str, wrapper: object, maker: MethodMaker | None, on_top: bool) -> _Layer:
     holding = (each for each in _live if each.owner is owner and each.name == name and wrapper in each.holds)
-    layer = next(holding, None) or _top_layer(owner, name)
+    slot = _slots(owner, name)[0 if on_top else -1]
+    layer = next(holding, None) or _layer_in(slot, owner, name)
     if layer is None or layer.maker != maker:
-        layer = _add_layer(owner, name, maker)
+        layer = _add_layer(owner, name, slot, maker)
     if not layer.holds:
         _live.append(layer)
     layer.holds.append(wrapper)
@@ -119,11 +142,17 @@ def _release(layer: _Layer, wrapper: object) -> None:
     layer.refresh()
     if not layer.holds:
         _live.remove(layer)
-    while (top := _top_layer(layer.owner, layer.name)) is not None and not top.holds:
-        if top.original is _ABSENT:
-            delattr(top.owner, top.name)
+    while True:
+        slot = _slots(layer.owner, layer.name)[-1]
+        reached = _layer_in(slot, layer.owner, layer.name)
+        if reached is None or reached.holds:
+            return
+        if reached.original is not _ABSENT:
+            setattr(slot.holder, slot.name, reached.original)
+        elif slot.holder is layer.owner:
+            delattr(slot.holder, slot.name)
         else:
-            setattr(top.owner, top.name, top.original)
+            return
 
 
 @contextmanager
@@ -137,19 +166,26 @@ def patch(owner: object, name: str, wrapper: Wrapper) -> Iterator[None]:
         raise TypeError(
             f"patch() takes a function (wrapped, instance, args, kwargs) as its wrapper, not {wrapper!r}."
         )
-    with _holding(owner, name, wrapper, None):
+    with _holding(owner, name, wrapper, None, on_top=True):
         yield
 
 
+def hook(owner: object, name: str, wrapper: Wrapper) -> AbstractContextManager[object]:
+    """Like `patch`, for our own wrappers, which leave other libraries' on top."""
+    return _holding(owner, name, wrapper, None, on_top=False)
+
+
 def patch_method(owner: type, name: str, maker: MethodMaker) -> AbstractContextManager[Method]:
-    """Like `patch`, with the plain function that `maker` returns as the method. Yields that function."""
-    return _holding(owner, name, maker, maker)
+    """Like `hook`, with the plain function that `maker` returns as the method. Yields that function."""
+    return _holding(owner, name, maker, maker, on_top=False)
 
 
 @contextmanager
-def _holding(owner: object, name: str, wrapper: object, maker: MethodMaker | None) -> Iterator[Any]:
+def _holding(
+    owner: object, name: str, wrapper: object, maker: MethodMaker | None, on_top: bool
+) -> Iterator[Any]:
     with _lock:
-        layer = _hold(owner, name, wrapper, maker)
+        layer = _hold(owner, name, wrapper, maker, on_top)
     try:
         yield layer.installed
     finally:

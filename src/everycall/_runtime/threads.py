@@ -1,18 +1,19 @@
-"""Carries the place into threads and pool jobs, and starts our own threads outside any recording.
+"""Carries the context into threads, greenlets and pool jobs, and starts our own threads outside it.
 
 Only our own ContextVar is carried: the application's stay as Python leaves them.
 """
 
+import contextvars
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from types import ModuleType
+from types import MethodType, ModuleType
 from typing import Any
 
 from everycall._runtime import native
 from everycall._runtime.context import EMPTY, MUTED, Context, InContext, context_var, current_context
 from everycall._runtime.imports import Installer
-from everycall._runtime.patches import patch
+from everycall._runtime.patches import hook
 
 _POOL_METHODS = ("apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered")
 
@@ -32,50 +33,84 @@ def _start_thread(wrapped: Any, thread: Any, args: tuple[Any, ...], kwargs: dict
     if context is EMPTY or thread.ident is not None:
         return wrapped(*args, **kwargs)
     own_run = vars(thread).get("run")
+    # Taken out when the thread runs, so that a library which keeps our function keeps nothing else alive.
+    jobs = [functools.partial(_run_in, context, thread.run)]
 
-    def put_back() -> None:
+    def put_back(thread: Any) -> None:
+        if getattr(vars(thread).get("run"), "__func__", None) is not run:
+            return  # Another library has wrapped ours, and its wrapper stays as it would without us.
         if own_run is None:
-            vars(thread).pop("run", None)
+            del thread.run
         else:
             thread.run = own_run
 
-    def run() -> None:
-        put_back()
-        context_var.set(context)
-        thread.run()
+    def run(thread: Any) -> Any:
+        put_back(thread)
+        return jobs.pop()() if jobs else type(thread).run(thread)
 
-    thread.run = run
+    # A bound method, like the one it replaces: Sentry takes its `__func__`, and calls that with the thread.
+    thread.run = MethodType(run, thread)
     try:
         return wrapped(*args, **kwargs)
     except Exception:
-        put_back()
+        put_back(thread)
         raise
 
 
 def _submit(wrapped: Any, pool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    context = current_context()
-    # Jobs for another interpreter are pickled, and a place cannot be.
+    # Jobs for another interpreter are pickled, and a context cannot be.
     if type(pool).__name__ == "InterpreterPoolExecutor":
         return wrapped(*args, **kwargs)
     if args:
-        args = (functools.partial(_run_in, context, args[0]), *args[1:])
+        args = (_carrying(args[0]), *args[1:])
     elif "func" in kwargs:
-        kwargs = {**kwargs, "func": functools.partial(_run_in, context, kwargs["func"])}
-    # A worker that this job happens to start outlives it, and must not keep the submitter's place.
+        kwargs = {**kwargs, "func": _carrying(kwargs["func"])}
+    # A worker that this job happens to start outlives it, and must not keep the submitter's context.
     with InContext(EMPTY):
         return wrapped(*args, **kwargs)
+
+
+def _carrying(job: Callable[..., Any]) -> Callable[..., Any]:
+    """The job in the current context. It keeps its name, which a tracer beneath us may read."""
+    return functools.update_wrapper(functools.partial(_run_in, current_context(), job), job, updated=())
+
+
+def _follow_greenlet(greenlet: Any) -> None:
+    """Give the current context to a greenlet that has yet to run. Greenlets start with no ContextVars."""
+    if (context := current_context()) is not EMPTY:
+        given = greenlet.gr_context
+        if given is None or given.get(context_var) is not context:
+            greenlet.gr_context = contextvars.Context() if given is None else given.copy()
+            greenlet.gr_context.run(context_var.set, context)
+
+
+@contextmanager
+def _follow_gevent(module: ModuleType) -> Iterator[None]:
+    module.Greenlet.add_spawn_callback(_follow_greenlet)
+    try:
+        yield
+    finally:
+        module.Greenlet.remove_spawn_callback(_follow_greenlet)
+
+
+def _make_green_thread(wrapped: Any, thread: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    wrapped(*args, **kwargs)
+    _follow_greenlet(thread)
 
 
 @contextmanager
 def _follow_thread_pool(module: ModuleType) -> Iterator[None]:
     with ExitStack() as patches:
         for name in _POOL_METHODS:
-            patches.enter_context(patch(module.ThreadPool, name, _submit))
+            patches.enter_context(hook(module.ThreadPool, name, _submit))
         yield
 
 
 INSTALLERS: dict[str, Installer] = {
-    "threading": lambda module: patch(module.Thread, "start", _start_thread),
-    "concurrent.futures.thread": lambda module: patch(module.ThreadPoolExecutor, "submit", _submit),
+    "threading": lambda module: hook(module.Thread, "start", _start_thread),
+    "concurrent.futures.thread": lambda module: hook(module.ThreadPoolExecutor, "submit", _submit),
     "multiprocessing.pool": _follow_thread_pool,
+    "gevent.greenlet": _follow_gevent,
+    "gevent.threadpool": lambda module: hook(module.ThreadPool, "spawn", _submit),
+    "eventlet.greenthread": lambda module: hook(module.GreenThread, "__init__", _make_green_thread),
 }
