@@ -10,7 +10,7 @@ import pytest
 
 import everycall
 from tests.fallback.rig import STREAMED, each_driver
-from tests.support.programs import HAS_GIL, eventually
+from tests.support.programs import eventually
 from tests.support.provider import Answer
 
 CUTS = {
@@ -72,9 +72,6 @@ async def test_first_chunk_deadline(make_rig, primary, backup, stuck):
     primary.default, backup.default = Answer(**stuck), "Small answer"
     assert await rig.ask() == "Small answer"
     assert "first_chunk_seconds" in rig.named("error")[0].error
-    if "hold" in stuck and not rig.is_async and not HAS_GIL:
-        # The socket is out of reach until the headers come: see "Deadlines" in docs/fallback.md.
-        primary.release()
     await asyncio.to_thread(eventually, lambda: not primary.connections and not stream_threads())
 
 

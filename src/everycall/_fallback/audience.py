@@ -6,7 +6,8 @@ from everycall._records.events import FallbackEvent
 from everycall._runtime import native
 from everycall._runtime.context import Listener
 from everycall._runtime.locks import fork_safe_lock
-from everycall._runtime.observers import Observers, running_loop
+from everycall._runtime.loops import running_loop
+from everycall._runtime.observers import Observers
 
 _lock = fork_safe_lock()
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from everycall._fallback.journey import Journey
 from everycall._fallback.legs import Leg
 from everycall._fallback.shapes import check_reply
+from everycall._runtime import loops
 from everycall._runtime.context import InContext
 
 T = TypeVar("T")
@@ -24,9 +25,7 @@ def begin_request(journey: Journey) -> None:
 
 async def abegin_request(journey: Journey) -> None:
     while delay := journey.advance():
-        import asyncio
-
-        await asyncio.sleep(delay + _TIMER_SLACK_S)
+        await loops.sleep(delay + _TIMER_SLACK_S)
 
 
 def call(journey: Journey, ask: Callable[[Leg[Any]], T]) -> T:

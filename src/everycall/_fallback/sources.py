@@ -1,6 +1,6 @@
 """Turns whatever a leg's function returns into chunks, and closes it afterwards.
 
-The function and its stream run at the call's place. That place is swapped in for each pull and saved
+The function and its stream run at the call's context. That context is swapped in for each pull and saved
 after it, so a step that the stream opens survives its yields and never reaches the consumer.
 """
 
@@ -21,7 +21,6 @@ class Source:
         self._make, self._context = make, context
         self._chunks: Iterator[object] | None = None
         self._closers = ExitStack()
-        self.stream: object = None
 
     def pull(self) -> object:
         """The next chunk, or `END`. The first pull sends the request."""
@@ -47,7 +46,6 @@ class Source:
         elif hasattr(stream, "close"):
             self._closers.callback(stream.close)
         _check(stream)
-        self.stream = stream
         chunks: Iterator[object] = stream if hasattr(stream, "__next__") else iter(stream)
         if chunks is not stream and hasattr(chunks, "close"):
             self._closers.callback(chunks.close)

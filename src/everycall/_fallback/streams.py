@@ -14,6 +14,7 @@ from everycall._fallback.journey import Journey
 from everycall._fallback.legs import Leg
 from everycall._fallback.sources import END, AsyncSource, Source
 from everycall._fallback.workers import Worker
+from everycall._runtime import loops
 
 Ask = Callable[[Leg[Any]], object]
 
@@ -57,7 +58,11 @@ async def astream(start: Callable[[], Journey], ask: Ask) -> AsyncGenerator[Any,
             try:
                 while True:
                     try:
-                        chunk = await (_apull(source, gate) if gate.has_deadline else source.pull())
+                        chunk = await (
+                            loops.within(gate.patience(), source.pull, gate.timeout)
+                            if gate.has_deadline
+                            else source.pull()
+                        )
                         passing = gate.finish() if chunk is END else gate.take(chunk)
                     except Exception as error:
                         journey.fail(error)
@@ -81,16 +86,3 @@ def _pull(worker: Worker, gate: Gate) -> object:
     except TimeoutError:
         raise gate.timeout() from None
     return pending.result()
-
-
-async def _apull(source: AsyncSource, gate: Gate) -> object:
-    import asyncio
-
-    limit = asyncio.timeout(gate.patience())
-    try:
-        async with limit:
-            return await source.pull()
-    except Exception:
-        if limit.expired():
-            raise gate.timeout() from None
-        raise

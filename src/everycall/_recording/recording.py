@@ -20,7 +20,8 @@ from everycall._runtime.context import Context, context_var, current_context, re
 from everycall._runtime.endings import ending_of
 from everycall._runtime.guard import fault
 from everycall._runtime.ids import new_run_id
-from everycall._runtime.observers import Observers, running_loop
+from everycall._runtime.loops import result_of, running_loop, running_trio
+from everycall._runtime.observers import Observers
 from everycall._runtime.threads import spawn
 
 if TYPE_CHECKING:
@@ -83,12 +84,12 @@ class Recording:
 
     async def __aenter__(self) -> Self:
         loop = running_loop()
-        if loop is None:
+        if loop is None and running_trio() is None:
             return self.__enter__()
         self._claim()
         opening = _in_thread(lambda: self._open(loop))
         try:
-            await _wait(opening)
+            await result_of(opening)
         except BaseException:
             opening.add_done_callback(lambda _: spawn("closer", self._give_up))
             raise
@@ -96,11 +97,11 @@ class Recording:
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if running_loop() is None:
+        if running_loop() is None and running_trio() is None:
             return self.__exit__(kind, error, trace)
         recorder, outcome = self._leave_context(), ending_of(error).outcome
         # If this wait is cancelled, the thread still finishes.
-        await _wait(_in_thread(lambda: recorder.finish(outcome)))
+        await result_of(_in_thread(lambda: recorder.finish(outcome)))
 
     def _claim(self) -> None:
         if self._used:
@@ -167,12 +168,6 @@ def _in_thread(job: Callable[[], None]) -> "Future[None]":
 
     spawn("scope", run)
     return future
-
-
-async def _wait(future: "Future[None]") -> None:
-    import asyncio
-
-    await asyncio.wrap_future(future)
 
 
 def record(

@@ -37,6 +37,36 @@ def when_imported(installers: Mapping[str, Installer]) -> Iterator[None]:
         finder.close()
 
 
+class SharedHooks:
+    """Hooks that any number of scopes may hold. They are on from the first one's start to the last one's end.
+
+    Two tables may hook the same module.
+    """
+
+    def __init__(self, *tables: Mapping[str, Installer]) -> None:
+        self._tables = tables
+        self._lock = fork_safe_lock()
+        self._installed = ExitStack()
+        self._scopes = 0
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self._lock:
+            if not self._scopes:
+                with ExitStack() as installing:
+                    for table in self._tables:
+                        installing.enter_context(when_imported(table))
+                    self._installed.push(installing.pop_all())
+            self._scopes += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._scopes -= 1
+                if not self._scopes:
+                    self._installed.close()
+
+
 def _add(finder: "_Finder") -> None:
     # Editing the list in place would make an import under way in another thread skip or repeat a finder.
     global _own_meta_path

@@ -8,7 +8,6 @@ A queue that nobody could wait for gets its wait when the interpreter exits.
 import atexit
 import inspect
 import os
-import sys
 import weakref
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -19,6 +18,7 @@ from everycall._runtime.context import MUTED, InContext
 from everycall._runtime.endings import message_of
 from everycall._runtime.guard import log
 from everycall._runtime.locks import fork_safe_lock
+from everycall._runtime.loops import running_loop
 from everycall._runtime.observer_methods import Methods, label_of, resolve
 from everycall._runtime.queues import WorkerQueue
 
@@ -36,14 +36,6 @@ _Delivery = tuple[str, tuple[object, ...], int]
 _lock = fork_safe_lock()
 # A channel with work left is kept alive by its thread.
 _unwaited: "weakref.WeakSet[_Channel]" = weakref.WeakSet()
-
-
-def running_loop() -> "AbstractEventLoop | None":
-    try:
-        loop: AbstractEventLoop = sys.modules["asyncio"].get_running_loop()
-    except (KeyError, AttributeError, RuntimeError):
-        return None
-    return loop
 
 
 class Observers:

@@ -1,0 +1,70 @@
+"""Waiting inside the program's event loop, whether that is asyncio's or trio's.
+
+Neither library is imported here: one whose loop is running has been imported by the program.
+"""
+
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+    from concurrent.futures import Future
+
+T = TypeVar("T")
+
+
+def running_loop() -> "AbstractEventLoop | None":
+    """The asyncio loop that runs in this thread, if any."""
+    try:
+        loop: AbstractEventLoop = sys.modules["asyncio"].get_running_loop()
+    except (KeyError, AttributeError, RuntimeError):
+        return None
+    return loop
+
+
+def running_trio() -> Any:
+    """The `trio` module if the caller is one of its tasks, and otherwise `None`."""
+    try:
+        sys.modules["trio"].lowlevel.current_task()
+    except (KeyError, AttributeError, RuntimeError):
+        return None
+    return sys.modules["trio"]
+
+
+async def sleep(seconds: float) -> None:
+    await (running_trio() or sys.modules["asyncio"]).sleep(seconds)
+
+
+async def result_of(future: "Future[T]") -> T:
+    """Wait for a future that another thread completes."""
+    trio = running_trio()
+    if trio is None:
+        result: T = await sys.modules["asyncio"].wrap_future(future)
+        return result
+    done, token = trio.Event(), trio.lowlevel.current_trio_token()
+
+    def wake(_: object) -> None:
+        with suppress(trio.RunFinishedError):
+            token.run_sync_soon(done.set)
+
+    future.add_done_callback(wake)
+    await done.wait()
+    return future.result()
+
+
+async def within(seconds: float | None, work: Callable[[], Awaitable[T]], late: Callable[[], Exception]) -> T:
+    """Await `work()`. After `seconds` it is cancelled, and `late()` is raised in its place."""
+    if (trio := running_trio()) is not None:
+        with trio.move_on_after(float("inf") if seconds is None else seconds):
+            return await work()
+        raise late()
+    limit = sys.modules["asyncio"].timeout(seconds)
+    try:
+        async with limit:
+            return await work()
+    except Exception:
+        if limit.expired():
+            raise late() from None
+        raise
