@@ -13,6 +13,7 @@ from everycall._coverage.settings import PREFIXES, SUFFIXES, Settings
 from everycall._coverage.shapes import Model, models_in
 from everycall._coverage.source import outputs, prompts
 from everycall._coverage.source.annotations import Annotations
+from everycall._coverage.source.delegations import Delegation
 from everycall._coverage.source.files import TEMPLATE_SUFFIXES, project_files
 from everycall._coverage.source.modules import Binding, Module, Scope
 from everycall._coverage.source.project import Project, argument, target_of
@@ -54,6 +55,7 @@ class Inventory:
         self.tool_finder = ToolFinder(project, self._annotations)
         self.outputs = outputs.OutputFinder(project, self._annotations)
         self.recoveries: list[Recovery] = []
+        self.delegations: list[Delegation] = []
         with _collector_paused():
             for module in project.scan():
                 try:
@@ -73,6 +75,10 @@ class Inventory:
         classes = (each for each in self._project.definitions(name) if isinstance(each.node, ast.ClassDef))
         defined = [model for each in classes for model in self._annotations.of_class(each).models]
         return [model for model in self._output_models if model.name == name] + defined
+
+    def spare_prompts(self) -> list[Prompt]:
+        """The project's other sizeable texts, each of which is a prompt if a request turns out to hold it."""
+        return []
 
     def _read(self, module: Module) -> None:
         self._prompts.read_module(module)

@@ -1,7 +1,9 @@
 """Finds the tools: decorators, constructors, lists of functions, subclasses and written-out schemas."""
 
 import ast
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
 
 from everycall._coverage import traffic
 from everycall._coverage.items import Item, Spot
@@ -39,6 +41,15 @@ _SCHEMA_ARGUMENTS = (
 _SCHEMA_KEYS = {"parameters", "input_schema", "inputSchema"}
 
 
+class Code(NamedTuple):
+    """A function of the project, as its code object names it."""
+
+    path: Path
+    line: int
+    """Its `co_firstlineno`: the line of the first decorator, or else of `def`."""
+    name: str
+
+
 @dataclass(eq=False)
 class Tool:
     item: Item
@@ -49,6 +60,10 @@ class Tool:
     """`None` for a tool that is only declared."""
     named: bool = True
     """False if the name is the function's own only because the real one is computed."""
+    code: list[Code] = field(default_factory=list)
+    """The functions that run when the tool is called. Empty where the source does not say."""
+    agent: str | None = None
+    """The name of the agent that answers, if the tool is an agent."""
 
     def models(self) -> list[Model]:
         """What its schema may be made from: Pydantic AI offers a lone argument's class as the whole."""
@@ -211,6 +226,8 @@ class ToolFinder:
         if call is not None and scope.module.spot(call).excluded:
             spot = spot._replace(excluded=True)
         tool = Tool(Item("tool", name, spot), function=node, named=named)
+        if definition is not None and isinstance(node, Function):
+            tool.code = [_code(node, definition.scope)]
         if isinstance(node, Function | ast.ClassDef):
             tool.docstring = ast.get_docstring(node) or ""
         if call is not None:
@@ -253,6 +270,9 @@ class ToolFinder:
         if name_given := texts.get("name"):
             spot = cls.scope.module.spot(cls.node)
             tool = Tool(Item("tool", name_given, spot), None, texts.get("description") or "", cls.node)
+            tool.code = [
+                _code(each.node, each.scope) for each in members.values() if isinstance(each.node, Function)
+            ]
             if schema := members.get("args_schema"):
                 is_class = isinstance(schema.node, ast.ClassDef)
                 tool.arguments = self._annotations.of_class(schema) if is_class else None
@@ -288,6 +308,11 @@ class ToolFinder:
             node = function.node if function and isinstance(function.node, Function) else call
             docstring = ast.get_docstring(node) if isinstance(node, Function) else None
             self._steps.append(Tool(Item("tool", name, scope.module.spot(node)), None, docstring or "", node))
+
+
+def _code(function: Function, scope: Scope) -> Code:
+    first = min([function.lineno, *(each.lineno for each in function.decorator_list)])
+    return Code(scope.module.file.path, first, function.name)
 
 
 def _default(member: Binding) -> ast.AST | None:
