@@ -26,7 +26,7 @@ from everycall._records.runs import Run
 from everycall._store.database import chunks
 from everycall._store.errors import StoreError
 from everycall._store.queries import open_queries
-from everycall._store.tallies import KEYS
+from everycall._store.sums import KEYS
 from tests.store import samples
 
 EVERYCALL = [sys.executable, "-m", "everycall"]

@@ -11,7 +11,7 @@ from everycall._records.formats import counted
 from everycall._records.tables import Cell
 from everycall._records.totals import Totals
 from everycall._store.queries import open_queries
-from everycall._store.tallies import KEYS, Grouping
+from everycall._store.sums import KEYS, Grouping
 
 _HEADINGS = (*figures.COUNT_HEADINGS, "input", "cached", "output", "cost")
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from everycall._records.formats import counted, format_cost, format_count, format_seconds
 from everycall._records.tables import Cell, align
-from everycall._records.totals import Totals
+from everycall._records.totals import GroupTotals, Totals, dearest_first
 
 _NOTABLE_EVENTS = ("retry", "abandon_stream_retry", "degrade", "recover")
 _HEADINGS = ("model", "calls", "attempts", "failed", "input", "cached", "output", "cost")
@@ -46,9 +46,9 @@ def summarize(
 
 
 def _table(by_model: Iterable[tuple[str | None, Totals]], totals: Totals) -> list[str]:
-    models = sorted(by_model, key=lambda each: (-(each[1].cost_usd or 0), -each[1].attempts, each[0] or ""))
+    models = dearest_first(by_model)
     if len(models) > 1:
-        models.append(("total", totals))
+        models.append(GroupTotals("total", totals))
     rows = [_HEADINGS, *(_row(model, sums) for model, sums in models)]
     return [f"  {line}" for line in align([list(map(Cell, row)) for row in rows], left=[0])]
 

@@ -5,16 +5,23 @@ bytes and decodes them when asked. Each reader gets a copy of its own, which kee
 all the way down.
 """
 
-from typing import Any
+from typing import Any, Literal
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
+from everycall._records.base import Record
 from everycall._records.jsontext import loads
 
-SPEND_SOURCES = ("live", "manual")
+Outcome = Literal["running", "ok", "error", "cancelled", "abandoned", "interrupted", "waiting", "incomplete"]
+"""How an attempt, a step or a run stands. Only a step can be `waiting`, and only a run `incomplete`."""
+Source = Literal["live", "manual", "replay", "injected"]
+FinishReason = Literal["stop", "length", "tool_calls", "content_filter", "other"]
+
+SPEND_SOURCES: tuple[Source, ...] = ("live", "manual")
+"""The sources of the attempts that a provider bills."""
 
 
-class Usage(Struct, frozen=True, gc=False):
+class Usage(Record, frozen=True):
     """Token counts. `None` means that the provider did not report the count."""
 
     input_tokens: int | None = None
@@ -25,20 +32,14 @@ class Usage(Struct, frozen=True, gc=False):
     cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
 
-    def to_dict(self) -> dict[str, Any]:
-        return structs.asdict(self)
 
-
-class ToolCall(Struct, frozen=True, gc=False):
+class ToolCall(Record, frozen=True):
     """A model's request that the client run a tool."""
 
     id: str | None
     name: str
     arguments: str | None
     """JSON text, which a broken stream may have cut short. `None` with `content=False`."""
-
-    def to_dict(self) -> dict[str, Any]:
-        return structs.asdict(self)
 
 
 class Encoded(Struct, frozen=True, gc=False):
@@ -51,7 +52,7 @@ class Encoded(Struct, frozen=True, gc=False):
     rate_limit: bytes = b"{}"
 
 
-class Attempt(Struct, frozen=True, kw_only=True, gc=False):
+class Attempt(Record, frozen=True, kw_only=True):
     """One physical request to a provider. docs/records.md describes each field."""
 
     id: str
@@ -132,11 +133,6 @@ class Attempt(Struct, frozen=True, kw_only=True, gc=False):
         return dict(loads(self.encoded.rate_limit))
 
     def to_dict(self) -> dict[str, Any]:
-        fields = structs.asdict(self)
+        fields = super().to_dict()
         del fields["encoded"]
-        fields.update(
-            {name: getattr(self, name) for name in Encoded.__struct_fields__},
-            tool_calls=[call.to_dict() for call in self.tool_calls],
-            usage=self.usage and self.usage.to_dict(),
-        )
-        return fields
+        return fields | {name: getattr(self, name) for name in Encoded.__struct_fields__}

@@ -1,11 +1,9 @@
 """Fallback events: one class a name, so that an event of one name always has the same fields."""
 
-from typing import Any
-
-from msgspec import Struct, structs
+from everycall._records.base import Record
 
 
-class FallbackEvent(Struct, frozen=True, kw_only=True, gc=False):
+class FallbackEvent(Record, frozen=True, kw_only=True):
     """The fields that every event has. docs/fallback-events.md lists the rest."""
 
     name: str
@@ -17,9 +15,6 @@ class FallbackEvent(Struct, frozen=True, kw_only=True, gc=False):
     step_id: str | None
     streaming: bool
     at: float
-
-    def to_dict(self) -> dict[str, Any]:
-        return structs.asdict(self)
 
 
 class RequestEvent(FallbackEvent, frozen=True, kw_only=True):

@@ -1,13 +1,10 @@
 """The record of a run."""
 
-from typing import Any
-
-from msgspec import Struct, structs
-
+from everycall._records.base import Record
 from everycall._records.totals import Totals
 
 
-class Run(Struct, frozen=True, kw_only=True, gc=False):
+class Run(Record, frozen=True, kw_only=True):
     """One `record()` scope, or one `everycall run` with all its child processes."""
 
     id: str
@@ -18,6 +15,3 @@ class Run(Struct, frozen=True, kw_only=True, gc=False):
     totals: Totals = Totals()
     dropped: int = 0
     """Records known to be lost."""
-
-    def to_dict(self) -> dict[str, Any]:
-        return structs.asdict(self) | {"totals": self.totals.to_dict()}

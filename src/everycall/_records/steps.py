@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from msgspec import Struct, structs
-
+from everycall._records.base import Record
 from everycall._records.jsontext import loads
 
 
-class Step(Struct, frozen=True, kw_only=True, gc=False):
+class Step(Record, frozen=True, kw_only=True):
     """One node of a run's tree. Its parent may lie outside the run."""
 
     id: str
@@ -40,7 +39,6 @@ class Step(Struct, frozen=True, kw_only=True, gc=False):
         return dict(loads(self.encoded_attributes))
 
     def to_dict(self) -> dict[str, Any]:
-        fields = structs.asdict(self)
+        fields = super().to_dict()
         del fields["encoded_attributes"]
-        fields["attributes"] = self.attributes
-        return fields
+        return fields | {"attributes": self.attributes}

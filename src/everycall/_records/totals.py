@@ -1,14 +1,15 @@
 """Sums over attempts. Every total is a plain sum of one attempt's share, so partial totals add up."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from everycall._records.attempts import SPEND_SOURCES, Attempt, Usage
+from everycall._records.base import Record
 
 
-class Totals(Struct, frozen=True, kw_only=True, gc=False):
+class Totals(Record, frozen=True, kw_only=True):
     """What a set of attempts came to. Replayed and injected attempts add no usage or cost."""
 
     calls: int = 0
@@ -25,62 +26,61 @@ class Totals(Struct, frozen=True, kw_only=True, gc=False):
     lost_s: float = 0.0
     """Seconds spent on failed attempts and back-off before each call's last attempt."""
 
-    def to_dict(self) -> dict[str, Any]:
-        return structs.asdict(self) | {"usage": self.usage.to_dict()}
-
     def __add__(self, other: "Totals") -> "Totals":
-        unknown_usage, unpriced = self.unknown_usage + other.unknown_usage, self.unpriced + other.unpriced
-        pairs = zip(structs.astuple(self.usage), structs.astuple(other.usage), strict=True)
-        return Totals(
-            calls=self.calls + other.calls,
-            attempts=self.attempts + other.attempts,
-            failed=self.failed + other.failed,
-            usage=Usage(*map(_sum_reported, pairs)),
-            cost_usd=known_cost((self.cost_usd or 0.0) + (other.cost_usd or 0.0), unknown_usage + unpriced),
-            unknown_usage=unknown_usage,
-            unpriced=unpriced,
-            lost_s=self.lost_s + other.lost_s,
-        )
+        tokens = zip(structs.astuple(self.usage), structs.astuple(other.usage), strict=True)
+        sums = {name: (getattr(self, name) or 0) + (getattr(other, name) or 0) for name in PLAIN_SUMS}
+        return summed(Usage(*map(_sum_reported, tokens)), sums)
 
 
-def known_cost(cost: float, unknown_parts: int) -> float | None:
-    """A sum of nothing but unknown parts is unknown, not zero."""
-    return None if unknown_parts and not cost else cost
+PLAIN_SUMS: dict[str, type] = {
+    f.name: int if f.type is int else float for f in structs.fields(Totals) if f.name != "usage"
+}
+"""The fields of `Totals` that are one number each, with that number's type."""
+
+
+def summed(usage: Usage, sums: Mapping[str, Any]) -> Totals:
+    """Totals from some of `PLAIN_SUMS`. A cost of nothing but unknown parts is unknown, not zero."""
+    fields = {name: kind(sums.get(name) or 0) for name, kind in PLAIN_SUMS.items()}
+    if not fields["cost_usd"] and (fields["unknown_usage"] or fields["unpriced"]):
+        fields["cost_usd"] = None
+    return Totals(usage=usage, **fields)
+
+
+def total(attempts: Iterable[Attempt]) -> Totals:
+    sums: dict[str, float] = dict.fromkeys(PLAIN_SUMS, 0)
+    usages = []
+    for attempt in attempts:
+        sums["attempts"] += 1
+        if attempt.retry_count:
+            sums["lost_s"] += attempt.lost_s
+        else:
+            sums["calls"] += 1
+        if attempt.outcome == "error":
+            sums["failed"] += 1
+        if attempt.source not in SPEND_SOURCES:
+            continue
+        if attempt.usage is None:
+            sums["unknown_usage"] += attempt.status is None or attempt.status < 300
+            continue
+        usages.append(structs.astuple(attempt.usage))
+        if attempt.cost_usd is None:
+            sums["unpriced"] += 1
+        else:
+            sums["cost_usd"] += attempt.cost_usd
+    return summed(Usage(*map(_sum_reported, zip(*usages, strict=True))), sums)
 
 
 def _sum_reported(counts: tuple[int | None, ...]) -> int | None:
     return sum(filter(None, counts)) if counts.count(None) < len(counts) else None
 
 
-def total(attempts: Iterable[Attempt]) -> Totals:
-    calls = count = failed = unknown_usage = unpriced = 0
-    cost = lost_s = 0.0
-    usages = []
-    for attempt in attempts:
-        count += 1
-        if attempt.retry_count:
-            lost_s += attempt.lost_s
-        else:
-            calls += 1
-        if attempt.outcome == "error":
-            failed += 1
-        if attempt.source not in SPEND_SOURCES:
-            continue
-        if attempt.usage is None:
-            unknown_usage += attempt.status is None or attempt.status < 300
-            continue
-        usages.append(structs.astuple(attempt.usage))
-        if attempt.cost_usd is None:
-            unpriced += 1
-        else:
-            cost += attempt.cost_usd
-    return Totals(
-        calls=calls,
-        attempts=count,
-        failed=failed,
-        usage=Usage(*map(_sum_reported, zip(*usages, strict=True))),
-        cost_usd=known_cost(cost, unknown_usage + unpriced),
-        unknown_usage=unknown_usage,
-        unpriced=unpriced,
-        lost_s=lost_s,
-    )
+class GroupTotals(NamedTuple):
+    """The totals of the attempts that share a key, such as a model. Those without one have the key `None`."""
+
+    key: str | None
+    totals: Totals
+
+
+def dearest_first(groups: Iterable[tuple[str | None, Totals]]) -> list[GroupTotals]:
+    found = map(GroupTotals._make, groups)
+    return sorted(found, key=lambda g: (-(g.totals.cost_usd or 0), -g.totals.attempts, g.key or ""))

@@ -1,39 +1,29 @@
-"""Totals by model, provider, side task, step, session or leg: the tallies, plus what has not ended."""
+"""Totals by model, provider, side task, step, session or leg: the running sums, plus what has not ended."""
 
-from everycall._records.totals import Totals, total
-from everycall._store import rows, tallies
+from everycall._records.totals import GroupTotals, dearest_first, total
+from everycall._store import rows, sums
 from everycall._store.database import Connection, chunks, marks
 from everycall._store.selecting import unended
 
 
-def grouped(connection: Connection, by: str, run: int | None) -> list[tuple[str | None, Totals]]:
+def grouped(connection: Connection, by: sums.Grouping, run: int | None) -> list[GroupTotals]:
     scope = "NOT repeated" if run is None else f"run = {run:d}"
-    shares = _tallied(connection, by, scope)
-    unnamed = [(tallies.KEYS[by](attempt), total([attempt])) for attempt in unended(connection, scope)]
+    groups = dict(sums.read(connection, "key", by, scope))
+    rest = [(sums.KEYS[by](attempt), total([attempt])) for attempt in unended(connection, scope)]
     if by == "step":
-        unnamed += _tallied(connection, tallies.UNNAMED_STEP, scope)
-        names = _step_names(connection, scope, list({key for key, _ in unnamed if key}))
-        unnamed = [(names.get(key), totals) for key, totals in unnamed]
-    groups = dict(shares)
-    for key, totals in unnamed:
-        key = tallies.shortened(key)
+        rest += sums.read(connection, "key", sums.UNNAMED_STEP, scope)
+        names = _step_names(connection, scope, list({step_id for step_id, _ in rest if step_id}))
+        rest = [(names.get(step_id), totals) for step_id, totals in rest]
+    for key, totals in rest:
+        key = sums.shortened(key)
         groups[key] = groups[key] + totals if key in groups else totals
-    return sorted(
-        groups.items(), key=lambda pair: (-(pair[1].cost_usd or 0), -pair[1].attempts, pair[0] or "")
-    )
-
-
-def _tallied(connection: Connection, dimension: str, scope: str) -> list[tuple[str | None, Totals]]:
-    sql = f"SELECT key, {tallies.SUMS_SQL} FROM stored_tallies WHERE dimension = ? AND {scope} GROUP BY key"
-    return [
-        (tallies.key_from(row[0]), tallies.totals_from(row[1:])) for row in connection.rows(sql, dimension)
-    ]
+    return dearest_first(groups.items())
 
 
 def _step_names(connection: Connection, scope: str, ids: list[str]) -> dict[str | None, str]:
     """Steps have no index by id alone, so only the runs that need a name are searched."""
     runs = (
-        f"SELECT run FROM stored_tallies WHERE dimension = '{tallies.UNNAMED_STEP}' AND {scope}"
+        f"SELECT run FROM stored_tallies WHERE dimension = '{sums.UNNAMED_STEP}' AND {scope}"
         f" UNION SELECT run FROM stored_attempts WHERE outcome = 'running' AND {scope}"
     )
     names = {}

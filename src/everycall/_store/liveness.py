@@ -9,12 +9,19 @@ import socket
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from everycall._store.database import Connection
 from everycall._store.rows import printable
 
 HEARTBEAT_S = 4.0
 LEASE_S = 20.0
+
+
+class LiveWriter(NamedTuple):
+    run: int
+    joined: bool
+    """False for the process that owns the run and will end it."""
 
 
 def machine() -> str:
@@ -35,13 +42,13 @@ def birth(pid: int) -> str | None:
         return None
 
 
-def live_writers(connection: Connection, run: int | None = None) -> dict[int, tuple[int, bool]]:
-    """Each live writer's run, and whether it joined that run."""
+def live_writers(connection: Connection, run: int | None = None) -> dict[int, LiveWriter]:
+    """The writers that are still at work on this run, or on any, by their number."""
     here = machine()
     sql = f"SELECT seq, run, joined, machine, pid, born, {connection.now} - seen_at FROM stored_writers"
     found = connection.rows(f"{sql} WHERE NOT closed" + ("" if run is None else f" AND run = {run:d}"))
     return {
-        writer: (its_run, bool(joined))
+        writer: LiveWriter(its_run, bool(joined))
         for writer, its_run, joined, where, pid, born, silent_s in found
         if (_is_alive(pid, born, silent_s) if where == here else silent_s < LEASE_S)
     }

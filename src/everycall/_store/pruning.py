@@ -17,7 +17,7 @@ from everycall._store.database import Connection, Row, chunks
 from everycall._store.errors import StoreError, Unreachable
 from everycall._store.location import Where, locate
 from everycall._store.parts import split
-from everycall._store.tallies import DAY_S
+from everycall._store.sums import DAY_S
 
 _RECORDS = (rows.ATTEMPTS, rows.STEPS, rows.EVENTS)
 _ROWS_A_TRANSACTION = 5000

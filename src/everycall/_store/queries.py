@@ -13,8 +13,8 @@ from everycall._records.attempts import Attempt
 from everycall._records.events import FallbackEvent
 from everycall._records.runs import Run
 from everycall._records.steps import Step
-from everycall._records.totals import Totals
-from everycall._store import changes, costs, rows, runs, schema, tallies
+from everycall._records.totals import GroupTotals
+from everycall._store import changes, costs, rows, runs, schema, sums
 from everycall._store.database import Connection, Database
 from everycall._store.errors import StoreError, Unreachable
 from everycall._store.location import Where, locate
@@ -40,7 +40,8 @@ def open_queries(where: Where) -> "Queries":
 class Queries:
     """Every method raises `StoreError` for a store that cannot be read. Iterators are in start order.
 
-    With a run, `since` takes a marker, and `newest` keeps that many of its latest records, and any ties.
+    Given a run, `since` keeps the records that changed after a `marker()`, and `newest` keeps that many of
+    its latest records, and any ties.
     """
 
     def __init__(self, database: Database) -> None:
@@ -164,7 +165,7 @@ class Queries:
             newest = "SELECT seq FROM stored_attempts WHERE run = ? AND id = ? ORDER BY started_at DESC"
             key = run_key(connection, run_id), rows.printable(attempt_id)
             found = select(connection, rows.ATTEMPTS, f"t.seq = ({newest} LIMIT 1)", *key)
-            page = _with_content(connection, [fields for _, fields in found], Unpacker())
+            page = _with_content(connection, found, Unpacker())
         return page[0] if page else None
 
     def earlier(self, attempt: Attempt, limit: int) -> list[Attempt]:
@@ -185,7 +186,7 @@ class Queries:
                 *map(rows.printable, texts),
             )
             found = select(connection, rows.ATTEMPTS, where, *values, limit=_count(limit), order="DESC")
-            return _with_content(connection, [fields for _, fields in found], Unpacker())
+            return _with_content(connection, found, Unpacker())
 
     def attempt_id_at(self, run_id: str, index: int) -> str | None:
         """The id of the run's attempt at this place in start order, from 0."""
@@ -215,7 +216,7 @@ class Queries:
         build: Callable[[Connection, list[Fields]], list[T]],
         size: int = _PAGE_ROWS,
     ) -> Iterator[T]:
-        """`build` may take only the start of a page."""
+        """Records, a snapshot a page. Rows that `build` leaves at a page's end start the next page."""
         after: tuple[object, ...] = ()
         while True:
             with self._snapshot() as connection:
@@ -228,12 +229,12 @@ class Queries:
                     if newest is not None and not after:
                         where += f" AND {_among_newest(table, run, newest)}"
                 found = select(connection, table, where, *after, limit=size)
-                page = build(connection, [fields for _, fields in found])
+                page = build(connection, found)
             yield from page
             if len(page) == len(found) < size:
                 return
-            seq, last = found[len(page) - 1]
-            after = last[table.time], last[table.time], seq
+            last = found[len(page) - 1]
+            after = last[table.time], last[table.time], last["seq"]
 
     def count_events(self, run_id: str) -> dict[str, int]:
         """The run's fallback events, by name."""
@@ -252,13 +253,13 @@ class Queries:
                 return changes.store_marker(connection)
             return changes.run_marker(connection, run_key(connection, run_id))
 
-    def costs(self, by: tallies.Grouping, run_id: str | None = None) -> list[tuple[str | None, Totals]]:
+    def costs(self, by: sums.Grouping, run_id: str | None = None) -> list[GroupTotals]:
         """Totals by key, dearest first; the key is `None` for attempts that have none.
 
         Over the whole store, an attempt that nested recordings stored twice counts once.
         """
-        if by not in tallies.KEYS:
-            raise StoreError(f"Costs cannot be grouped by {by!r}. Choose one of: {', '.join(tallies.KEYS)}.")
+        if by not in sums.KEYS:
+            raise StoreError(f"Costs cannot be grouped by {by!r}. Choose one of: {', '.join(sums.KEYS)}.")
         with self._snapshot() as connection:
             return costs.grouped(connection, by, None if run_id is None else run_key(connection, run_id))
 

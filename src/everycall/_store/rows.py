@@ -1,36 +1,42 @@
-"""Records to rows and back. Pure. A row's last value is its `exact` column, described in schema.py."""
+"""Records to rows and back. Pure. A row's last value is its `exact` column, described in schema.py.
+
+Columns are derived from the record types. A field of one value goes to the column of its name, and so does
+a tuple, as JSON text. Only usage and the request's content are laid out by hand.
+"""
 
 import json
 import re
-from operator import attrgetter, itemgetter
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple, get_origin
 
 import msgspec
-from msgspec.structs import astuple
+from msgspec import structs
 
-from everycall._records.attempts import Attempt, Encoded, ToolCall, Usage
+from everycall._records.attempts import Attempt, Encoded, Usage
 from everycall._records.events import EVENT_TYPES, FallbackEvent
 from everycall._records.steps import Step
 from everycall._store.database import Row
 from everycall._store.parts import Packer, Unpacker
 
 Fields = dict[str, Any]
-Origin = tuple[int, int, int]
-"""The run, the writer and its revision."""
+"""A row's values, by column."""
 
-_ORIGIN = ("run", "writer", "revision")
-_FLAGS = ("streaming", "trace_sampled")
-_INLINE_PARAMS_BYTES = 200
-_NO_USAGE = astuple(Usage())
-_unstorable = re.compile("[\0\ud800-\udfff]")
-_encode = msgspec.json.Encoder().encode
+
+class Origin(NamedTuple):
+    """Whose write a row comes from, by the numbers that the store knows them by."""
+
+    run: int
+    writer: int
+    revision: int
 
 
 class Table(NamedTuple):
     name: str
     time: str
+    """The column that puts the rows in start order."""
     columns: tuple[str, ...]
     conflict: str
+    """What an insert does when the row is there already."""
 
 
 def _replaced_while_running(name: str, columns: tuple[str, ...]) -> Table:
@@ -44,73 +50,64 @@ def _plain(fields: tuple[str, ...], *others: str) -> tuple[str, ...]:
     return tuple(field for field in fields if field not in ("run_id", *others))
 
 
-_ATTEMPT_FIELDS = _plain(Attempt.__struct_fields__, "system_prompt", "tool_calls", "usage", "encoded")
+_INLINE_PARAMS_BYTES = 200
+_NO_USAGE = structs.astuple(Usage())
+_unstorable = re.compile("[\0\ud800-\udfff]")
+
+_TUPLE_FIELDS = {f.name: f.type for f in structs.fields(Attempt) if get_origin(f.type) is tuple}
+_FLAG_FIELDS = [f.name for f in structs.fields(Attempt) if f.type in (bool, bool | None)]
+_ATTEMPT_FIELDS = _plain(Attempt.__struct_fields__, "system_prompt", "usage", "encoded", *_TUPLE_FIELDS)
 _STEP_FIELDS = _plain(Step.__struct_fields__, "encoded_attributes")
 _EVENT_FIELDS = _plain(tuple({name: 0 for kind in EVENT_TYPES.values() for name in kind.__struct_fields__}))
-_attempt_values = itemgetter(*map(Attempt.__struct_fields__.index, _ATTEMPT_FIELDS))
+_attempt_values = attrgetter(*_ATTEMPT_FIELDS)
 _step_values = attrgetter(*_STEP_FIELDS)
 
 PART_COLUMNS = ("system_prompt_part", "message_parts", "tool_parts", "params_part")
 ATTEMPTS = _replaced_while_running(
     "stored_attempts",
     (
-        *_ATTEMPT_FIELDS,
-        *Usage.__struct_fields__,
-        "has_usage",
-        *_ORIGIN,
-        "repeated",
-        *PART_COLUMNS,
-        *("params", "attributes", "rate_limit", "tool_calls", "exact"),
+        *(*_ATTEMPT_FIELDS, *_TUPLE_FIELDS, *Usage.__struct_fields__, "has_usage"),
+        *(*Origin._fields, "repeated", *PART_COLUMNS, "params", "attributes", "rate_limit", "exact"),
     ),
 )
-OUTLINES = ATTEMPTS._replace(
-    columns=tuple(column for column in ATTEMPTS.columns if column not in (*PART_COLUMNS, "params", "text"))
-)
-STEPS = _replaced_while_running("stored_steps", (*_STEP_FIELDS, *_ORIGIN, "attributes", "exact"))
-EVENTS = Table("stored_events", "at", (*_EVENT_FIELDS, *_ORIGIN, "number", "exact"), "DO NOTHING")
+_LONG_COLUMNS = (*PART_COLUMNS, "params", "text")
+OUTLINES = ATTEMPTS._replace(columns=tuple(c for c in ATTEMPTS.columns if c not in _LONG_COLUMNS))
+"""Attempts without their long texts, for lists."""
+STEPS = _replaced_while_running("stored_steps", (*_STEP_FIELDS, *Origin._fields, "attributes", "exact"))
+EVENTS = Table("stored_events", "at", (*_EVENT_FIELDS, *Origin._fields, "number", "exact"), "DO NOTHING")
 RUNS = Table("stored_runs", "started_at", ("id", "name", "started_at", "outcome", "exact"), "DO NOTHING")
 
 
 def attempt_row(attempt: Attempt, origin: Origin, repeated: int, packer: Packer) -> Row:
-    usage, prompt = attempt.usage, attempt.system_prompt
-    encoded = attempt.encoded
-    messages, params = encoded.messages, encoded.params
-    large = len(params) > _INLINE_PARAMS_BYTES
-    row: Row = _attempt_values(astuple(attempt))
+    usage, prompt, encoded = attempt.usage, attempt.system_prompt, attempt.encoded
+    large = len(encoded.params) > _INLINE_PARAMS_BYTES
     return (
-        row
-        + (_NO_USAGE if usage is None else astuple(usage))
-        + (
-            0 if usage is None else 1,
-            *origin,
-            repeated,
-            None if prompt is None else packer.prompt(prompt),
-            None if messages is None else packer.history(messages),
-            packer.whole(encoded.tools) if encoded.tools else None,
-            packer.text(params) if large else None,
-            None if large else params.decode("utf-8", "surrogateescape"),
-            encoded.attributes.decode("utf-8", "surrogateescape"),
-            encoded.rate_limit.decode("utf-8", "surrogateescape"),
-            _tool_calls_json(attempt.tool_calls) if attempt.tool_calls else "[]",
-            None,
-        )
+        *_attempt_values(attempt),
+        *[_tuple_json(items) if (items := getattr(attempt, name)) else "[]" for name in _TUPLE_FIELDS],
+        *(_NO_USAGE if usage is None else structs.astuple(usage)),
+        0 if usage is None else 1,
+        *origin,
+        repeated,
+        None if prompt is None else packer.prompt(prompt),
+        None if encoded.messages is None else packer.history(encoded.messages),
+        packer.whole(encoded.tools) if encoded.tools else None,
+        packer.text(encoded.params) if large else None,
+        None if large else encoded.params.decode("utf-8", "surrogateescape"),
+        encoded.attributes.decode("utf-8", "surrogateescape"),
+        encoded.rate_limit.decode("utf-8", "surrogateescape"),
+        None,
     )
 
 
-def _tool_calls_json(calls: tuple[ToolCall, ...]) -> str:
+def _tuple_json(items: tuple[object, ...]) -> str:
     try:
-        return _encode(calls).decode()
+        return msgspec.json.encode(items).decode()
     except UnicodeError:
-        return json.dumps([call.to_dict() for call in calls], ensure_ascii=False)
+        return json.dumps(msgspec.to_builtins(items), ensure_ascii=False)
 
 
 def step_row(step: Step, origin: Origin) -> Row:
-    return (
-        *_step_values(step),
-        *origin,
-        step.encoded_attributes.decode("utf-8", "surrogateescape"),
-        None,
-    )
+    return (*_step_values(step), *origin, step.encoded_attributes.decode("utf-8", "surrogateescape"), None)
 
 
 def event_row(event: FallbackEvent, origin: Origin, number: int) -> Row:
@@ -143,7 +140,7 @@ def fields_of(columns: tuple[str, ...], row: Row) -> Fields:
     if exact := fields.pop("exact"):
         true_values = json.loads(exact.decode("utf-8", "surrogatepass"))
         fields.update({name: value for name, value in true_values.items() if name in fields})
-    for flag in _FLAGS:
+    for flag in _FLAG_FIELDS:
         if (value := fields.get(flag)) is not None:
             fields[flag] = bool(value)
     return fields
@@ -151,39 +148,34 @@ def fields_of(columns: tuple[str, ...], row: Row) -> Fields:
 
 def attempt_from(fields: Fields, unpacker: Unpacker | None) -> Attempt:
     """Without an unpacker, the fields are those of `OUTLINES`."""
-    take = fields.pop
-    counts = [take(name) for name in Usage.__struct_fields__]
-    usage = Usage(*counts) if take("has_usage") else None
-    calls = take("tool_calls")
-    attributes, rate_limit = _json_bytes(take("attributes")), _json_bytes(take("rate_limit"))
-    if unpacker is None:
-        encoded = Encoded(attributes=attributes, rate_limit=rate_limit)
-    else:
-        prompt, messages, tools, large_params = map(take, PART_COLUMNS)
-        params = take("params")
+    values = _own_fields(Attempt, fields)
+    for name, kind in _TUPLE_FIELDS.items():
+        text = fields.get(name, "[]")
+        values[name] = () if text == "[]" else msgspec.convert(json.loads(text), kind)
+    if fields["has_usage"]:
+        values["usage"] = Usage(**_own_fields(Usage, fields))
+    encoded: Fields = {name: _json_bytes(fields[name]) for name in ("attributes", "rate_limit")}
+    if unpacker is not None:
+        prompt, messages, tools, params = (fields[column] for column in PART_COLUMNS)
         if prompt is not None:
-            fields["system_prompt"] = unpacker.text(prompt).decode("utf-8", "surrogatepass")
-        encoded = Encoded(
-            messages=None if messages is None else unpacker.texts(messages),
-            tools=() if tools is None else unpacker.texts(tools),
-            params=_json_bytes(params) if large_params is None else unpacker.text(large_params),
-            attributes=attributes,
-            rate_limit=rate_limit,
-        )
-    del fields["run"], fields["writer"], fields["revision"], fields["repeated"]
-    fields["tool_calls"] = () if calls == "[]" else tuple(ToolCall(**call) for call in json.loads(calls))
-    return Attempt(usage=usage, encoded=encoded, **fields)
+            values["system_prompt"] = unpacker.text(prompt).decode("utf-8", "surrogatepass")
+        encoded["messages"] = None if messages is None else unpacker.texts(messages)
+        encoded["tools"] = () if tools is None else unpacker.texts(tools)
+        encoded["params"] = _json_bytes(fields["params"]) if params is None else unpacker.text(params)
+    return Attempt(encoded=Encoded(**encoded), **values)
 
 
 def step_from(fields: Fields) -> Step:
-    del fields["run"], fields["writer"], fields["revision"]
-    attributes = _json_bytes(fields.pop("attributes"))
-    return Step(encoded_attributes=attributes, **fields)
+    return Step(encoded_attributes=_json_bytes(fields["attributes"]), **_own_fields(Step, fields))
 
 
 def event_from(fields: Fields) -> FallbackEvent:
     kind = EVENT_TYPES.get(fields["name"], FallbackEvent)
-    return kind(**{name: fields[name] for name in kind.__struct_fields__})
+    return kind(**_own_fields(kind, fields))
+
+
+def _own_fields(kind: type[msgspec.Struct], fields: Fields) -> Fields:
+    return {name: fields[name] for name in kind.__struct_fields__ if name in fields}
 
 
 def _json_bytes(text: str) -> bytes:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from everycall._records.runs import Run
 from everycall._records.totals import Totals, total
-from everycall._store import liveness, rows, tallies
+from everycall._store import liveness, rows, sums
 from everycall._store.database import Connection
 from everycall._store.rows import Fields
 from everycall._store.selecting import unended
@@ -15,12 +15,13 @@ _COLUMNS = ("seq", "id", "name", "started_at", "ended_at", "outcome", "exact")
 
 def _live_runs(connection: Connection) -> set[int]:
     """A run lives as long as its owner. Children that outlive the owner cannot end it."""
-    return {run for run, joined in liveness.live_writers(connection).values() if not joined}
+    return {writer.run for writer in liveness.live_writers(connection).values() if not writer.joined}
 
 
 def condition(
     connection: Connection, search: str | None, outcome: str | None, failed: bool
 ) -> tuple[str, list[str]]:
+    """The SQL and the parameters that keep the runs which `Queries.newest_runs` describes."""
     conditions, parameters = ["TRUE"], []
     if outcome in ("running", "interrupted"):
         live = f"outcome = 'running' AND seq IN ({', '.join(map(str, {0, *_live_runs(connection)}))})"
@@ -31,13 +32,13 @@ def condition(
         conditions.append("outcome = ?")
         parameters.append(rows.printable(outcome))
     if failed:
-        tally = f"run = stored_runs.seq AND dimension = '{tallies.WHOLE_RUN}'"
-        conditions.append(f"EXISTS (SELECT 1 FROM stored_tallies WHERE {tally} AND failed > 0)")
+        its_sums = f"run = stored_runs.seq AND dimension = '{sums.WHOLE_RUN}'"
+        conditions.append(f"EXISTS (SELECT 1 FROM stored_tallies WHERE {its_sums} AND failed > 0)")
     if search:
         like = f"{'LIKE' if connection.dialect == 'sqlite' else 'ILIKE'} ? ESCAPE '!'"
         conditions.append(
             f"(id {like} OR name {like} OR EXISTS (SELECT 1 FROM stored_tallies WHERE run = stored_runs.seq"
-            f" AND key <> 'null' AND dimension <> '{tallies.UNNAMED_STEP}' AND key {like}))"
+            f" AND key <> 'null' AND dimension <> '{sums.UNNAMED_STEP}' AND key {like}))"
         )
         literal = "".join(f"!{c}" if c in "!%_" else c for c in rows.printable(search[:1000]))
         parameters += [f"%{literal}%"] * 3
@@ -56,8 +57,7 @@ def with_totals(connection: Connection, found: Sequence[Fields]) -> list[Run]:
     dropped: dict[int, int] = dict(
         connection.rows(f"SELECT run, sum(dropped) FROM stored_writers WHERE {among} GROUP BY run")
     )
-    sql = f"SELECT run, {tallies.SUMS_SQL} FROM stored_tallies WHERE {among} AND dimension = ? GROUP BY run"
-    totals = {row[0]: tallies.totals_from(row[1:]) for row in connection.rows(sql, tallies.WHOLE_RUN)}
+    totals = dict(sums.read(connection, "run", sums.WHOLE_RUN, among))
     in_flight = defaultdict(list)
     for attempt in unended(connection, f"t.{among}"):
         in_flight[attempt.run_id].append(attempt)
@@ -65,7 +65,7 @@ def with_totals(connection: Connection, found: Sequence[Fields]) -> list[Run]:
     runs = []
     for fields in found:
         seq, outcome = fields["seq"], fields["outcome"]
-        sums = totals.get(seq, Totals())
+        ended = totals.get(seq, Totals())
         runs.append(
             Run(
                 id=fields["id"],
@@ -73,7 +73,7 @@ def with_totals(connection: Connection, found: Sequence[Fields]) -> list[Run]:
                 started_at=fields["started_at"],
                 ended_at=fields["ended_at"],
                 outcome="interrupted" if outcome == "running" and seq not in live else outcome,
-                totals=sums + total(in_flight[fields["id"]]) if fields["id"] in in_flight else sums,
+                totals=ended + total(in_flight[fields["id"]]) if fields["id"] in in_flight else ended,
                 dropped=int(dropped.get(seq, 0)),
             )
         )

@@ -12,6 +12,7 @@ and `exact` the true value.
 """
 
 import re
+from collections.abc import Sequence
 
 from everycall._store.database import Connection
 from everycall._store.errors import StoreError
@@ -274,6 +275,16 @@ def known_format(connection: Connection, location: str) -> int:
             f"up to {len(MIGRATIONS)}. Upgrade (pip install --upgrade everycall), or use another store."
         )
     return number
+
+
+def present(connection: Connection, table: str, columns: Sequence[str]) -> Sequence[str]:
+    """Those of the table's columns that this store has. A reader leaves the others at their defaults."""
+    absent = _added_columns(table, MIGRATIONS[connection.format() :])
+    return [column for column in columns if column not in absent]
+
+
+def _added_columns(table: str, migrations: list[str]) -> list[str]:
+    return re.findall(rf"ALTER TABLE {table} ADD COLUMN (\w+)", "".join(migrations))
 
 
 def migrate(connection: Connection, location: str) -> None:

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from everycall._records.attempts import Attempt
-from everycall._store import liveness, rows
+from everycall._store import liveness, rows, schema
 from everycall._store.database import Connection
 from everycall._store.rows import Fields, Table
 
@@ -23,25 +23,25 @@ def select(
     *parameters: object,
     limit: int | None = None,
     order: Literal["ASC", "DESC"] = "ASC",
-) -> list[tuple[int, Fields]]:
+) -> list[Fields]:
     """Rows of the table, which `where` calls `t`, each with its `seq`. With a limit, in start order."""
-    columns = ("seq", *table.columns, "run_id")
+    columns = ("seq", *schema.present(connection, table.name, table.columns))
     sql = (
-        f"SELECT t.seq, t.{', t.'.join(table.columns)}, (SELECT id FROM stored_runs r WHERE r.seq = t.run)"
+        f"SELECT t.{', t.'.join(columns)}, (SELECT id FROM stored_runs r WHERE r.seq = t.run)"
         f" FROM {table.name} t WHERE {where}"
     )
     if limit is not None:
         sql += f" ORDER BY t.{table.time} {order}, t.seq {order} LIMIT {limit:d}"
-    found = [rows.fields_of(columns, row) for row in connection.rows(sql, *parameters)]
+    found = [rows.fields_of((*columns, "run_id"), row) for row in connection.rows(sql, *parameters)]
     if running := [fields for fields in found if fields.get("outcome") == "running"]:
         live = liveness.live_writers(connection)
         for fields in running:
             if fields["writer"] not in live:
                 fields["outcome"] = "interrupted"
-    return [(fields.pop("seq"), fields) for fields in found]
+    return found
 
 
 def unended(connection: Connection, where: str) -> list[Attempt]:
-    """Outlines of the attempts that no tally includes."""
+    """Outlines of the attempts that have not ended, which the running sums therefore lack."""
     found = select(connection, rows.OUTLINES, f"t.outcome = 'running' AND {where}")
-    return [rows.attempt_from(fields, None) for _, fields in found]
+    return [rows.attempt_from(fields, None) for fields in found]

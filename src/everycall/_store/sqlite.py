@@ -11,14 +11,15 @@ from typing import Literal
 from everycall._runtime import native
 from everycall._store import schema
 from everycall._store import sqlite_files as files
-from everycall._store.database import Access, Purpose, Row, marks
+from everycall._store.database import Access, Purpose, Row, chunks, marks
 from everycall._store.errors import Rejected, StoreError, Unreachable
 
 APPLICATION_ID = int.from_bytes(b"evcl")
 
 _LOCK_WAIT_S = {"record": 0.25, "read": 10.0, "prune": 30.0}
 _CHECKED_WHOLE_BYTES = 2 << 20
-_ROWS_A_STATEMENT = 512  # SQLite allows 32,766 parameters, so a table may have 63 columns.
+_MOST_PARAMETERS = 32_766
+_PADDING = 64
 _PAGES_A_VACUUM = 2000
 _GAP_S = 0.06
 """Between a prune's transactions. SQLite has no queue for its lock: writers poll, up to 0.05 s apart."""
@@ -184,8 +185,8 @@ class SQLiteConnection:
         # Each statement gives up the GIL, which a busy application takes 5 ms to give back, so there are few.
         # OR FAIL spares a journal for each statement; after a failure the whole transaction is rolled back.
         changed = 0
-        for start in range(0, len(rows), _ROWS_A_STATEMENT):
-            selection, values = _selection(rows[start : start + _ROWS_A_STATEMENT])
+        for chunk in chunks(rows, min(512, _MOST_PARAMETERS // len(columns) // _PADDING * _PADDING)):
+            selection, values = _selection(chunk)
             insert = f"INSERT OR FAIL INTO {table} ({', '.join(columns)})"
             changed += self._execute(f"{insert} {selection} ON CONFLICT {conflict}", values)
         return changed
@@ -251,7 +252,7 @@ def _selection(rows: Sequence[Row]) -> tuple[str, list[object]]:
             terms.append("?")
     values += chain.from_iterable(zip(*varying, strict=True))
     # Compiling costs as much as running, so the rows are padded to a length that recurs.
-    step = min(1 << (len(rows) - 1).bit_length(), 64)
+    step = min(1 << (len(rows) - 1).bit_length(), _PADDING)
     padding = -len(rows) % step
     values += [0] * (padding * len(varying)) + [len(rows)]
     each_row = f"({marks(varying) or 'NULL'})"

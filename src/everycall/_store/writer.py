@@ -1,7 +1,7 @@
 """Writes one process's share of one run, a transaction a batch. Used by one thread at a time.
 
 - A batch may be written any number of times with the effect of once, since a commit can succeed and its
-  answer be lost. Rows have keys, and only attempts that were not already there are tallied.
+  answer be lost. Rows have keys, and only attempts that were not already there are added to the sums.
 - What the writer knows of the store (its own rows, the parts stored) is good for one connection and one
   epoch. Every transaction checks the epoch under the write lock, and a rollback forgets the parts.
 """
@@ -14,7 +14,7 @@ from everycall._records.attempts import Attempt
 from everycall._records.events import FallbackEvent
 from everycall._records.runs import Run
 from everycall._records.steps import Step
-from everycall._store import liveness, rows, schema, tallies
+from everycall._store import liveness, rows, schema, sums
 from everycall._store.backlog import Entry
 from everycall._store.database import Connection, Database, Row, chunks, marks
 from everycall._store.errors import Rejected
@@ -134,7 +134,7 @@ class Writer:
     def _store(self, connection: Connection, place: _Place, entries: Sequence[Entry], careful: bool) -> int:
         """Return the number of final records."""
         _, run, writer, packer = place
-        origin = run, writer, self._revision
+        origin = rows.Origin(run, writer, self._revision)
         attempts: dict[str, tuple[Attempt, int]] = {}
         steps: dict[str, Step] = {}
         events: list[tuple[FallbackEvent, int]] = []
@@ -174,7 +174,7 @@ class Writer:
             packer.store(connection)
             if insert(rows.ATTEMPTS, values) != len(values):
                 raise Rejected("An attempt is in the store already.")
-            tallies.add(connection, run, ended, self._step_names)
+            sums.add(connection, run, ended, self._step_names)
         return final
 
     def _follow_starts(

@@ -1,0 +1,105 @@
+"""Running sums of attempts, kept so that reading totals and costs never scans the attempts.
+
+An attempt is added once, in the transaction that stores its end. Readers add those that have not ended.
+The table is `stored_tallies`. It has a column for each field of `Totals`, with `usage` spread over five.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from operator import attrgetter
+from typing import Any, Literal, NamedTuple
+
+from msgspec import structs
+
+from everycall._records.attempts import Attempt, Usage
+from everycall._records.jsontext import dumps
+from everycall._records.totals import PLAIN_SUMS, Totals, summed, total
+from everycall._store import schema
+from everycall._store.database import Connection, Row
+
+Grouping = Literal["model", "provider", "aux", "step", "session", "leg"]
+
+DAY_S = 86_400
+KEYS: dict[Grouping, Callable[[Attempt], str | None]] = {
+    "model": lambda attempt: attempt.model or attempt.response_model,
+    "provider": attrgetter("provider"),
+    "aux": attrgetter("aux_task"),
+    "step": attrgetter("step_id"),
+    "session": attrgetter("session_id"),
+    "leg": attrgetter("leg"),
+}
+WHOLE_RUN = "run"
+UNNAMED_STEP = "step_id"
+"""The dimension that stands in for `step` where the writer never saw the step. Readers look its name up."""
+
+_TABLE = "stored_tallies"
+_KEY_CHARACTERS = 200  # PostgreSQL refuses an index entry of over 2,700 bytes.
+_PRIMARY_KEY = ("run", "dimension", "key", "day", "repeated")
+_SUMS = (*PLAIN_SUMS, *Usage.__struct_fields__)
+# A sum of tokens is NULL until some are reported.
+_CONFLICT = f"({', '.join(_PRIMARY_KEY)}) DO UPDATE SET " + ", ".join(
+    f"{c} = coalesce({_TABLE}.{c} + excluded.{c}, {_TABLE}.{c}, excluded.{c})" for c in _SUMS
+)
+
+
+class Group(NamedTuple):
+    """The attempts that one row sums, such as those whose `model` is `gpt-5`."""
+
+    dimension: str
+    key: str | None
+
+
+def add(
+    connection: Connection, run: int, ended: Iterable[tuple[Attempt, int]], step_names: Mapping[str, str]
+) -> None:
+    """Add attempts to a run's sums. Each comes with 1 if another run of the store counts it too, else 0."""
+    by_day = defaultdict(list)
+    for attempt, repeated in ended:
+        by_day[int(attempt.started_at // DAY_S), repeated].append(attempt)
+    rows = []
+    for (day, repeated), attempts in by_day.items():
+        of_all = _values(total(attempts))
+        for group, members in _groups(attempts, step_names).items():
+            values = of_all if len(members) == len(attempts) else _values(total(members))
+            rows.append((run, group.dimension, dumps(group.key).decode(), day, repeated, *values))
+    rows.sort()  # Writers that lock rows in one order cannot deadlock.
+    connection.insert(_TABLE, (*_PRIMARY_KEY, *_SUMS), rows, _CONFLICT)
+
+
+def _groups(attempts: list[Attempt], step_names: Mapping[str, str]) -> dict[Group, list[Attempt]]:
+    groups = defaultdict(list, {Group(WHOLE_RUN, None): attempts})
+    for dimension, key_of in KEYS.items():
+        by_key = defaultdict(list)
+        for attempt in attempts:
+            by_key[key_of(attempt)].append(attempt)
+        for key, members in by_key.items():
+            if dimension != "step" or key is None:
+                groups[Group(dimension, shortened(key))] += members
+            elif key in step_names:
+                groups[Group(dimension, shortened(step_names[key]))] += members
+            else:
+                groups[Group(UNNAMED_STEP, key)] += members
+    return groups
+
+
+def shortened(key: str | None) -> str | None:
+    return None if key is None else str(key)[:_KEY_CHARACTERS]
+
+
+def _values(totals: Totals) -> Row:
+    tokens = [None if count is None else float(count) for count in structs.astuple(totals.usage)]
+    return (*[getattr(totals, name) or 0 for name in PLAIN_SUMS], *tokens)
+
+
+def read(
+    connection: Connection, by: Literal["run", "key"], dimension: str, where: str
+) -> Iterator[tuple[Any, Totals]]:
+    """The totals of one dimension's rows that meet `where`, for each run's number or for each key."""
+    columns = schema.present(connection, _TABLE, _SUMS)
+    sums = ", ".join(f"sum({column})" for column in columns)
+    sql = f"SELECT {by}, {sums} FROM {_TABLE} WHERE dimension = ? AND {where} GROUP BY {by}"
+    for group, *values in connection.rows(sql, dimension):
+        found = dict(zip(columns, values, strict=True))
+        tokens = [None if found[name] is None else int(found[name]) for name in Usage.__struct_fields__]
+        yield group if by == "run" else json.loads(group), summed(Usage(*tokens), found)
