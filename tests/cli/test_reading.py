@@ -108,6 +108,8 @@ def test_costs_never_shows_the_unknown_as_zero(cli):
         "unknown_usage": 1,
         "unpriced": 0,
         "lost_s": 0.0,
+        "unpriced_fees": 0,
+        "estimated_cost_usd": 0.0,
     }
 
 

@@ -76,6 +76,9 @@ def test_a_whole_record(provider, ask):
         "provider_finish_reason": "stop",
         "text": "Hi",
         "tool_calls": [],
+        "server_tool_calls": [],
+        "other_choices": [],
+        "unpriced_fees": [],
         "cost_usd": pytest.approx(2.0),
     }
 

@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 
 from everycall._records.totals import total
-from everycall._store import open_store, schema
+from everycall._store import open_store
 from everycall._store.queries import open_queries, prune
 from tests.store.samples import EPOCH, attempt, connect, sql, write
 
 FORMATS = Path(__file__).parent / "formats"
-each_format = pytest.mark.parametrize("number", range(1, len(schema.MIGRATIONS) + 1))
+each_format = pytest.mark.parametrize("number", [int(file.stem) for file in FORMATS.glob("*.jsonl")])
 
 
 def restore(where, number):
@@ -21,6 +21,15 @@ def restore(where, number):
         (connection.execute if is_postgres else connection.executescript)(dump)
 
 
+def as_then(now, then):
+    """`now` without the keys, at any depth, that were added since `then`."""
+    if isinstance(then, dict):
+        return {key: as_then(now[key], then[key]) for key in then}
+    if isinstance(then, list):
+        return [as_then(*pair) for pair in zip(now, then, strict=True)]
+    return now
+
+
 def assert_holds(where, number):
     """Later releases may add fields, but not change these."""
     expected = [json.loads(line) for line in (FORMATS / f"{number}.jsonl").read_text().splitlines()]
@@ -28,7 +37,7 @@ def assert_holds(where, number):
     records = [*store.runs(), *store.attempts(), *store.steps(), *store.fallback_events()]
     found = [record.to_dict() for record in records if getattr(record, "run_id", None) != "new"]
     found = [fields for fields in found if fields.get("id") != "new"]
-    assert [{key: now[key] for key in then} for now, then in zip(found, expected, strict=True)] == expected
+    assert as_then(found, expected) == expected
 
 
 @each_format

@@ -43,6 +43,8 @@ def assorted(run_id, numbers):
             status=pick([200, 429, None]),
             usage=pick([None, Usage(5, 1), Usage(7, 2, 3)]),
             cost_usd=pick([None, 0.5]),
+            estimated_cost_usd=pick([None, 0.125]),
+            unpriced_fees=pick([(), ("web_search",)]),
         )
         yield started(record) if number % 17 == 0 else record
 

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import fields, replace
 
-from everycall._records.attempts import Attempt, Encoded, ToolCall, Usage
+from everycall._records.attempts import Attempt, Choice, Encoded, ToolCall, Usage
 from everycall._records.events import EVENT_TYPES
 from everycall._records.runs import Run
 from everycall._records.totals import total
@@ -46,9 +46,20 @@ def test_every_field_reads_back(where):
     full = attempt(
         1,
         tool_calls=(ToolCall("1", "add", '{"a": 1'), ToolCall(None, "stop", None)),
+        server_tool_calls=(ToolCall("2", "web_search", "{}"),),
+        other_choices=(
+            Choice(
+                text="b", reasoning="hm", tool_calls=(ToolCall("3", "add", "{}"),), finish_reason="length"
+            ),
+            Choice(refusal="No."),
+        ),
         usage=Usage(1, 2, 3, 4, 5),
+        cost_source="stated",
+        unpriced_fees=("web_search",),
+        late_reply="merged",
         encoded=Encoded((message(1),), (b"{}", b"[]"), message(2, 5000), b'{"a":1}', b'{"retry-after":"2"}'),
     )
+    full = replace(full, encoded=replace(full.encoded, system=(message(3), message(4))))
     for field in fields(full):
         value = next((v for kind, v in numbers.items() if field.type in (kind, kind | None)), None)
         if field.type in (str, str | None) and field.name != "run_id":
@@ -82,8 +93,10 @@ def test_any_text_reads_back(where):
         run_id, raw = f"run{number}", text.encode("utf-8", "surrogatepass")
         content = Encoded((raw, b"\xff" + raw), (raw,), raw * 100, raw, raw)
         calls = (ToolCall(text, text, text),)
+        reply = {"tool_calls": calls, "server_tool_calls": calls, "unpriced_fees": (text,)}
+        reply["other_choices"] = (Choice(text=text, tool_calls=calls),)
         attempts = [
-            with_text(attempt(1, run_id, encoded=content, tool_calls=calls), text),
+            with_text(attempt(1, run_id, encoded=content, **reply), text),
             attempt(2, run_id),
         ]
         steps = [with_text(step(1, run_id, encoded_attributes=raw), text)]

@@ -7,7 +7,7 @@ import click
 
 from everycall._cli import figures, terminal
 from everycall._cli.options import store_option
-from everycall._records.formats import counted
+from everycall._recording.summary import caveats
 from everycall._records.tables import Cell
 from everycall._records.totals import Totals
 from everycall._store.queries import open_queries
@@ -48,7 +48,7 @@ def command(reference: str | None, store: str, by: Grouping, limit: int, as_json
         if len(groups) > shown:
             labelled.append((Cell(f"({len(groups) - shown:,} more)", "faint"), rest))
         cells = [_row(label, sums) for label, sums in [*labelled, (Cell("total", "strong"), totals)]]
-        terminal.write([*terminal.table((by, *_HEADINGS), cells, left=[0]), *_caveats(totals)])
+        terminal.write([*terminal.table((by, *_HEADINGS), cells, left=[0]), *_legend(totals)])
 
 
 def _row(label: Cell, totals: Totals) -> list[Cell]:
@@ -57,10 +57,7 @@ def _row(label: Cell, totals: Totals) -> list[Cell]:
     return [label, *figures.counts(totals), given, cached, produced, cost]
 
 
-def _caveats(totals: Totals) -> Iterator[str]:
+def _legend(totals: Totals) -> Iterator[str]:
     if totals.unknown_usage or totals.unpriced:
         yield "\n? is unknown, and + marks a sum that leaves something out:"
-    if totals.unknown_usage:
-        yield f"  {counted(totals.unknown_usage, 'attempt')} with unknown usage"
-    if totals.unpriced:
-        yield f"  {counted(totals.unpriced, 'attempt')} unpriced"
+    yield from (f"  {line}" for line in caveats(totals))

@@ -1,7 +1,7 @@
 """Totals as table cells, and the summary of a stored run."""
 
 from everycall._recording.summary import summarize
-from everycall._records.formats import UNKNOWN, format_cost, format_count
+from everycall._records.formats import UNKNOWN, format_cost, format_count, with_estimate
 from everycall._records.runs import Run
 from everycall._records.tables import Cell
 from everycall._records.totals import Totals
@@ -26,11 +26,13 @@ def tokens(count: int | None, totals: Totals) -> Cell:
 
 
 def cost(totals: Totals) -> Cell:
+    """Marked as `tokens` are, and with `~` before an estimate."""
     if totals.cost_usd is None:
-        return Cell(UNKNOWN, "odd")
+        return Cell(with_estimate(UNKNOWN, totals.estimated_cost_usd), "odd")
     if not totals.cost_usd and totals.usage == _NO_USAGE:
         return Cell(NOTHING, "faint")
-    return Cell(format_cost(totals.cost_usd) + ("+" if totals.unknown_usage or totals.unpriced else ""))
+    known = format_cost(totals.cost_usd) + ("+" if totals.unknown_usage or totals.unpriced else "")
+    return Cell(with_estimate(known, totals.estimated_cost_usd))
 
 
 def spend(totals: Totals) -> list[Cell]:

@@ -55,10 +55,17 @@ def of_attempt(attempt: Attempt, previous: Attempt | None) -> list[Cell]:
         found.append(Cell(attempt.source, "side"))
     if attempt.finish_reason in ("length", "content_filter"):
         found.append(Cell(f"stopped by {attempt.finish_reason}", "odd"))
+    if attempt.refusal is not None:
+        found.append(Cell("the model refused", "odd"))
+    if attempt.late_reply:
+        found.append(Cell("fetched later", "faint"))
+    if attempt.unpriced_fees:
+        found.append(Cell(f"no price for {shorten(' '.join(attempt.unpriced_fees), _LONGEST)}", "odd"))
     if attempt.incomplete:
         found.append(Cell(attempt.incomplete, "odd"))
-    if attempt.tool_calls:
-        found.append(Cell(f"calls {shorten(' '.join(call.name for call in attempt.tool_calls), _LONGEST)}"))
+    for verb, calls in (("provider ran", attempt.server_tool_calls), ("calls", attempt.tool_calls)):
+        if calls:
+            found.append(Cell(f"{verb} {shorten(' '.join(call.name for call in calls), _LONGEST)}"))
     return found
 
 

@@ -1,13 +1,16 @@
 """A run's summary as plain text."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
-from everycall._records.formats import counted, format_cost, format_count, format_seconds
+from everycall._records.formats import counted, format_cost, format_count, format_seconds, with_estimate
 from everycall._records.tables import Cell, align
 from everycall._records.totals import GroupTotals, Totals, dearest_first
 
 _NOTABLE_EVENTS = ("retry", "abandon_stream_retry", "degrade", "recover")
 _HEADINGS = ("model", "calls", "attempts", "failed", "input", "cached", "output", "cost")
+_ESTIMATED = (
+    '~ is a guess from sizes. A Chat stream reports usage with stream_options={"include_usage": True}.'
+)
 
 _NOTHING_SEEN = """\
 everycall: no model calls were seen. Check that:
@@ -34,15 +37,22 @@ def summarize(
         lines = ["everycall: no model calls were kept." if dropped else _NOTHING_SEEN]
     if events := [f"{event_counts[name]:,} {name}" for name in _NOTABLE_EVENTS if event_counts.get(name)]:
         lines.append(f"  Fallback events: {', '.join(events)}.")
-    if totals.unknown_usage:
-        lines.append(
-            f"  Not in tokens or cost: {counted(totals.unknown_usage, 'attempt')} with unknown usage."
-        )
-    if totals.unpriced:
-        lines.append(f"  Not in cost: {counted(totals.unpriced, 'attempt')} unpriced.")
+    lines += [f"  {line}" for line in caveats(totals)]
     if dropped:
         lines.append(f"  Lost: {counted(dropped, 'record')} dropped. The `everycall` logger says why.")
     return "\n".join(lines)
+
+
+def caveats(totals: Totals) -> Iterator[str]:
+    """A sentence for each kind of thing that the totals leave out."""
+    if totals.unknown_usage:
+        yield f"Not in tokens or cost: {counted(totals.unknown_usage, 'attempt')} with unknown usage."
+    if totals.estimated_cost_usd:
+        yield _ESTIMATED
+    if wholly_unpriced := totals.unpriced - totals.unpriced_fees:
+        yield f"Not in cost: {counted(wholly_unpriced, 'attempt')} unpriced."
+    if totals.unpriced_fees:
+        yield f"Not in cost: fees of unknown price on {counted(totals.unpriced_fees, 'attempt')}."
 
 
 def _table(by_model: Iterable[tuple[str | None, Totals]], totals: Totals) -> list[str]:
@@ -57,4 +67,5 @@ def _row(model: str | None, totals: Totals) -> tuple[str, ...]:
     usage = totals.usage
     counts = (totals.calls, totals.attempts, totals.failed)
     tokens = (usage.input_tokens, usage.cache_read_tokens, usage.output_tokens)
-    return (model or "(unknown model)", *map(format_count, counts + tokens), format_cost(totals.cost_usd))
+    cost = with_estimate(format_cost(totals.cost_usd), totals.estimated_cost_usd)
+    return (model or "(unknown model)", *map(format_count, counts + tokens), cost)

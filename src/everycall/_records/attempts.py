@@ -16,6 +16,10 @@ Outcome = Literal["running", "ok", "error", "cancelled", "abandoned", "interrupt
 """How an attempt, a step or a run stands. Only a step can be `waiting`, and only a run `incomplete`."""
 Source = Literal["live", "manual", "replay", "injected"]
 FinishReason = Literal["stop", "length", "tool_calls", "content_filter", "other"]
+CostSource = Literal["own", "stated", "list"]
+"""Where a cost comes from, in order of preference: the user, the reply itself, or the price list."""
+LateReply = Literal["fetched", "merged"]
+"""A reply that was fetched later is an attempt by itself, or is merged into the attempt that asked for it."""
 
 SPEND_SOURCES: tuple[Source, ...] = ("live", "manual")
 """The sources of the attempts that a provider bills."""
@@ -34,12 +38,22 @@ class Usage(Record, frozen=True):
 
 
 class ToolCall(Record, frozen=True):
-    """A model's request that the client run a tool."""
+    """A model's use of a tool, which the client is to run or the provider has run."""
 
     id: str | None
     name: str
     arguments: str | None
     """JSON text, which a broken stream may have cut short. `None` with `content=False`."""
+
+
+class Choice(Record, frozen=True, kw_only=True):
+    """One more answer in a reply that has several. Its fields mean what an attempt's do."""
+
+    text: str | None = None
+    reasoning: str | None = None
+    refusal: str | None = None
+    tool_calls: tuple[ToolCall, ...] = ()
+    finish_reason: FinishReason | None = None
 
 
 class Encoded(Struct, frozen=True, gc=False):
@@ -50,6 +64,8 @@ class Encoded(Struct, frozen=True, gc=False):
     params: bytes = b"{}"
     attributes: bytes = b"{}"
     rate_limit: bytes = b"{}"
+    system: tuple[bytes, ...] = ()
+    """The system prompt's blocks, with their cache markers, where it was sent as a list."""
 
 
 class Attempt(Record, frozen=True, kw_only=True):
@@ -68,6 +84,8 @@ class Attempt(Record, frozen=True, kw_only=True):
     task_id: str | None = None
     platform: str | None = None
     aux_task: str | None = None
+    caller: str | None = None
+    """`path:line function` of the code that made the call."""
     trace_id: str | None = None
     parent_span_id: str | None = None
     trace_sampled: bool | None = None
@@ -95,14 +113,27 @@ class Attempt(Record, frozen=True, kw_only=True):
     error: str | None = None
     provider_request_id: str | None = None
     incomplete: str | None = None
+    late_reply: LateReply | None = None
 
+    # The reply. A late one replaces every field from here to `encoded`: see late.py.
+    response_id: str | None = None
     response_model: str | None = None
     finish_reason: str | None = None
     provider_finish_reason: str | None = None
     text: str | None = None
+    reasoning: str | None = None
+    refusal: str | None = None
     tool_calls: tuple[ToolCall, ...] = ()
+    server_tool_calls: tuple[ToolCall, ...] = ()
+    other_choices: tuple[Choice, ...] = ()
+    """The answers after the first, where the request asked for several."""
     usage: Usage | None = None
     cost_usd: float | None = None
+    cost_source: CostSource | None = None
+    unpriced_fees: tuple[str, ...] = ()
+    """The fees, such as `web_search`, that apply but have no known price. `cost_usd` leaves them out."""
+    estimated_cost_usd: float | None = None
+    """A guess from sizes, only where the reply gave no usage."""
 
     encoded: Encoded = Encoded()
 
@@ -135,4 +166,5 @@ class Attempt(Record, frozen=True, kw_only=True):
     def to_dict(self) -> dict[str, Any]:
         fields = super().to_dict()
         del fields["encoded"]
-        return fields | {name: getattr(self, name) for name in Encoded.__struct_fields__}
+        decoded = ("messages", "tools", "params", "attributes", "rate_limit")
+        return fields | {name: getattr(self, name) for name in decoded}

@@ -21,6 +21,14 @@ def format_cost(usd: float | None) -> str:
     return f"${usd:,.{2 if usd >= 1 or not usd else 4 if usd >= 0.01 else 6}f}"
 
 
+def with_estimate(cost: str, estimated_usd: float) -> str:
+    """A written cost, then `~` and the guess at what it leaves out. A guess takes the place of `?`."""
+    if not estimated_usd:
+        return cost
+    guess = f"~{format_cost(estimated_usd)}"
+    return guess if cost == UNKNOWN else f"{cost.removesuffix('+')}+{guess}"
+
+
 def format_seconds(seconds: float | None) -> str:
     if seconds is None:
         return UNKNOWN

@@ -22,9 +22,13 @@ class Totals(Record, frozen=True, kw_only=True):
     unknown_usage: int = 0
     """Attempts that reported no usage, other than those the provider refused with a status."""
     unpriced: int = 0
-    """Attempts with usage but no price."""
+    """Attempts with usage whose price is unknown, in whole or in part."""
     lost_s: float = 0.0
     """Seconds spent on failed attempts and back-off before each call's last attempt."""
+    unpriced_fees: int = 0
+    """Those of the `unpriced` attempts that are in `cost_usd` but for a fee."""
+    estimated_cost_usd: float = 0.0
+    """The sum of the guesses for attempts with unknown usage. It is no part of `cost_usd`."""
 
     def __add__(self, other: "Totals") -> "Totals":
         tokens = zip(structs.astuple(self.usage), structs.astuple(other.usage), strict=True)
@@ -61,12 +65,16 @@ def total(attempts: Iterable[Attempt]) -> Totals:
             continue
         if attempt.usage is None:
             sums["unknown_usage"] += attempt.status is None or attempt.status < 300
-            continue
-        usages.append(structs.astuple(attempt.usage))
-        if attempt.cost_usd is None:
-            sums["unpriced"] += 1
         else:
-            sums["cost_usd"] += attempt.cost_usd
+            usages.append(structs.astuple(attempt.usage))
+        if attempt.cost_usd is None:
+            sums["unpriced"] += attempt.usage is not None
+            sums["estimated_cost_usd"] += attempt.estimated_cost_usd or 0.0
+            continue
+        sums["cost_usd"] += attempt.cost_usd
+        if attempt.unpriced_fees:
+            sums["unpriced"] += 1
+            sums["unpriced_fees"] += 1
     return summed(Usage(*map(_sum_reported, zip(*usages, strict=True))), sums)
 
 

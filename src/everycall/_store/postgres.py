@@ -88,6 +88,11 @@ class Postgres:
                 f"The store {self.location} is damaged ({reason}). Restore the schema everycall from a "
                 "backup, or drop it to start anew."
             )
+        if state == "42501" and "owner" in reason:
+            return Unreachable(
+                f"The store {self.location} has an earlier format, and only the role that owns its tables "
+                "can upgrade it. As that role, run `everycall run --store URL -- true` once."
+            )
         refused = re.search("password|does not exist|pg_hba", reason) or state == "53100"
         return Unreachable(
             f"The store {self.location} cannot be used ({reason}). "
@@ -137,6 +142,8 @@ class PostgresConnection:
         with self._transaction("READ COMMITTED", f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"):
             if self.format():
                 self.execute("LOCK TABLE everycall_store IN EXCLUSIVE MODE")
+                # Every reader starts at this table. Holding them off here spares a deadlock over the others.
+                self.execute("LOCK TABLE everycall_format IN ACCESS EXCLUSIVE MODE")
             elif not self.rows("SELECT 1 FROM pg_namespace WHERE nspname = 'everycall'"):
                 # Unlike IF NOT EXISTS, this lets a role with no rights over the database use a ready schema.
                 self.execute("CREATE SCHEMA everycall")

@@ -153,7 +153,7 @@ class Queries:
     def outlines(
         self, run_id: str | None = None, *, since: str | None = None, newest: int | None = None
     ) -> Iterator[Attempt]:
-        """Attempts without `system_prompt`, `messages`, `tools`, `params` and `text`. Much faster."""
+        """Attempts without the request's content, `text`, `reasoning` and `other_choices`. Much faster."""
         return self._pages(
             rows.OUTLINES, run_id, since, newest, lambda _, page: [rows.attempt_from(f, None) for f in page]
         )
@@ -280,6 +280,6 @@ def _with_content(connection: Connection, page: list[Fields], unpacker: Unpacker
         if size > _CONTENT_PAGE_BYTES:
             page = page[:count]
             break
-    lists = {fields[column] for fields in page for column in rows.PART_COLUMNS}
+    lists = {fields.get(column) for fields in page for column in rows.PART_COLUMNS}
     unpacker.load(connection, split(b"".join(filter(None, lists))))
     return [rows.attempt_from(fields, unpacker) for fields in page]

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple, get_origin
 
 import msgspec
 from msgspec import structs
+from xxhash import xxh3_64_intdigest
 
-from everycall._records.attempts import Attempt, Encoded, Usage
+from everycall._records.attempts import SPEND_SOURCES, Attempt, Encoded, Usage
 from everycall._records.events import EVENT_TYPES, FallbackEvent
 from everycall._records.steps import Step
 from everycall._store.database import Row
@@ -62,15 +63,15 @@ _EVENT_FIELDS = _plain(tuple({name: 0 for kind in EVENT_TYPES.values() for name 
 _attempt_values = attrgetter(*_ATTEMPT_FIELDS)
 _step_values = attrgetter(*_STEP_FIELDS)
 
-PART_COLUMNS = ("system_prompt_part", "message_parts", "tool_parts", "params_part")
+PART_COLUMNS = ("system_prompt_part", "system_parts", "message_parts", "tool_parts", "params_part")
 ATTEMPTS = _replaced_while_running(
     "stored_attempts",
     (
-        *(*_ATTEMPT_FIELDS, *_TUPLE_FIELDS, *Usage.__struct_fields__, "has_usage"),
+        *(*_ATTEMPT_FIELDS, *_TUPLE_FIELDS, *Usage.__struct_fields__, "has_usage", "response_hash"),
         *(*Origin._fields, "repeated", *PART_COLUMNS, "params", "attributes", "rate_limit", "exact"),
     ),
 )
-_LONG_COLUMNS = (*PART_COLUMNS, "params", "text")
+_LONG_COLUMNS = (*PART_COLUMNS, "params", "text", "reasoning", "other_choices")
 OUTLINES = ATTEMPTS._replace(columns=tuple(c for c in ATTEMPTS.columns if c not in _LONG_COLUMNS))
 """Attempts without their long texts, for lists."""
 STEPS = _replaced_while_running("stored_steps", (*_STEP_FIELDS, *Origin._fields, "attributes", "exact"))
@@ -86,9 +87,11 @@ def attempt_row(attempt: Attempt, origin: Origin, repeated: int, packer: Packer)
         *[_tuple_json(items) if (items := getattr(attempt, name)) else "[]" for name in _TUPLE_FIELDS],
         *(_NO_USAGE if usage is None else structs.astuple(usage)),
         0 if usage is None else 1,
+        response_hash(attempt),
         *origin,
         repeated,
         None if prompt is None else packer.prompt(prompt),
+        packer.whole(encoded.system) if encoded.system else None,
         None if encoded.messages is None else packer.history(encoded.messages),
         packer.whole(encoded.tools) if encoded.tools else None,
         packer.text(encoded.params) if large else None,
@@ -97,6 +100,13 @@ def attempt_row(attempt: Attempt, origin: Origin, repeated: int, packer: Packer)
         encoded.rate_limit.decode("utf-8", "surrogateescape"),
         None,
     )
+
+
+def response_hash(attempt: Attempt) -> int | None:
+    """`None` unless the attempt is billed and has ended: a replay has the id of the reply that it repeats."""
+    if not attempt.response_id or attempt.outcome == "running" or attempt.source not in SPEND_SOURCES:
+        return None
+    return xxh3_64_intdigest(attempt.response_id.encode("utf-8", "surrogatepass")) >> 1
 
 
 def _tuple_json(items: tuple[object, ...]) -> str:
@@ -156,9 +166,10 @@ def attempt_from(fields: Fields, unpacker: Unpacker | None) -> Attempt:
         values["usage"] = Usage(**_own_fields(Usage, fields))
     encoded: Fields = {name: _json_bytes(fields[name]) for name in ("attributes", "rate_limit")}
     if unpacker is not None:
-        prompt, messages, tools, params = (fields[column] for column in PART_COLUMNS)
+        prompt, system, messages, tools, params = map(fields.get, PART_COLUMNS)
         if prompt is not None:
             values["system_prompt"] = unpacker.text(prompt).decode("utf-8", "surrogatepass")
+        encoded["system"] = () if system is None else unpacker.texts(system)
         encoded["messages"] = None if messages is None else unpacker.texts(messages)
         encoded["tools"] = () if tools is None else unpacker.texts(tools)
         encoded["params"] = _json_bytes(fields["params"]) if params is None else unpacker.text(params)

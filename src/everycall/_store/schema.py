@@ -1,9 +1,11 @@
 """The stored format, and the migrations that lead to it.
 
-- A released migration is never edited. A change is a new entry in `MIGRATIONS`, which only adds:
-  tables, columns that may be NULL, indexes and views.
+- A released migration is never edited. A change is a new entry in `MIGRATIONS`, which only adds: tables,
+  indexes, and columns that may be NULL or have a default.
+- To store a new field of `Attempt`, `Step` or `Totals`, add one `ALTER TABLE ... ADD COLUMN` line to the
+  migration that is not released yet. Rows, readers and views follow from it.
 - Writers migrate, all steps in one transaction under a lock. Readers never do, so they must read every
-  earlier format; tests/store/formats/ holds a store of each.
+  earlier format; tests/store/formats/ holds a store of each that was released.
 - The views are public. The tables are not.
 
 Wherever a table has `exact`, it is NULL unless the row holds a value that a database would refuse or
@@ -242,8 +244,40 @@ SELECT e.name, e.leg, e.model, e.fallback, e.call_id, r.id AS run_id, e.step_id,
 FROM stored_events e JOIN stored_runs r ON r.seq = e.run;
 """
 
-MIGRATIONS = [_FORMAT_1]
+_FORMAT_2 = """
+ALTER TABLE stored_attempts ADD COLUMN caller TEXT;
+ALTER TABLE stored_attempts ADD COLUMN system_parts {blob};
+ALTER TABLE stored_attempts ADD COLUMN response_id TEXT;
+ALTER TABLE stored_attempts ADD COLUMN late_reply TEXT;
+ALTER TABLE stored_attempts ADD COLUMN reasoning TEXT;
+ALTER TABLE stored_attempts ADD COLUMN refusal TEXT;
+ALTER TABLE stored_attempts ADD COLUMN server_tool_calls TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE stored_attempts ADD COLUMN other_choices TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE stored_attempts ADD COLUMN cost_source TEXT;
+ALTER TABLE stored_attempts ADD COLUMN unpriced_fees TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE stored_attempts ADD COLUMN estimated_cost_usd {real};
+
+ALTER TABLE stored_tallies ADD COLUMN unpriced_fees BIGINT;
+ALTER TABLE stored_tallies ADD COLUMN estimated_cost_usd {real};
+
+-- How a late reply finds its attempt. Unlike response_id itself, a hash keeps the index small.
+ALTER TABLE stored_attempts ADD COLUMN response_hash BIGINT;
+CREATE INDEX stored_attempts_by_response ON stored_attempts (response_hash, late_reply)
+    WHERE response_hash IS NOT NULL;
+"""
+
+MIGRATIONS = [_FORMAT_1, _FORMAT_2]
 """Entry n takes a store from format n to n + 1. A statement ends with a semicolon at the end of a line."""
+
+_KEEP_WRITERS_GOING = {_FORMAT_2}
+"""The migrations after which the rows of the format before are still right.
+
+They begin no epoch. A writer checks the format only when it connects or meets a new epoch, so the processes
+of an earlier release that are running go on recording, as they must while a service is being redeployed.
+"""
+
+_PRIVATE_COLUMNS = {"response_hash", "system_parts"}
+_VIEW = re.compile(r"CREATE VIEW (\w+) AS\n(.*?)(\nFROM (\w+) (\w).*?);", re.DOTALL)
 
 TABLES = re.findall(r"CREATE TABLE (\w+)", _FORMAT_1)
 """The tables that a store of any format has."""
@@ -297,8 +331,25 @@ def migrate(connection: Connection, location: str) -> None:
             for migration in due:
                 for statement in migration.format_map(_TYPES[connection.dialect]).split(";\n")[:-1]:
                     connection.execute(statement)
+            _extend_views(connection)
             connection.set_format(len(MIGRATIONS))
-            begin_epoch(connection)
+            if not _KEEP_WRITERS_GOING.issuperset(due):
+                begin_epoch(connection)
+
+
+def _extend_views(connection: Connection) -> None:
+    """Give each view the columns that its table has gained since format 1, after its own."""
+    for view, selection, source, table, alias in _VIEW.findall(_FORMAT_1):
+        added = [f", {alias}.{c}" for c in _added_columns(table, MIGRATIONS) if c not in _PRIVATE_COLUMNS]
+        if not added:
+            continue
+        definition = f"VIEW {view} AS\n{selection}{''.join(added)}{source}"
+        if connection.dialect == "postgres":
+            # Replacing a view, unlike dropping it, keeps its grants and the user's views on top of it.
+            connection.execute(f"CREATE OR REPLACE {definition}")
+        else:
+            connection.execute(f"DROP VIEW IF EXISTS {view}")
+            connection.execute(f"CREATE {definition}")
 
 
 def begin_epoch(connection: Connection) -> int:

@@ -16,7 +16,8 @@ Json = dict[str, Any]
 
 _IN_CONTENT = (
     *("base_url", "max_tokens", "message_count", "request_bytes", "provider_finish_reason"),
-    *("parent_span_id", "incomplete", "system_prompt", "text"),
+    *("parent_span_id", "incomplete", "system_prompt", "text", "reasoning"),
+    *("response_id", "server_tool_calls", "other_choices"),
 )
 _IN_OUTLINE = tuple(
     name
