@@ -264,8 +264,8 @@ def test_memory_holds_the_newest_and_totals_hold_everything():
         for number in range(10):
             call(str(number))
     with record() as large:
-        for _ in range(20):
-            call(messages=["x" * 2**23])
+        for number in range(20):
+            call(messages=[f"{number}" + "x" * 2**23])
             large.flush()
     assert models(few) == ["7", "8", "9"] and (few.totals.attempts, few.dropped) == (10, 0)
     assert 8 <= len(large.attempts) <= 16 and large.totals.attempts == 20

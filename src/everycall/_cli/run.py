@@ -12,9 +12,10 @@ from msgspec.structs import replace
 
 from everycall._cli import child, figures, program, terminal
 from everycall._cli.options import store_option, store_words
-from everycall._recording import children
+from everycall._recording import children, losses
 from everycall._recording.joined import importable
 from everycall._recording.recorder import locate
+from everycall._records.formats import counted
 from everycall._records.redaction import Redactor
 from everycall._records.runs import Run
 from everycall._runtime import observer_methods
@@ -65,24 +66,26 @@ def command(
     store = locate(store)
     name = Redactor().text(name) if name else program.name(words, content=not no_content)
     run = Run(id=new_run_id(), name=name, started_at=time.time())
-    added = children.environment(store, run.id, content=not no_content, observers=observers)
-
     with child.catching_signals() as signals:
         sink = open_sink(store, run)
-        status = 126
+        losses_folder, status = losses.make_folder(), 126
         try:
+            added = children.environment(
+                store, run.id, content=not no_content, observers=observers, losses_folder=losses_folder
+            )
             status = child.run(argv, os.environ | added, signals)
         except OSError as error:
             failure = f"everycall: {program.name(argv[:1], content=True)} could not start: {error.strerror}."
         else:
             failure = ""
         finally:
+            sink.note_dropped(losses.collect(losses_folder))
             # The program has done its own waiting for a store that is down.
             patience = max(_CLOSE_S - sink.down_s, _LAST_TRY_S)
             sink.close(replace(run, ended_at=time.time(), outcome=_outcome(status)), patience)
         # Whatever has become of stderr, the status is the program's.
         with suppress(OSError, AttributeError):
-            terminal.write([terminal.paint(failure) or _report(store, run.id)], err=True)
+            terminal.write([terminal.paint(failure) or _report(store, run.id, sink.unreported)], err=True)
     child.exit_like(status)
 
 
@@ -101,7 +104,7 @@ def _outcome(status: int) -> str:
     return "ok" if status == 0 else "error" if status > 0 else "interrupted"
 
 
-def _report(store: str, run_id: str) -> str:
+def _report(store: str, run_id: str, unreported: int) -> str:
     try:
         with open_queries(store) as queries:
             run = queries.run(run_id)
@@ -111,4 +114,5 @@ def _report(store: str, run_id: str) -> str:
             return f"\n{figures.summary(queries, run)}\nSee each call: {hint}"
     except StoreError as error:
         reason = terminal.paint(" ".join(str(error).split()))
-        return f"\neverycall: there is no summary, and run {run_id} may be lost in whole or in part. {reason}"
+        fate = f"lost {counted(unreported, 'record')}" if unreported else "may be lost in whole or in part"
+        return f"\neverycall: there is no summary, and run {run_id} {fate}. {reason}"

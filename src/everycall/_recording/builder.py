@@ -31,6 +31,7 @@ class Builder:
     def __init__(self, run_id: str, privacy: Privacy, prices: Prices) -> None:
         self._run_id, self._privacy, self._prices = run_id, privacy, prices
         self._envelopes, self._retries = Envelopes(), Retries()
+        self.runs_users_code = privacy.has_custom_redaction
         self._learnt: Envelope | None = None
         self._last_tags = self._last_clean_tags = NO_TAGS
 

@@ -13,7 +13,12 @@ _BOOTSTRAP = str(Path(__file__).with_name("bootstrap"))
 
 
 def environment(
-    store: "str | os.PathLike[str]", run_id: str, *, content: bool = True, observers: Sequence[str] = ()
+    store: "str | os.PathLike[str]",
+    run_id: str,
+    *,
+    content: bool = True,
+    observers: Sequence[str] = (),
+    losses_folder: str | None = None,
 ) -> dict[str, str]:
     """The variables to add to a child's environment. It stays in any run that this process is in."""
     runs = json.loads(os.environ.get(_RUNS_VARIABLE, "[]"))
@@ -23,6 +28,7 @@ def environment(
             "run_id": run_id,
             "content": content,
             "observers": list(observers),
+            "losses_folder": losses_folder,
             "folder": os.getcwd(),
         }
     )

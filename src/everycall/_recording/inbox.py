@@ -4,6 +4,7 @@ When the backlog is full, new work is refused whole and counted. News of work al
 refused, so every start that the worker sees gets its end.
 """
 
+import itertools
 from collections.abc import Container
 from typing import Any, Protocol
 
@@ -20,6 +21,7 @@ Item = tuple[Any, bool, int]
 
 _LOOK_EVERY_S = 0.002
 _GIVE_WAY_S = 0.0001
+_STAND_IN_S = 0.05
 
 
 class Worker(Protocol):
@@ -46,10 +48,15 @@ class Inbox:
         self._refusing = native.RLock()
         self._bytes_in = self._bytes_out = self.refused = 0
         self._next_look = 0.0
+        self._accepted = itertools.count()  # Unlike `+= 1`, exact across threads without a lock.
         self.is_open = True
 
     def close(self) -> None:
         self.is_open, self._queue, self._worker = False, None, None
+
+    def count_accepted(self) -> int:
+        """How many starts it took in all. Ask once, after closing it."""
+        return next(self._accepted)
 
     def observes(self, observer: object) -> bool:
         return (worker := self._worker) is not None and observer in worker.observers
@@ -71,6 +78,7 @@ class Inbox:
                 return False
         size += _OVERHEAD_BYTES
         self._bytes_in += size
+        next(self._accepted)
         queue.put((work, True, size))
         if monotonic() > self._next_look:
             self._give_way()
@@ -92,8 +100,11 @@ class Inbox:
         queue = self._queue
         if queue is not None:
             self._bytes_in += size
-            queue.put((work, False, size))
+            if not queue.put((work, False, size)):
+                # Python 3.12 starts no thread once the main one has ended, and others may go on for hours.
+                queue.mark(monotonic() + _STAND_IN_S)
 
-    def handled(self, size: int) -> None:
-        # Threads add without a lock, so the count may drift; an empty lane sets it right.
-        self._bytes_out = self._bytes_out + size if self._queue else self._bytes_in
+    def handled(self, size: int, *, holds_more: bool) -> None:
+        """The worker has let go of `size` bytes. With `holds_more`, it is in the middle of a batch."""
+        # Threads add without a lock, so the count may drift; an empty queue sets it right.
+        self._bytes_out = self._bytes_out + size if holds_more or self._queue else self._bytes_in

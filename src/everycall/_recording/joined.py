@@ -20,7 +20,13 @@ _until_exit = ExitStack()
 
 
 def join_run(
-    store: str, run_id: str, *, content: bool = True, observers: Sequence[str] = (), folder: str | None = None
+    store: str,
+    run_id: str,
+    *,
+    content: bool = True,
+    observers: Sequence[str] = (),
+    folder: str | None = None,
+    losses_folder: str | None = None,
 ) -> None:
     """Record the whole process until it ends. Observers' modules may also lie in `folder`."""
     with importable(folder) if folder and observers else nullcontext():
@@ -33,6 +39,7 @@ def join_run(
         keep=0,
         redact=None,
         prices=prices.Prices(None),
+        losses_folder=losses_folder,
     )
     Recorder(Run(id=run_id, started_at=native.time()), settings, None, joined=True)
     _until_exit.enter_context(when_imported(dict.fromkeys(_HTTP_CLIENTS, _load_prices)))

@@ -6,36 +6,15 @@ from typing import Generic, TypeVar
 
 from everycall._records.attempts import Attempt
 from everycall._records.events import FallbackEvent
+from everycall._records.memory import AnyRecord, Held, RecordMemory, is_final
 from everycall._records.steps import Step
 from everycall._records.totals import Totals, total
 from everycall._runtime import native
 
-R = TypeVar("R")
+R = TypeVar("R", bound=AnyRecord)
 
 _MIB = 2**20
 _MAX_MODELS = 500
-
-
-def attempt_size(attempt: Attempt) -> int:
-    """An upper estimate in bytes: a message that many attempts share counts for each."""
-    encoded = attempt.encoded
-    size = 1200 + len(encoded.params) + len(encoded.attributes) + len(encoded.rate_limit)
-    if encoded.messages:
-        size += sum(map(len, encoded.messages)) + 48 * len(encoded.messages)
-    if encoded.tools:
-        size += sum(map(len, encoded.tools))
-    size += attempt.system_prompt.__sizeof__() + attempt.text.__sizeof__() + attempt.error.__sizeof__()
-    for call in attempt.tool_calls:
-        size += 200 + call.arguments.__sizeof__()
-    return size
-
-
-def step_size(step: Step) -> int:
-    return 600 + len(step.name) + len(step.encoded_attributes) + len(step.error or "")
-
-
-def event_size(event: FallbackEvent) -> int:
-    return 400 + len(getattr(event, "error", ""))
 
 
 class _Shelf(Generic[R]):
@@ -43,24 +22,24 @@ class _Shelf(Generic[R]):
 
     def __init__(self, count: int, size: int) -> None:
         self._max_count, self._max_size = count, size
-        self._records: OrderedDict[Hashable, tuple[R, int]] = OrderedDict()
-        self._size = 0
+        self._held: OrderedDict[Hashable, Held[R]] = OrderedDict()
+        self._memory = RecordMemory()
 
-    def put(self, key: Hashable, record: R, size: int, is_new: bool) -> int:
-        """Returns `size`."""
-        records = self._records
-        if not is_new:
-            if key not in records:
-                return size
-            self._size -= records[key][1]
-        records[key] = (record, size)
-        self._size += size
-        while len(records) > self._max_count or (self._size > self._max_size and len(records) > 1):
-            self._size -= records.popitem(last=False)[1][1]
-        return size
+    def put(self, key: Hashable, record: R, is_new: bool) -> R:
+        """Return an equal record, which shares its content with the others here."""
+        held, memory = self._held, self._memory
+        earlier = held.get(key)
+        if earlier is None and not (is_new and self._max_count):
+            return record
+        held[key] = this = memory.hold(record)
+        if earlier is not None:
+            memory.release(earlier)
+        while len(held) > self._max_count or (memory.size > self._max_size and len(held) > 1):
+            memory.release(held.popitem(last=False)[1])
+        return this.record
 
     def records(self) -> list[R]:
-        return [record for record, _ in self._records.values()]
+        return [each.record for each in self._held.values()]
 
 
 class Ledger:
@@ -76,28 +55,31 @@ class Ledger:
         self._by_model: dict[str | None, Totals] = {}
         self._event_counts: Counter[str] = Counter()
 
-    def add(self, attempts: Iterable[Attempt], steps: Iterable[Step], events: Iterable[FallbackEvent]) -> int:
-        """Each attempt and step comes once, ended, or twice: running, then ended. Returns their size."""
+    def add(self, records: Iterable[AnyRecord]) -> list[AnyRecord]:
+        """Each attempt and step comes once, ended, or twice: running, then ended.
+
+        Returns equal records that share their content with those kept, for the store to hold instead.
+        """
+        kept: list[AnyRecord] = []
+        ended = []
         with self._lock:
-            ended, size = [], 0
-            for attempt in attempts:
-                is_new = self._running_attempts.pop(attempt.id, None) is None
-                size += self._attempts.put(attempt.id, attempt, attempt_size(attempt), is_new)
-                if attempt.ended_at is None:
-                    self._running_attempts[attempt.id] = attempt
+            for record in records:
+                if isinstance(record, Attempt):
+                    is_new = self._running_attempts.pop(record.id, None) is None
+                    record = self._attempts.put(record.id, record, is_new)
+                    if is_final(record):
+                        ended.append(record)
+                    else:
+                        self._running_attempts[record.id] = record
+                elif isinstance(record, Step):
+                    self._steps.put(record.id, record, record.id not in self._running_steps)
+                    (self._running_steps.discard if is_final(record) else self._running_steps.add)(record.id)
                 else:
-                    ended.append(attempt)
+                    self._events.put(id(record), record, is_new=True)
+                    self._event_counts[record.name] += 1
+                kept.append(record)
             _add_by_model(self._by_model, ended)
-            for step in steps:
-                size += self._steps.put(step.id, step, step_size(step), step.id not in self._running_steps)
-                if step.ended_at is None:
-                    self._running_steps.add(step.id)
-                else:
-                    self._running_steps.discard(step.id)
-            for event in events:
-                size += self._events.put(id(event), event, event_size(event), True)
-                self._event_counts[event.name] += 1
-            return size
+        return kept
 
     def attempts(self) -> list[Attempt]:
         with self._lock:

@@ -1,19 +1,22 @@
 """The worker of one recording in one process: inbox -> records -> memory, store and observers.
 
-- Everything here that is private runs on the lane's thread, in the order of events.
-- Each start gets exactly one end: its own, or the recording's.
-- Work that starts and ends within one batch reaches the store once, already ended.
+- Records are built on the queue's thread, in the order of events, and delivered as they are built.
+- Each start gets exactly one end: its own, or the recording's. Work that starts and ends between two
+  deliveries reaches the store once, already ended.
 - A fault costs the one record that caused it.
+- The count of losses is exact. At the end, whatever the inbox accepted and the worker has not delivered is
+  lost, wherever it may be, and a worker that is still busy can deliver nothing more.
 """
 
+from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from everycall._recording.builder import Builder, Started
 from everycall._recording.inbox import Inbox, Item
-from everycall._recording.ledger import Ledger, attempt_size, event_size, step_size
+from everycall._recording.ledger import Ledger
 from everycall._records.attempts import Attempt
-from everycall._records.events import FallbackEvent
+from everycall._records.memory import AnyRecord, is_final, size_of
 from everycall._records.runs import Run
 from everycall._records.steps import Step
 from everycall._runtime import native
@@ -31,6 +34,8 @@ STORE_WAIT_S = 10.0
 OBSERVER_WAIT_S = 2.0
 _PAUSE_S = 0.05
 _BATCH = 1024
+_DELIVER_EVERY_S = 0.05
+_THREADS_END_S = 0.25
 
 
 class Pipeline:
@@ -50,10 +55,11 @@ class Pipeline:
         self._uploading: dict[str, PendingAttempt] = {}
         self._in_flight: dict[str, tuple[PendingAttempt, Started]] = {}
         self._steps: dict[str, tuple[ActiveStep, Step]] = {}
-        self._new_attempts: dict[str, Attempt] = {}
-        self._new_steps: dict[str, Step] = {}
-        self._new_events: list[FallbackEvent] = []
-        self._lost = self._lost_and_noted = 0
+        self._built: deque[AnyRecord] = deque()
+        self._delivering = native.RLock()
+        """Guards the counts and the way to memory and the store. No redaction runs under it."""
+        self._delivered = self._not_model_calls = self._lost = self._lost_and_noted = 0
+        self._is_counted = False
         inbox.open(self._queue, self)
 
     @property
@@ -61,12 +67,17 @@ class Pipeline:
         in_store = self.sink.dropped if self.sink else 0
         return self._inbox.refused + self._lost + in_store + self.observers.dropped
 
+    @property
+    def unreported(self) -> int:
+        """The records that the store lacks, and that the stored run's `dropped` does not count."""
+        return self.sink.unreported if self.sink else self._inbox.refused + self._lost
+
     def due_in_s(self) -> float:
         return -1.0 if self.sink is not None and self.sink.is_writing else self._queue.due_in_s
 
     def catch_up(self) -> bool:
         """Wait until the ledger holds everything that has happened so far."""
-        return self._queue.mark().wait(STORE_WAIT_S)
+        return self._queue.wait(STORE_WAIT_S)
 
     def flush(self) -> bool:
         deadline = native.monotonic() + STORE_WAIT_S
@@ -77,62 +88,82 @@ class Pipeline:
 
     def finish(self, ended: Run | None, cut_short: Ending) -> None:
         """End what is still going as `cut_short`, and deliver everything. The inbox must be closed."""
-        # Half a second is held back for the threads to end in.
-        deadline = native.monotonic() + STORE_WAIT_S - 0.5
+        deadline = native.monotonic() + STORE_WAIT_S - 2 * _THREADS_END_S
         if self._in_flight or self._steps or self._uploading or not self._queue.idle:
             self._queue.put((cut_short, False, 0))
-        if not self._queue.mark().wait(_left(deadline) - OBSERVER_WAIT_S):
-            self._lost += (
-                sum(is_start for _, is_start, _ in self._queue.discard()) + len(self._in_flight) or 1
-            )
+        caught_up = self._queue.wait(STORE_WAIT_S * 0.7)
         self._builder = None
-        self._queue.close(0.25)
+        self._queue.discard()
+        self._count_losses()
+        self._queue.close(_THREADS_END_S if caught_up else 0.0)
         self.observers.close(OBSERVER_WAIT_S)
         if self.sink is not None:
-            self._note_losses(self.sink)
-            self.sink.close(ended, _left(deadline))
+            self.sink.close(ended, max(_left(deadline), _THREADS_END_S))
+        if not caught_up and self._lost:
+            log.warning("everycall's worker was still behind when the recording ended. Is `redact` slow?")
         if self.dropped:
             log.warning("everycall lost %d records of run %s.", self.dropped, self._inbox.run_id)
 
-    def _handle(self, batch: list[Item]) -> None:
-        builder = self._builder
-        if builder is None:
-            return
-        size = 0
-        for work, is_start, held in batch:
-            size += held
+    def _count_losses(self) -> None:
+        with self._delivering:
             try:
-                if isinstance(work, PendingAttempt):
-                    if not is_start:
-                        if work.id in self._in_flight or self._uploading:
-                            self._update_attempt(builder, work)
-                    elif work.uploading:
-                        self._uploading[work.id] = work
-                    else:
-                        self._start_attempt(builder, work)
-                elif isinstance(work, ActiveStep):
-                    self._advance_step(builder, work, is_start)
-                elif isinstance(work, Ending):
-                    self._end_all(builder, work)
-                else:
-                    self._new_events.append(event := builder.event(work))
-                    self.observers.tell("on_fallback", event, event_size(event))
+                self._deliver()
             except Exception:
-                self._lost += 1
-                fault("building a record")
-        self._inbox.handled(size)
-        self._deliver()
+                fault("delivering the last records")
+            self._is_counted = True
+            self._lost = self._inbox.count_accepted() - self._not_model_calls - self._delivered
+            self._note_losses()
+
+    def _handle(self, batch: list[Item]) -> None:
+        batch.reverse()  # Popping frees each request's body as soon as it has been read.
+        while batch and (builder := self._builder):
+            # The user's own redaction may take any time, so no finished record waits for it.
+            due = 0.0 if builder.runs_users_code else native.monotonic() + _DELIVER_EVERY_S
+            size = 0
+            while batch:
+                work, is_start, held = batch.pop()
+                size += held
+                self._guarded(self._build, builder, work, is_start)
+                if native.monotonic() > due:
+                    break
+            self._inbox.handled(size, holds_more=bool(batch))
+            self._deliver()
+            if self.sink is not None:
+                self.sink.wait_for_room()
+
+    def _guarded(self, build: Callable[..., None], *arguments: object) -> None:
+        try:
+            build(*arguments)
+        except Exception:
+            with self._delivering:
+                self._lost += not self._is_counted
+            fault("building a record")
+
+    def _build(self, builder: Builder, work: Any, is_start: bool) -> None:
+        if isinstance(work, PendingAttempt):
+            if not is_start:
+                self._update_attempt(builder, work)
+            elif work.uploading:
+                self._uploading[work.id] = work
+            else:
+                self._start_attempt(builder, work)
+        elif isinstance(work, ActiveStep):
+            self._advance_step(builder, work, is_start)
+        elif isinstance(work, Ending):
+            self._end_all(builder, work)
+        else:
+            self._emit(builder.event(work), "on_fallback")
 
     def _start_attempt(self, builder: Builder, pending: PendingAttempt) -> None:
         started = builder.start_attempt(pending)
         if started is None:
-            return
-        if pending.ending is not None and not self.observers.methods:
+            self._not_model_calls += 1
+        elif pending.ending is not None and not self.observers.methods:
             # Only observers care in what order things ended, so this need not wait for its turn.
-            self._new_attempts[pending.id] = builder.end_attempt(pending, started, None)
+            self._built.append(builder.end_attempt(pending, started, None))
         else:
-            self._in_flight[pending.id] = (pending, started)
             builder.stays_in_flight(pending, started)
+            self._in_flight[pending.id] = (pending, started)
             self._emit_attempt(started[0], "pre")
 
     def _update_attempt(self, builder: Builder, pending: PendingAttempt) -> None:
@@ -146,12 +177,15 @@ class Pipeline:
             self._emit_attempt(builder.end_attempt(pending, entry[1], cut_short), "post")
 
     def _emit_attempt(self, attempt: Attempt, when: str) -> None:
-        self._new_attempts[attempt.id] = attempt
-        if self.observers.methods:
-            size = attempt_size(attempt)
-            sort = "api_request" if attempt.aux_task is None else "auxiliary_call"
-            self.observers.tell(f"{when}_{sort}", attempt, size)
-            self.observers.tell(f"{when}_attempt", attempt, size)
+        sort = "api_request" if attempt.aux_task is None else "auxiliary_call"
+        self._emit(attempt, f"{when}_{sort}", f"{when}_attempt")
+
+    def _emit(self, record: AnyRecord, *observer_methods: str) -> None:
+        self._built.append(record)
+        if self.observers.methods and not self._is_counted:
+            size = size_of(record)
+            for method in observer_methods:
+                self.observers.tell(method, record, size)
 
     def _advance_step(
         self, builder: Builder, step: ActiveStep, is_start: bool, cut_short: Ending = ABANDONED
@@ -163,44 +197,46 @@ class Pipeline:
             record = builder.end_step(step, entry[1], cut_short)
         else:
             return
-        self._new_steps[step.id] = record
-        if self.observers.methods:
-            self.observers.tell("pre_step" if is_start else "post_step", record, step_size(record))
+        self._emit(record, "pre_step" if is_start else "post_step")
 
     def _end_all(self, builder: Builder, cut_short: Ending) -> None:
         while self._uploading:
-            self._start_attempt(builder, self._uploading.popitem()[1])
+            self._guarded(self._start_attempt, builder, self._uploading.popitem()[1])
         for pending, _ in list(self._in_flight.values()):
-            self._end_attempt(builder, pending, cut_short)
+            self._guarded(self._end_attempt, builder, pending, cut_short)
         for step, _ in reversed(list(self._steps.values())):
-            self._advance_step(builder, step, False, cut_short)
+            self._guarded(self._advance_step, builder, step, False, cut_short)
 
     def _deliver(self) -> None:
-        attempts, steps, events = self._new_attempts.values(), self._new_steps.values(), self._new_events
-        self._new_attempts, self._new_steps, self._new_events = {}, {}, []
-        size = self.ledger.add(attempts, steps, events)
-        if self._open_sink is not None and size:
-            self._store([*steps, *attempts, *events], size, self._open_sink)
+        """Hand what has been built to memory and the store. This never waits for either."""
+        with self._delivering:
+            built = [self._built.popleft() for _ in range(len(self._built))]
+            if self._is_counted:
+                return
+            latest = {getattr(record, "id", None) or id(record): record for record in built}
+            records = self.ledger.add(latest.values())
+            final = sum(map(is_final, records))
+            if records and (sink := self._opened_sink()):
+                sink.put(records)
+            if self.sink is None and self._open_sink is not None:
+                self._lost += final
+            else:
+                self._delivered += final
+            self._note_losses()
 
-    def _store(
-        self, records: list[Attempt | Step | FallbackEvent], size: int, open_sink: "Callable[[], Sink]"
-    ) -> None:
-        if self.sink is None:
+    def _opened_sink(self) -> "Sink | None":
+        if self.sink is None and self._open_sink is not None:
             try:
-                self.sink = open_sink()
+                self.sink = self._open_sink()
             except Exception as error:
                 # Only a child process opens its store this late, when its program cannot be told.
                 if not self._lost:
                     log.warning("everycall cannot write this process's records: %s", error)
-                self._lost += len(records)
-                return
-        self.sink.wait_for_room()
-        self.sink.put(records, size)
-        self._note_losses(self.sink)
+        return self.sink
 
-    def _note_losses(self, sink: "Sink") -> None:
+    def _note_losses(self) -> None:
         lost = self._inbox.refused + self._lost
-        if lost > self._lost_and_noted:
+        if lost != self._lost_and_noted and (sink := self._opened_sink()):
             if not self._lost_and_noted:
                 log.warning("everycall is losing records; `run.dropped` counts them.")
             sink.note_dropped(lost - self._lost_and_noted)

@@ -63,7 +63,7 @@ class Privacy:
     """For the recording's worker alone."""
 
     def __init__(self, content: bool, redact: Callable[[str], str] | None) -> None:
-        self.content = content
+        self.content, self.has_custom_redaction = content, redact is not None
         self._custom = None if redact is None else _FailingClosed(redact)
         self._redactor = redactor = Redactor(self._custom)
         self._known = redactor.known
@@ -150,7 +150,9 @@ class _FailingClosed:
             if isinstance(clean, str):
                 return str.__str__(clean)
             trouble = f"returned {type(clean).__name__}, not str"
-        except Exception as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
             trouble = f"raised {type(error).__name__}"
         if not self._has_failed:
             self._has_failed = True

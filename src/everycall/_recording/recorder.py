@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from everycall._recording import losses
 from everycall._recording.builder import Builder
 from everycall._recording.hooks import hooks
 from everycall._recording.inbox import Inbox
@@ -39,6 +40,8 @@ class Settings:
     keep: int
     redact: Callable[[str], str] | None
     prices: Prices
+    losses_folder: str | None = None
+    """For a process that joins a run: where to report the losses that it cannot count in the store."""
 
 
 def locate(store: "str | os.PathLike[str]") -> str:
@@ -58,6 +61,7 @@ class Recorder:
         self._run, self._settings, self._joined = run, settings, joined
         self._attached, self._in_process = ExitStack(), ExitStack()
         self.finished = False
+        self._losses_folder = settings.losses_folder
         self._store = None if settings.store is None else locate(settings.store)
         self.inbox = Inbox(run.id, settings.content)
         open_sink = self._sink_opener()
@@ -99,7 +103,11 @@ class Recorder:
         with sigterm_deferred(), self._in_process:
             self.finished = True
             try:
+                if not self._joined and (sink := self.pipeline.sink):
+                    sink.note_dropped(losses.collect(self._losses_folder))
                 self.pipeline.finish(ended, cut_short)
+                if self._joined:
+                    losses.report(self._losses_folder, self.pipeline.unreported)
             except Exception:
                 fault("ending a recording")
 
@@ -112,6 +120,8 @@ class Recorder:
         self.finish(cut_short.outcome, cut_short)
 
     def before_fork(self) -> None:
+        if self._store and self.inbox.is_open and not (self._joined or self._losses_folder):
+            self._losses_folder = losses.make_folder()
         self._paused_sink = self.pipeline.sink
         if self._paused_sink is not None:
             self._paused_sink.before_fork()

@@ -2,6 +2,7 @@
 
 - `put` takes no lock that it could wait for, so finalisers and signal handlers may call it at any moment.
 - The thread starts with the first item, and ends when the queue has been idle for a while or is closed.
+- Where no thread can start, as while Python 3.12 exits, `mark` handles the items itself.
 - The queue sets no bound: its owner knows what may be dropped, and checks `len` first.
 """
 
@@ -9,9 +10,11 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
+from math import inf
 from typing import Any, Generic, TypeVar
 
 from everycall._runtime import native
+from everycall._runtime.context import MUTED, InContext
 from everycall._runtime.guard import fault
 from everycall._runtime.native import Empty, Latch, SimpleQueue, monotonic
 from everycall._runtime.threads import spawn
@@ -49,18 +52,26 @@ class WorkerQueue(Generic[T]):
         """The time left until work is next due. Negative if a pause is over, and its work is not done."""
         return self._due - monotonic() if self._awake else self._pause
 
-    def put(self, item: T) -> None:
+    def put(self, item: T) -> bool:
+        """False if no thread could be started, so that the item waits for a `mark`."""
         self._items.append(item)
-        if not self._awake:
-            self._wake()
+        return self._awake or self._wake()
 
     def hurry(self) -> None:
         """Cut the current pause short."""
         if self._pause and self._hurries.empty():
             self._hurries.put(None)
 
-    def mark(self) -> Latch:
-        """A latch that opens when everything put so far has been handled."""
+    def wait(self, timeout: float) -> bool:
+        """Wait until everything put so far has been handled. False if that takes over `timeout` seconds."""
+        deadline = monotonic() + timeout
+        return self.mark(deadline).wait(deadline - monotonic())
+
+    def mark(self, deadline: float = inf) -> Latch:
+        """A latch that opens when everything put so far has been handled.
+
+        If this has to handle the items itself, it begins none after the monotonic time `deadline`.
+        """
         marker = Latch()
         if self._is_own_thread() or self.idle:
             marker.open()
@@ -69,7 +80,7 @@ class WorkerQueue(Generic[T]):
             self._items.append(_MARK)
             self.hurry()
             if not self._wake():
-                self._drain()
+                self._stand_in(deadline)
         return marker
 
     def close(self, timeout: float = 0.0) -> None:
@@ -83,7 +94,7 @@ class WorkerQueue(Generic[T]):
     def discard(self) -> list[T]:
         """Take back what has not been handled."""
         taken: list[T] = []
-        self._empty_into(taken.extend)
+        self._empty_into(taken.extend, self._batch)
         return taken
 
     def _is_own_thread(self) -> bool:
@@ -105,6 +116,17 @@ class WorkerQueue(Generic[T]):
                 self._running.release()
                 return False
         return True
+
+    def _stand_in(self, deadline: float) -> None:
+        """Do the thread's work on the caller's, unless another caller is doing it."""
+        if self._running.acquire(blocking=False):
+            self._awake = True
+            try:
+                with InContext(MUTED):
+                    self._empty_into(self._guarded, 1, deadline)
+            finally:
+                self._awake = False
+                self._running.release()
 
     def _work(self) -> None:
         while True:
@@ -128,7 +150,7 @@ class WorkerQueue(Generic[T]):
             # A stale wake-up gets here too, and the queue must not look idle while it works.
             self._awake = True
             waiting, began = len(self._items), monotonic()
-            self._drain()
+            self._empty_into(self._guarded, self._batch)
             self._since, self._due = began, began + self._patience(waiting)
             # After a busy spell more is likely, and looking again is cheaper than being woken.
             if not (waiting and self._pause and not self._closed):
@@ -150,22 +172,22 @@ class WorkerQueue(Generic[T]):
         """Each batch has a fixed cost, so the heavier the traffic, the fewer there are."""
         return self._pause * (2.4 if waiting >= 128 else 2 if waiting >= 8 else 1)
 
-    def _drain(self) -> None:
-        self._empty_into(self._guarded)
-
     def _guarded(self, batch: list[T]) -> None:
         try:
             self._handle(batch)
-        except Exception:
+        except BaseException as error:
+            # On our own thread, nothing is the user's Ctrl-C, and the thread must outlive it.
+            if not (isinstance(error, Exception) or self._is_own_thread()):
+                raise
             fault("handling a batch of records")
 
-    def _empty_into(self, handle: Callable[[list[T]], None]) -> None:
-        while self._items:
+    def _empty_into(self, handle: Callable[[list[T]], None], most: int, deadline: float = inf) -> None:
+        while self._items and monotonic() < deadline:
             batch: list[T] = []
             marker = None
             with suppress(IndexError):
-                batch += islice(iter(self._items.popleft, _MARK), self._batch)
-                if len(batch) < self._batch:
+                batch += islice(iter(self._items.popleft, _MARK), most)
+                if len(batch) < most:
                     marker = self._markers.popleft()
             if batch:
                 handle(batch)

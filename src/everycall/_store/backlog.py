@@ -1,117 +1,74 @@
 """The records that a sink has accepted and not yet written. The sink's lock guards it."""
 
 from collections import deque
-from itertools import islice
 
-from everycall._records.attempts import Attempt
-from everycall._records.events import FallbackEvent
-from everycall._records.steps import Step
+from msgspec import Struct
 
-Record = Attempt | Step | FallbackEvent
-Entry = tuple[Record, int]
-"""With an event goes its number. With an attempt goes 1 if another run in the store has it too, else 0."""
+from everycall._records.memory import AnyRecord, Held, RecordMemory, is_final
 
 MAX_RECORDS = 50_000
 MAX_BYTES = 64 << 20
 _BATCH_RECORDS = 4096
-_RECORD_BYTES = 1000
-_TOOL_CALL_BYTES = 200
+_BATCH_BYTES = 4 << 20
+
+
+class QueuedRecord(Struct, gc=False):
+    record: AnyRecord
+    number: int
+    """Counts the records that the sink has accepted. It tells apart two events that are otherwise equal."""
+    repeated: bool
+    """Another run in the store has this attempt too."""
+    held: Held[AnyRecord]
+    added_bytes: int
 
 
 class Backlog:
-    """First in, first out. When it is full, it is the newest records that are lost.
-
-    Attempts share most of their content, which is weighed once for each generation: the records that
-    arrive while the writer is busy with earlier ones. A generation's weight is freed with its last record.
-    """
+    """First in, first out. When it is full, it is the newest records that are lost."""
 
     def __init__(self) -> None:
-        self._entries: deque[Entry] = deque()
+        self._queue: deque[QueuedRecord] = deque()
+        self._memory = RecordMemory()
         self.accepted = 0
-        self.settled = 0
-        self._bytes = 0
-        self._generations: deque[tuple[int, int]] = deque()
-        self._newest_bytes = 0
-        self._newest_parts: set[int] = set()
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return len(self._queue)
+
+    @property
+    def settled(self) -> int:
+        """How many of the accepted records have left, written or not."""
+        return self.accepted - len(self._queue)
 
     def is_half_full(self) -> bool:
-        return len(self._entries) > MAX_RECORDS // 2 or self._bytes > MAX_BYTES // 2
+        return len(self._queue) > MAX_RECORDS // 2 or self._memory.size > MAX_BYTES // 2
 
-    def add(self, entries: list[Entry], at_most: int | None) -> int:
-        """Return the number of records lost for want of room."""
-        # A bound that counts shared content again for each attempt is harmless with room to spare.
-        has_places = len(self._entries) + len(entries) <= MAX_RECORDS
-        if at_most is not None and has_places and self._bytes + at_most < MAX_BYTES // 4:
-            self._accept(entries, at_most)
-            return 0
-        lost = 0
-        for entry in entries:
-            record, held = entry[0], self._newest_parts
-            try:
-                new = [part for part in _shared(record) if id(part) not in held]
-                weight = _own_weight(record) + sum(map(len, new))
-            except TypeError:  # A field is not of its type.
-                lost += 1
-                continue
-            if self._entries and (len(self._entries) >= MAX_RECORDS or self._bytes + weight > MAX_BYTES):
-                lost += is_final(record)
-            else:
-                held.update(map(id, new))
-                self._accept([entry], weight)
-        return lost
+    def add(self, record: AnyRecord, repeated: bool) -> bool:
+        """False if there is no room for it. An empty backlog has room for a record of any size."""
+        memory, before = self._memory, self._memory.size
+        # While the store keeps up, records leave too soon for sharing their content to pay.
+        held = memory.hold(record, share=before > MAX_BYTES // 8)
+        if self._queue and (len(self._queue) >= MAX_RECORDS or memory.size > MAX_BYTES):
+            memory.release(held)
+            return False
+        self._queue.append(QueuedRecord(held.record, self.accepted, repeated, held, memory.size - before))
+        self.accepted += 1
+        return True
 
-    def _accept(self, entries: list[Entry], weight: int) -> None:
-        self._entries += entries
-        self.accepted += len(entries)
-        self._newest_bytes += weight
-        self._bytes += weight
-
-    def oldest(self) -> list[Entry]:
-        """The next batch. It stays here until it is settled."""
-        if not self._generations and self._entries:
-            self._generations.append((self.accepted, self._newest_bytes))
-            self._newest_bytes = 0
-            self._newest_parts = set()
-        count = self._generations[0][0] - self.settled if self._generations else 0
-        return list(islice(self._entries, min(count, _BATCH_RECORDS)))
+    def oldest(self) -> list[QueuedRecord]:
+        """The next batch, small enough for a short transaction. It stays here until it is settled."""
+        batch, size = [], 0
+        for queued in self._queue:
+            batch.append(queued)
+            size += queued.added_bytes
+            if len(batch) == _BATCH_RECORDS or size > _BATCH_BYTES:
+                break
+        return batch
 
     def settle(self, count: int) -> None:
         for _ in range(count):
-            self._entries.popleft()
-        self.settled += count
-        if self._generations and self._generations[0][0] <= self.settled:
-            self._bytes -= self._generations.popleft()[1]
+            self._memory.release(self._queue.popleft().held)
 
     def abandon(self) -> int:
-        """Empty it for good, and return the number of records lost."""
-        lost = sum(is_final(record) for record, _ in self._entries)
-        self._entries.clear()
-        self._newest_parts.clear()
+        """Empty it, and return the number of records lost."""
+        lost = sum(is_final(queued.record) for queued in self._queue)
+        self._queue, self._memory = deque(), RecordMemory()
         return lost
-
-
-def is_final(record: Record) -> bool:
-    """A start does not count as a loss of its own, since the end holds all that it did."""
-    return getattr(record, "outcome", None) != "running"
-
-
-def _shared(record: Record) -> tuple[bytes | str, ...]:
-    """The content that other records may hold too."""
-    if not isinstance(record, Attempt):
-        return ()
-    encoded = record.encoded
-    return (*(encoded.messages or ()), *encoded.tools, encoded.params, record.system_prompt or "")
-
-
-def _own_weight(record: Record) -> int:
-    if isinstance(record, Attempt):
-        encoded = record.encoded
-        weight = 8 * len(encoded.messages or ()) + len(encoded.attributes) + len(record.text or "")
-        for call in record.tool_calls:
-            weight += _TOOL_CALL_BYTES + len(call.arguments or "")
-    else:
-        weight = len(record.encoded_attributes) if isinstance(record, Step) else 0
-    return _RECORD_BYTES + weight + len(getattr(record, "error", None) or "")

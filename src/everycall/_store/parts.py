@@ -6,15 +6,16 @@ to the list of those. The attempt keeps only each level's last piece. Cuts depen
 so histories that share a stretch share its pieces: one that grows, one whose end varies, one that slides.
 Readers need not know how lists are cut.
 
-`Packer` remembers what it has stored. That holds only within one epoch, and until a rollback.
+A list is stored in the same transaction as its members, or a later one. So a list that the store has in
+this epoch vouches for everything beneath it, and a writer looks no deeper than the part that is new.
 """
 
 import re
 from collections.abc import Callable, Iterable
-from typing import Any
 
 from xxhash import xxh3_128_digest
 
+from everycall._records.cache import Cache
 from everycall._store.database import Connection, Row, chunks, marks
 from everycall._store.errors import StoreError
 
@@ -27,83 +28,86 @@ split: Callable[[bytes], list[bytes]] = re.compile(rb".{16}", re.DOTALL).findall
 _COLUMNS = ("hash", "epoch", "members", "body", "exact")
 # Renewing the epoch is what keeps a prune from taking a part that has just come into use again.
 _CONFLICT = "(hash) DO UPDATE SET epoch = excluded.epoch WHERE stored_parts.epoch < excluded.epoch"
-_REMEMBERED_BYTES = 8 << 20
-_REMEMBERED_HASHES = 16_000
-_ENTRY_BYTES = 150
-
-
-class _Memo(dict[Any, bytes]):
-    """A hit costs no Python call, which matters for histories of thousands."""
-
-    def __init__(self, compute: Callable[[Any], bytes]) -> None:
-        self._compute = compute
-
-    def __missing__(self, key: Any) -> bytes:
-        value = self[key] = self._compute(key)
-        return value
+_REMEMBERED_HASHES = 32_000
 
 
 class Packer:
+    """Gives content its hashes, and stores the parts that are new. Good for one epoch, until a rollback."""
+
     def __init__(self, epoch: int) -> None:
         self._epoch = epoch
-        self._stored: set[bytes] = set()
-        self._new: list[Row] = []
-        self._held = 0
-        self._memos = texts, lists, prompts, sets = (
-            _Memo(self._add_text),
-            _Memo(self._add_list),
-            _Memo(lambda prompt: self._add_text(prompt.encode("utf-8", "surrogatepass"))),
-            _Memo(lambda bodies: self._add_list(self.history(bodies))),
-        )
-        self.text: Callable[[bytes], bytes] = texts.__getitem__
-        self.prompt: Callable[[str], bytes] = prompts.__getitem__
-        self.whole: Callable[[tuple[bytes, ...]], bytes] = sets.__getitem__
+        self._stored: Cache[bytes, bool] = Cache(_REMEMBERED_HASHES)
+        # Of the batch being written: the hashes that its rows hold, and all the parts beneath them.
+        self._referenced: list[bytes] = []
+        self._texts: dict[bytes, bytes] = {}
+        self._lists: dict[bytes, bytes] = {}
+
+    def text(self, body: bytes) -> bytes:
+        digest = xxh3_128_digest(body)
+        self._texts[digest] = body
+        self._referenced.append(digest)
+        return digest
+
+    def prompt(self, prompt: str) -> bytes:
+        return self.text(prompt.encode("utf-8", "surrogatepass"))
+
+    def whole(self, bodies: tuple[bytes, ...]) -> bytes:
         """One hash for a list that seldom changes, such as the tools."""
-        self._list = lists.__getitem__
+        self._referenced.append(digest := self._list(self._tree(bodies)))
+        return digest
 
     def history(self, bodies: tuple[bytes, ...]) -> bytes:
-        hashes, rest = b"".join(map(self.text, bodies)), b""
+        """A few hashes, end to end, that stand for all of `bodies`."""
+        self._referenced += split(hashes := self._tree(bodies))
+        return hashes
+
+    def _tree(self, bodies: tuple[bytes, ...]) -> bytes:
+        digests = list(map(xxh3_128_digest, bodies))
+        self._texts.update(zip(digests, bodies, strict=True))
+        hashes, rest = b"".join(digests), b""
         while len(hashes) > 4 * HASH_BYTES:
             pieces = _pieces(hashes)
             rest = pieces.pop() + rest
             hashes = b"".join(map(self._list, pieces))
         return hashes + rest
 
-    def _add_text(self, body: bytes) -> bytes:
-        digest = xxh3_128_digest(body)
-        self._held += len(body) + _ENTRY_BYTES
-        if digest not in self._stored:
-            self._stored.add(digest)
-            text = body.decode("utf-8", "replace").replace("\0", "\ufffd")
-            exact = body if "\ufffd" in text and text.encode() != body else None
-            self._new.append((digest, self._epoch, None, text, exact))
-        return digest
-
-    def _add_list(self, members: bytes) -> bytes:
+    def _list(self, members: bytes) -> bytes:
         digest = xxh3_128_digest(members, 1)
-        self._held += len(members) + _ENTRY_BYTES
-        if digest not in self._stored:
-            self._stored.add(digest)
-            self._new.append((digest, self._epoch, members, None, None))
+        self._lists[digest] = members
         return digest
 
     def store(self, connection: Connection) -> None:
-        """Write the parts that are new since the last call."""
-        new, self._new = self._new, []
+        """Write what the store lacks of the content given since the last call."""
+        wanted, texts, lists = self._referenced, self._texts, self._lists
+        self._referenced, self._texts, self._lists = [], {}, {}
+        new: list[Row] = []
+        while unknown := [digest for digest in dict.fromkeys(wanted) if not self._stored.get(digest)]:
+            present = self._present(connection, [digest for digest in unknown if digest in lists])
+            wanted = []
+            for digest in unknown:
+                self._stored.put(digest, True)
+                if digest in texts:
+                    new.append(self._text_row(digest, texts[digest]))
+                elif digest not in present:
+                    new.append((digest, self._epoch, lists[digest], None, None))
+                    wanted += split(lists[digest])
+        # PostgreSQL refuses a key twice in one statement, which a forgotten hash could cause.
+        new = list({row[0]: row for row in new}.values())
         if connection.dialect == "postgres":
             new.sort()  # Writers that lock rows in one order cannot deadlock.
         connection.insert("stored_parts", _COLUMNS, new, _CONFLICT)
-        if self._held > _REMEMBERED_BYTES:
-            self.release()
-        if len(self._stored) > _REMEMBERED_HASHES:
-            self._stored.clear()
-            self.release()
 
-    def release(self) -> None:
-        """Let go of the content, without waiting for the collector."""
-        self._held = 0
-        for memo in self._memos:
-            memo.clear()
+    def _present(self, connection: Connection, digests: list[bytes]) -> set[bytes]:
+        present: set[bytes] = set()
+        for chunk in chunks(digests):
+            sql = f"SELECT hash FROM stored_parts WHERE epoch >= ? AND hash IN ({marks(chunk)})"
+            present.update(digest for (digest,) in connection.rows(sql, self._epoch, *chunk))
+        return present
+
+    def _text_row(self, digest: bytes, body: bytes) -> Row:
+        text = body.decode("utf-8", "replace").replace("\0", "\ufffd")
+        exact = body if "\ufffd" in text and text.encode() != body else None
+        return digest, self._epoch, None, text, exact
 
 
 class Unpacker:

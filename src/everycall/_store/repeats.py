@@ -6,8 +6,7 @@ They are always in one process, so no query is needed: the first sink to be give
 from weakref import WeakValueDictionary
 
 from everycall._records.attempts import Attempt
-
-_REMEMBERED = 5_000
+from everycall._records.cache import Cache
 
 
 class Claims:
@@ -16,15 +15,10 @@ class Claims:
     def __init__(self) -> None:
         self.sinks = 0
         """How many have been opened since the last time that none was open."""
-        self._newer: dict[tuple[str, float], str] = {}
-        self._older: dict[tuple[str, float], str] = {}
+        self._owners: Cache[tuple[str, float], str] = Cache(25_000)
 
-    def is_repeat(self, attempt: Attempt, run_id: str) -> int:
-        key = attempt.id, attempt.started_at
-        owner = self._older.get(key) or self._newer.setdefault(key, run_id)
-        if len(self._newer) > _REMEMBERED:
-            self._older, self._newer = self._newer, {}
-        return 0 if owner == run_id else 1
+    def is_repeat(self, attempt: Attempt, run_id: str) -> bool:
+        return self.sinks > 1 and self._owners.setdefault((attempt.id, attempt.started_at), run_id) != run_id
 
 
 _by_location: WeakValueDictionary[str, Claims] = WeakValueDictionary()

@@ -66,6 +66,8 @@ def with_totals(connection: Connection, found: Sequence[Fields]) -> list[Run]:
     for fields in found:
         seq, outcome = fields["seq"], fields["outcome"]
         ended = totals.get(seq, Totals())
+        if outcome == "ok" and dropped.get(seq):  # As stored before there was a word for it.
+            outcome = "incomplete"
         runs.append(
             Run(
                 id=fields["id"],

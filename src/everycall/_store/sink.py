@@ -1,25 +1,28 @@
 """The writing side of a store: a bounded backlog, and a thread that empties it.
 
-- No method waits longer than it says, whatever the database does. Only the thread touches the database,
+- No method waits longer than it says, whatever the database does. One thread at a time touches the database,
   and never while it holds the lock.
-- Every final record that is put is stored or counted in `dropped`. One whose commit was under way when
-  `close` gave up is counted, and may be stored as well.
+- Where no thread can start, as while Python 3.12 exits, whoever waits for the sink does its writing. The
+  wait can then run over by one transaction.
+- Every final record that is put is either stored or counted in `dropped`. Only a commit that the database
+  never answers leaves a doubt: its records are counted, and may be stored as well.
 - Once the sink is open, trouble with the store is logged, once a spell, and never raised.
 """
 
-import itertools
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from math import inf
+from typing import NamedTuple
 
 from everycall._records.attempts import Attempt
+from everycall._records.memory import AnyRecord, is_final
 from everycall._records.runs import Run
 from everycall._runtime import native
 from everycall._runtime.guard import fault
 from everycall._runtime.threads import spawn
 from everycall._store import liveness
-from everycall._store.backlog import Backlog, Entry, Record, is_final
+from everycall._store.backlog import Backlog, QueuedRecord
 from everycall._store.database import Database
 from everycall._store.errors import Rejected, StoreError, Unreachable
 from everycall._store.location import Where, locate
@@ -31,6 +34,9 @@ log = logging.getLogger("everycall")
 _ENTRY_WAIT_S = 1.5
 _FORK_WAIT_S = 2.0
 _STALLED_S = 30.0
+_POLL_S = 0.1
+_LAST_WRITE_S = 1.0
+"""The end of a closing wait is kept for the run's outcome and its count of losses."""
 _FIRST_RETRY_S = 0.02
 _LONGEST_RETRY_S = 1.0
 _QUIET_S = 2.0
@@ -40,6 +46,17 @@ _OUTAGE_S = 30.0
 _OUTAGE_WAIT_S = 0.25
 _given_up: dict[str, float] = {}
 """When a sink last waited for a store in vain. A server with a scope a request must not wait in each."""
+
+
+class Job(NamedTuple):
+    """What one transaction writes."""
+
+    entries: list[QueuedRecord]
+    progress: Progress
+
+
+class _TooLate(StoreError):
+    """Rolls back a transaction whose records have been counted as lost."""
 
 
 def open_sink(where: Where, run: Run, *, joined: bool = False) -> "Sink":
@@ -59,18 +76,17 @@ class Sink:
         self._run_id = run.id
         self._writer = Writer(database, run, joined)
         self._claims: Claims | None = claims_for(database.location)
-        self._event_numbers = itertools.count()
         self._changed = native.Condition()
         self._thread: native.Thread | None = None
         self._backlog = Backlog()
         self._lost = self._lost_upstream = 0
         self._stored: Progress | None = Progress(0) if joined else None
-        self._closing = self._stopped = False
+        self._closing = self._abandoned = self._stopped = False
         self._ended: Run | None = None
         self._forks = 0
         self._busy_since: float | None = None
         self._next_try = 0.0
-        self._tries = 0
+        self._tries = self._failures_in_a_row = 0
         self._trouble: StoreError | None = None
         self._trouble_since = 0.0
         self._logged: set[str] = set()
@@ -83,9 +99,8 @@ class Sink:
 
     def _enter(self) -> None:
         try:
+            self._wait_for(lambda: self._tries > 0, self._patience(_ENTRY_WAIT_S))
             with self._changed:
-                self._wake()
-                self._changed.wait_for(lambda: self._tries, self._patience(_ENTRY_WAIT_S))
                 self._entering = False
                 if self._trouble and not isinstance(self._trouble, Unreachable):
                     raise self._trouble
@@ -103,6 +118,11 @@ class Sink:
         return self._lost + self._writer.vanished
 
     @property
+    def unreported(self) -> int:
+        """The losses, noted ones included, that the stored run's `dropped` lacks."""
+        return self._progress().dropped - (self._stored.dropped if self._stored else 0)
+
+    @property
     def down_s(self) -> float:
         """For how long every write has failed."""
         return native.monotonic() - self._trouble_since if self._trouble else 0.0
@@ -112,32 +132,32 @@ class Sink:
         """It has records, and a store that takes them."""
         return self._trouble is None and len(self._backlog) > 0
 
-    def put(self, records: Sequence[Record], at_most: int | None = None) -> None:
-        """Accept this run's records without waiting. A bound on their bytes spares weighing them."""
+    def put(self, records: Sequence[AnyRecord]) -> None:
+        """Accept this run's records without waiting."""
+        is_full = False
         with self._changed:
             if self._closing or (claims := self._claims) is None:
                 self._lost += sum(map(is_final, records))
                 return
-            run_id, numbers, shared = self._run_id, self._event_numbers, claims.sinks > 1
-            entries: list[Entry] = [
-                (record, claims.is_repeat(record, run_id) if shared else 0)
-                if isinstance(record, Attempt)
-                else (record, next(numbers))
-                for record in records
-            ]
-            lost = self._backlog.add(entries, at_most)
-            self._lost += lost
+            for record in records:
+                try:
+                    repeated = isinstance(record, Attempt) and claims.is_repeat(record, self._run_id)
+                    if not self._backlog.add(record, repeated) and is_final(record):
+                        self._lost, is_full = self._lost + 1, True
+                except TypeError as error:  # A field is not of its type.
+                    self._drop_malformed(record, error)
             self._wake()
-        if lost:
-            self._log_once(
-                "full", f"The store {self._database.location} cannot take more: records are being lost."
-            )
+        if is_full:
+            where = self._database.location
+            self._log_once("full", f"The store {where} cannot take more: records are being lost.")
 
     def wait_for_room(self) -> None:
         """For a worker that can outrun a sound store. It does not wait for one that is in trouble."""
-        with self._changed:
-            self._changed.wait_for(
-                lambda: self._trouble or self._stopped or not self._backlog.is_half_full(),
+        if self._thread is None and native.monotonic() > self._next_try + _QUIET_S:
+            self._wait_for(lambda: bool(self._thread) or not self._has_work(), 0.0)
+        if self._backlog.is_half_full():
+            self._wait_for(
+                lambda: bool(self._trouble or self._stopped) or not self._backlog.is_half_full(),
                 (self._busy_since or native.monotonic()) + _QUIET_S - native.monotonic(),
             )
 
@@ -151,56 +171,81 @@ class Sink:
         """Wait for what was put so far. Give up early if the store has just failed in a way that lasts."""
         with self._changed:
             accepted, dropped, tries = self._backlog.accepted, self._progress().dropped, self._tries
+            self._next_try = 0.0
 
-            def done() -> bool:
-                stored = self._stored
-                if stored is None or (self._closing and not stored.closed):
-                    return False
-                return self._backlog.settled >= accepted and stored.dropped >= dropped
+        def done() -> bool:
+            stored = self._stored
+            if stored is None or (self._closing and not stored.closed):
+                return False
+            return self._backlog.settled >= accepted and stored.dropped >= dropped
 
-            def hopeless() -> bool:
-                # The try that was under way may have begun before the trouble was mended.
-                lasting = self._trouble and not getattr(self._trouble, "brief", False)
-                return self._stopped or bool(lasting and self._tries > tries + 1)
+        def hopeless() -> bool:
+            # The try that was under way may have begun before the trouble was mended.
+            lasting = self._trouble and not getattr(self._trouble, "brief", False)
+            return self._stopped or bool(lasting and min(self._tries - tries, self._failures_in_a_row) > 1)
 
-            deadline = native.monotonic() + timeout
-            while True:
-                self._next_try = 0.0
+        self._wait_for(lambda: done() or hopeless(), timeout)
+        with self._changed:
+            return done()
+
+    def _wait_for(self, condition: Callable[[], bool], timeout: float) -> None:
+        """Wait, and have a store in trouble tried often meanwhile. With no thread, do the writing too."""
+        deadline = native.monotonic() + timeout
+        while True:
+            with self._changed:
                 self._wake()
-                left = deadline - native.monotonic()
-                if self._changed.wait_for(lambda: done() or hopeless(), min(left, 0.1)) or left <= 0.1:
-                    return done()
+                job = None if self._thread or condition() else self._take_job()
+                if job is None:
+                    if self._changed.wait_for(condition, min(deadline - native.monotonic(), _POLL_S)):
+                        return
+                    self._next_try = 0.0
+            if job is not None:
+                self._do(*job)
+            if native.monotonic() >= deadline:
+                return
 
     def close(self, ended: Run | None, timeout: float) -> None:
-        """Store the backlog and the run's end. What is unwritten after `timeout` seconds is dropped."""
+        """Store the backlog and the run's end, within `timeout` seconds. What is left over is dropped."""
         began, patience = native.monotonic(), self._patience(timeout)
+        deadline, for_records = began + timeout, timeout - min(timeout / 2, _LAST_WRITE_S)
         with self._changed:
             if self._closing:
                 return
-            unused = self._thread is None and not self._has_work()
+            unused = not (self._thread or self._tries or self._has_work())
             self._closing, self._ended = True, ended
         try:
-            stored = unused or self.flush(patience)
+            stored = unused or self.flush(min(patience, for_records))
             if not stored and self._patience(timeout) > patience:  # The outage has just ended.
-                stored = self.flush(timeout - patience)
+                stored = self.flush(began + for_records - native.monotonic())
+            reason = self._trouble or f"The store {self._database.location} did not answer in time."
+            if not stored:
+                self._abandon_backlog()
+                if self._patience(timeout) == timeout:
+                    stored = self.flush(deadline - native.monotonic())
         finally:
+            dropped_backlog = self._abandoned and self.dropped
             self._stop()
         if self._thread:
-            self._thread.join(max(began + timeout - native.monotonic(), 0.1) if stored else 0.1)
-        if not stored:
-            if native.monotonic() - began > _QUIET_S:
-                _given_up[self._database.location] = native.monotonic()
-            reason = self._trouble or f"The store {self._database.location} did not answer in time."
+            self._thread.join(max(deadline - native.monotonic(), _POLL_S) if stored else _POLL_S)
+        if not stored and native.monotonic() - began > _QUIET_S:
+            _given_up[self._database.location] = native.monotonic()
+        if not stored or dropped_backlog:
             lost = {0: "", 1: ": 1 record was lost"}.get(self.dropped, f": {self.dropped} records were lost")
             log.warning("%s The run was not stored whole%s.", reason, lost)
 
+    def _abandon_backlog(self) -> None:
+        with self._changed:
+            self._abandoned = True
+            self._lost += self._backlog.abandon()
+
     def _stop(self) -> None:
         with self._changed:
-            self._stopped = True
-            self._claims = None
-            self._lost += self._backlog.abandon()
+            self._abandon_backlog()
+            self._stopped, self._claims = True, None
             if self._busy_since is not None:
                 self._writer.interrupt()
+            elif self._thread is None:
+                self._writer.disconnect()
             self._changed.notify_all()
 
     def before_fork(self) -> None:
@@ -240,9 +285,6 @@ class Sink:
             while (job := self._next_job()) is not None:
                 self._do(*job)
                 del job
-        except Exception:
-            fault("writing to the store")
-            self._stop()
         finally:
             with self._changed:
                 self._busy_since = native.monotonic()
@@ -251,29 +293,51 @@ class Sink:
                 self._busy_since = None
                 self._changed.notify_all()
 
-    def _next_job(self) -> tuple[list[Entry], Progress] | None:
+    def _next_job(self) -> Job | None:
+        """Wait until there is something to write or a heartbeat is due. `None` when the thread is to end."""
         heartbeat = native.monotonic() + liveness.HEARTBEAT_S
         with self._changed:
-            while not self._stopped and not (self._stored and self._stored.closed):
-                due = self._next_try if self._has_work() else heartbeat
-                if self._forks or (wait := due - native.monotonic()) > 0:
-                    self._changed.wait(None if self._forks else wait)
-                    continue
-                self._busy_since = native.monotonic()
-                entries = self._backlog.oldest()
-                progress = self._progress()
-                if self._closing and not entries:
-                    progress = Progress(progress.dropped, True, self._ended)
-                return entries, progress
+            while not self._is_over():
+                wait = (self._next_try if self._has_work() else heartbeat) - native.monotonic()
+                if wait <= 0 and (job := self._take_job()):
+                    return job
+                self._changed.wait(wait if wait > 0 else _POLL_S)
         return None
 
-    def _do(self, entries: list[Entry], progress: Progress) -> None:
+    def _is_over(self) -> bool:
+        """A store that was only slow still gets the run's end, after `close` has stopped waiting for it."""
+        if self._stopped and (self._trouble or self._ended is None):
+            return True
+        return self._stored is not None and self._stored.closed
+
+    def _take_job(self) -> Job | None:
+        """The next transaction, if one may begin now. Whoever takes it must pass it to `_do`."""
+        if self._forks or self._busy_since is not None or self._next_try > native.monotonic():
+            return None
+        self._busy_since = native.monotonic()
+        entries, progress = self._backlog.oldest(), self._progress()
+        if self._closing and not entries:
+            progress = Progress(progress.dropped, closed=True, ended=self._ended)
+        return Job(entries, progress)
+
+    def _do(self, entries: list[QueuedRecord], progress: Progress) -> None:
         vanished = self._writer.vanished
         trouble = None
         try:
             self._write(entries, progress)
+        except _TooLate:
+            return self._put_job_down()
         except StoreError as error:
             trouble = error.with_traceback(None)
+        except Exception:
+            fault("writing to the store")
+            trouble = StoreError(
+                f"An internal error kept everycall from writing to {self._database.location}."
+            )
+        except BaseException:  # Ctrl-C, where the program's own thread does the writing.
+            self._put_job_down()
+            raise
+        if trouble:
             self._writer.disconnect()
         if gone := self._writer.vanished - vanished:
             where = self._database.location
@@ -289,6 +353,7 @@ class Sink:
             will_raise = self._entering and not isinstance(trouble, Unreachable)
             self._trouble, self._busy_since = trouble, None
             self._tries += 1
+            self._failures_in_a_row = self._failures_in_a_row + 1 if trouble else 0
             self._changed.notify_all()
             caught_up = not self._backlog
         if trouble is None:
@@ -301,11 +366,21 @@ class Sink:
         ):
             self._log_once("trouble", f"{trouble} Calls go on; their records wait in memory.")
 
-    def _write(self, entries: list[Entry], progress: Progress) -> None:
+    def _put_job_down(self) -> None:
+        with self._changed:
+            self._busy_since = None
+            self._changed.notify_all()
+
+    def _write(self, entries: list[QueuedRecord], progress: Progress) -> None:
         """Settle the entries in order. Halving a batch that is refused finds the record at fault."""
-        lost = 0
+
+        def before_commit() -> None:
+            if (entries and self._abandoned) or (self._stopped and self._ended is None):
+                raise _TooLate
+
+        refusal = None
         try:
-            self._writer.write(entries, progress)
+            self._writer.write(entries, progress, before_commit)
         except Exception as error:
             if not entries or (isinstance(error, StoreError) and not isinstance(error, Rejected)):
                 raise
@@ -313,13 +388,20 @@ class Sink:
                 self._write(entries[: len(entries) // 2], progress)
                 self._write(entries[len(entries) // 2 :], progress)
                 return
-            lost = is_final(entries[0][0])
-            what, why = type(entries[0][0]).__name__, type(error).__name__
-            self._log_once("record", f"A record ({what}) could not be stored, and was dropped: {why}.")
+            refusal = error.with_traceback(None)
         with self._changed:
-            if not self._stopped:
-                self._lost += lost
+            if not self._abandoned:
                 self._backlog.settle(len(entries))
+                if refusal:
+                    self._drop_malformed(entries[0].record, refusal)
+            elif not refusal:
+                # They were counted as lost while their commit was under way.
+                self._lost -= sum(is_final(entry.record) for entry in entries)
+
+    def _drop_malformed(self, record: AnyRecord, error: Exception) -> None:
+        self._lost += is_final(record)
+        what, why = type(record).__name__, type(error).__name__
+        self._log_once("record", f"A record ({what}) could not be stored, and was dropped: {why}.")
 
     def _log_once(self, topic: str, message: str) -> None:
         if topic not in self._logged:

@@ -7,20 +7,21 @@
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from everycall._records.attempts import Attempt
+from everycall._records.cache import Cache
 from everycall._records.events import FallbackEvent
 from everycall._records.runs import Run
 from everycall._records.steps import Step
 from everycall._store import liveness, rows, schema, sums
-from everycall._store.backlog import Entry
+from everycall._store.backlog import QueuedRecord
 from everycall._store.database import Connection, Database, Row, chunks, marks
 from everycall._store.errors import Rejected
 from everycall._store.parts import Packer
 
-_REMEMBERED_STEPS = 10_000
+_REMEMBERED_STEPS = 40_000
 
 
 class Progress(NamedTuple):
@@ -47,7 +48,7 @@ class Writer:
         self._token = os.urandom(8).hex()
         self._connection: Connection | None = None
         self._place: _Place | None = None
-        self._step_names: dict[str, str] = {}
+        self._step_names: Cache[str, str] = Cache(_REMEMBERED_STEPS)
         self._starts: dict[tuple[str, str], float] = {}
         self._progress = Progress(0)
         self._revision = 0
@@ -55,14 +56,26 @@ class Writer:
         self.vanished = 0
         """Records that were stored, in a store that has since been deleted or replaced."""
 
-    def write(self, entries: Sequence[Entry], progress: Progress) -> None:
-        """Raises `Rejected`, or whatever a malformed record causes, if the fault lies with a record."""
-        try:
-            self._transact(entries, progress, careful=False)
-        except Rejected:
-            self._transact(entries, progress, careful=True)
+    def write(
+        self, entries: Sequence[QueuedRecord], progress: Progress, before_commit: Callable[[], None]
+    ) -> None:
+        """Raises `Rejected`, or whatever a malformed record causes, if the fault lies with a record.
 
-    def _transact(self, entries: Sequence[Entry], progress: Progress, *, careful: bool) -> None:
+        `before_commit` may raise, and then nothing is written.
+        """
+        try:
+            self._transact(entries, progress, before_commit, careful=False)
+        except Rejected:
+            self._transact(entries, progress, before_commit, careful=True)
+
+    def _transact(
+        self,
+        entries: Sequence[QueuedRecord],
+        progress: Progress,
+        before_commit: Callable[[], None],
+        *,
+        careful: bool,
+    ) -> None:
         connection = self._connect()
         if entries or progress != self._progress:
             self._revision += 1
@@ -71,8 +84,9 @@ class Writer:
                 place = self._find_place(connection)
                 stored = self._store(connection, place, entries, careful) if entries else 0
                 self._store_progress(connection, place, progress)
+                before_commit()
         except BaseException:
-            self._forget()
+            self._place = None
             raise
         self._stored += stored
         self._progress = progress
@@ -92,14 +106,9 @@ class Writer:
                 raise
         return self._connection
 
-    def _forget(self) -> None:
-        if self._place:
-            self._place.packer.release()
-        self._place = None
-
     def disconnect(self) -> None:
         connection, self._connection = self._connection, None
-        self._forget()
+        self._place = None
         if connection:
             connection.close()
 
@@ -111,7 +120,6 @@ class Writer:
         ((epoch,),) = connection.rows("SELECT epoch FROM everycall_store")
         if self._place and self._place.epoch == epoch:
             return self._place
-        self._forget()
         schema.known_format(connection, self._database.location)
         row = rows.made_storable(
             rows.RUNS, (self._run.id, self._run.name, self._run.started_at, "running", None)
@@ -131,22 +139,25 @@ class Writer:
         self._place = _Place(epoch, run, writer, Packer(epoch))
         return self._place
 
-    def _store(self, connection: Connection, place: _Place, entries: Sequence[Entry], careful: bool) -> int:
+    def _store(
+        self, connection: Connection, place: _Place, entries: Sequence[QueuedRecord], careful: bool
+    ) -> int:
         """Return the number of final records."""
         _, run, writer, packer = place
         origin = rows.Origin(run, writer, self._revision)
         attempts: dict[str, tuple[Attempt, int]] = {}
         steps: dict[str, Step] = {}
         events: list[tuple[FallbackEvent, int]] = []
-        for record, mark in entries:
+        for entry in entries:
+            record = entry.record
             if isinstance(record, Attempt):
                 if record.id not in attempts or attempts[record.id][0].outcome == "running":
-                    attempts[record.id] = record, mark
+                    attempts[record.id] = record, int(entry.repeated)
             elif isinstance(record, Step):
                 if record.id not in steps or steps[record.id].outcome == "running":
                     steps[record.id] = record
             else:
-                events.append((record, mark))
+                events.append((record, entry.number))
 
         def insert(table: rows.Table, values: list[Row]) -> int:
             if careful:
@@ -156,9 +167,8 @@ class Writer:
         ended = [pair for pair in attempts.values() if pair[0].outcome != "running"]
         final = len(ended) + len(events) + sum(step.outcome != "running" for step in steps.values())
         if steps:
-            if len(self._step_names) > _REMEMBERED_STEPS:
-                self._step_names.clear()
-            self._step_names.update({step.id: step.name for step in steps.values()})
+            for step in steps.values():
+                self._step_names.put(step.id, step.name)
             self._follow_starts(connection, rows.STEPS, run, list(steps.values()))
             insert(rows.STEPS, [rows.step_row(step, origin) for step in steps.values()])
         if events:
@@ -174,7 +184,9 @@ class Writer:
             packer.store(connection)
             if insert(rows.ATTEMPTS, values) != len(values):
                 raise Rejected("An attempt is in the store already.")
-            sums.add(connection, run, ended, self._step_names)
+            step_ids = {attempt.step_id for attempt, _ in ended if attempt.step_id}
+            names = {each: name for each in step_ids if (name := self._step_names.get(each)) is not None}
+            sums.add(connection, run, ended, names)
         return final
 
     def _follow_starts(
@@ -201,6 +213,13 @@ class Writer:
             f"{', closed = TRUE' if progress.closed else ''} WHERE seq = ?",
             *(self._revision, progress.dropped + self.vanished, place.writer),
         )
+        if ended or progress.dropped or self.vanished:
+            # Whichever comes last, the run's end or a loss in one of its processes, must see the other.
+            connection.execute(
+                "UPDATE stored_runs SET outcome = 'incomplete' WHERE seq = ? AND outcome = 'ok'"
+                " AND EXISTS (SELECT 1 FROM stored_writers WHERE run = ? AND dropped > 0)",
+                *(place.run, place.run),
+            )
 
 
 def _already_ended(connection: Connection, run: int, attempts: list[Attempt]) -> list[str]:

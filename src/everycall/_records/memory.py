@@ -1,0 +1,111 @@
+"""The memory that a collection of records takes, with the content that they share counted once.
+
+An agent resends its history with each call, so a thousand attempts may hold little more than one does.
+"""
+
+from collections import Counter
+from itertools import islice
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from everycall._records.attempts import Attempt
+from everycall._records.events import FallbackEvent
+from everycall._records.steps import Step
+
+AnyRecord = Attempt | Step | FallbackEvent
+R = TypeVar("R", bound=AnyRecord)
+
+_RECORD_BYTES = 1000
+_TOOL_CALL_BYTES = 200
+_REFERENCE_BYTES = 8
+_PART_BYTES = 40
+_SHARED_PART_BYTES = 150
+_WORTH_SHARING_BYTES = 2000
+
+
+def is_final(record: AnyRecord) -> bool:
+    """False for a start. Losing one is no loss of its own, since the end holds all that it did."""
+    return getattr(record, "outcome", None) != "running"
+
+
+def size_of(record: AnyRecord) -> int:
+    """About how many bytes the record takes if it shares nothing."""
+    return _own_size(record) + (_content_size(_content(record)) if isinstance(record, Attempt) else 0)
+
+
+class Held(Struct, Generic[R], gc=False):
+    """A record that a `RecordMemory` counts. Keep this `record`, not the equal one that was handed in."""
+
+    record: R
+    own_size: int
+    shares_content: bool = False
+
+
+class RecordMemory:
+    def __init__(self) -> None:
+        self.size = 0
+        """In bytes."""
+        self._copies: dict[Any, Any] = {}
+        self._holders: Counter[bytes | str] = Counter()
+
+    def hold(self, record: R, *, share: bool = True) -> Held[R]:
+        """Count a record. Without `share` that is quicker, and all its content counts as its own."""
+        held = Held(record, _own_size(record))
+        if isinstance(record, Attempt):
+            content = _content(record)
+            size = _content_size(content)
+            if share and size > _WORTH_SHARING_BYTES:
+                held.record, held.shares_content = self._share(record, content), True  # type: ignore[assignment]
+            else:
+                held.own_size += size
+        self.size += held.own_size
+        return held
+
+    def release(self, held: Held[R]) -> None:
+        self.size -= held.own_size
+        if held.shares_content:
+            assert isinstance(held.record, Attempt)
+            holders = self._holders
+            for part in _content(held.record):
+                if (others := holders[part] - 1) > 0:
+                    holders[part] = others
+                else:
+                    holders.pop(part)
+                    self.size -= len(self._copies.pop(part)) + _SHARED_PART_BYTES
+
+    def _share(self, attempt: Attempt, content: tuple[bytes | str, ...]) -> Attempt:
+        """An equal attempt, made of the one copy of each part that is held here."""
+        known = len(self._copies)
+        prompt, params, *parts = copies = tuple(map(self._copies.setdefault, content, content))
+        self._holders.update(copies)
+        for part in islice(reversed(self._copies), len(self._copies) - known):
+            self.size += len(part) + _SHARED_PART_BYTES
+        encoded, tools = attempt.encoded, len(attempt.encoded.tools)
+        messages = encoded.messages and tuple(parts[tools:])
+        encoded = replace(encoded, params=params, tools=tuple(parts[:tools]), messages=messages)
+        return replace(attempt, system_prompt=attempt.system_prompt and prompt, encoded=encoded)
+
+
+def _content(attempt: Attempt) -> tuple[bytes | str, ...]:
+    """The parts that other attempts may hold too."""
+    encoded = attempt.encoded
+    return (attempt.system_prompt or "", encoded.params, *encoded.tools, *(encoded.messages or ()))
+
+
+def _content_size(content: tuple[bytes | str, ...]) -> int:
+    return sum(map(len, content)) + _PART_BYTES * len(content)
+
+
+def _own_size(record: AnyRecord) -> int:
+    if not isinstance(record, Attempt):
+        attributes = record.encoded_attributes if isinstance(record, Step) else b""
+        return _RECORD_BYTES + len(record.name) + len(attributes) + len(getattr(record, "error", None) or "")
+    encoded = record.encoded
+    size = _RECORD_BYTES + len(encoded.attributes) + len(encoded.rate_limit)
+    size += _REFERENCE_BYTES * (len(encoded.messages or ()) + len(encoded.tools))
+    size += record.text.__sizeof__() + record.error.__sizeof__()
+    for call in record.tool_calls:
+        size += _TOOL_CALL_BYTES + call.arguments.__sizeof__()
+    return size
