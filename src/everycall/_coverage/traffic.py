@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from everycall._records.jsontext import loads
+from everycall._records.conversation import ToolResult, ToolUse
+from everycall._records.jsontext import dumps, loads
 from everycall._wire import conversation
 
 # Strings under these keys are structure or bookkeeping, which no model reads as a prompt.
@@ -21,6 +22,13 @@ _SCHEMA_KEYS = ("schema", "responseSchema", "response_schema", "responseJsonSche
 _OUTPUT_PARAMS = (
     *("response_format", "text", "output_config", "output_format", "outputConfig"),
     *("generationConfig", "generation_config"),
+)
+_TOOL_SCHEMA_KEYS = (
+    "parameters",
+    "input_schema",
+    "inputSchema",
+    "parametersJsonSchema",
+    "parameters_json_schema",
 )
 _ANTHROPIC_CLIENT_TOOLS = ("bash_", "text_editor_", "computer_", "memory_")
 _FENCED = re.compile(r"```[\w-]*\s*(.*?)```", re.DOTALL)
@@ -77,12 +85,15 @@ def text_of(node: object) -> str:
 
 def offers(tool: object) -> Iterator[Offer]:
     """The client-side tools in one entry of a request's list. The provider runs the others itself."""
-    for each in conversation.definitions_in(tool):
-        kind, name = each["type"], each["name"]
-        is_own = kind in ("function", "custom") or kind.startswith(_ANTHROPIC_CLIENT_TOOLS)
-        # A tool with no name is called after its type.
-        if is_own and name and (name != kind or "parameters" in each):
-            yield Offer(name, _string(each.get("description")) or "", each.get("parameters"))
+    if group := _first(tool, "functionDeclarations", "function_declarations", "tools"):
+        for member in group if isinstance(group, list) else [group]:
+            yield from offers(member)
+        return
+    spec = _first(tool, "function", "custom", "toolSpec") or tool
+    kind, name = str(at(tool, "type") or "function"), _string(at(spec, "name"))
+    if name and (kind in ("function", "custom") or kind.startswith(_ANTHROPIC_CLIENT_TOOLS)):
+        schema = _first(spec, *_TOOL_SCHEMA_KEYS)
+        yield Offer(name, _string(at(spec, "description")) or "", at(schema, "json") or schema)
 
 
 def forced_tool(params: object) -> str | None:
@@ -105,18 +116,17 @@ def output_format(params: object) -> Offer | None:
 
 def tool_traffic(message: object) -> tuple[list[tuple[str | None, str]], list[Result]]:
     """The id and tool name of each call in a message of the history, and each result in it."""
-    read = conversation.message_of(message)
+    read = conversation.read_message("other", dumps(message))
     calls: list[tuple[str | None, str]] = []
     results = []
-    for part in read["parts"]:
-        call_id, name = _string(part.get("id")), _string(part.get("name"))
-        if part["type"] == "tool_call" and call_id and name:
-            calls.append((call_id, name))
-        elif part["type"] == "tool_call_response":
-            results.append(Result(call_id, name, "failed" in part))
-    if read["role"] == "assistant" and (action := react_action(text_of(message))):
+    for part in read.parts:
+        if isinstance(part, ToolUse) and part.id and part.name and not part.by_provider:
+            calls.append((part.id, part.name))
+        elif isinstance(part, ToolResult):
+            results.append(Result(part.id, part.name, part.failed))
+    if read.role == "assistant" and (action := react_action(text_of(message))):
         calls.append((None, action[0]))
-    elif read["role"] == "user" and text_of(message).startswith("Observation:"):
+    elif read.role == "user" and text_of(message).startswith("Observation:"):
         results.append(Result(None, None, False))
     return calls, results
 

@@ -24,7 +24,6 @@ Attributes = dict[str, Any]
 
 MAX_OWN_ATTRIBUTES = 32
 MAX_TEXT = 4096
-MAX_CONTENT = 64 * 2**10
 
 USAGE = {
     "input_tokens": "input_tokens",
@@ -35,16 +34,6 @@ USAGE = {
 }
 _STEP_OPERATIONS = {"agent": "invoke_agent", "tool": "execute_tool"}
 _PROVIDERS = {"aws": "aws.bedrock", "azure": "azure.ai.openai", "moonshotai": "moonshot_ai", "x-ai": "x_ai"}
-_SETTINGS = {
-    "temperature": "temperature",
-    "top_p": "top_p",
-    "topP": "top_p",
-    "top_k": "top_k",
-    "topK": "top_k",
-    "seed": "seed",
-    "frequency_penalty": "frequency_penalty",
-    "presence_penalty": "presence_penalty",
-}
 
 
 def encodable(text: str, limit: int = MAX_TEXT) -> str:
@@ -213,52 +202,10 @@ def of_event(event: FallbackEvent, content: bool) -> Attributes:
 
 
 def without_content(attempt: Attempt) -> Attempt:
-    """What is worth holding of an attempt. Of `params`, only the numeric settings stay, under our names."""
-    params = attempt.params
-    for nested in ("generationConfig", "generation_config", "inferenceConfig"):
-        if isinstance(params.get(nested), dict):
-            params |= params[nested]
-    settings = {
-        ours: params[name] for name, ours in _SETTINGS.items() if type(params.get(name)) in (int, float)
-    }
-    encoded = Encoded(params=dumps(settings), attributes=attempt.encoded.attributes)
+    """What is worth holding of an attempt. Its `params` become the sampling settings alone."""
+    sampling = conversation.read_settings(attempt.api, attempt.encoded.params).sampling
+    encoded = Encoded(params=dumps(sampling), attributes=attempt.encoded.attributes)
     error = attempt.error and attempt.error[:MAX_TEXT]
     return structs.replace(
         attempt, system_prompt=None, text=None, tool_calls=(), error=error, encoded=encoded
     )
-
-
-def content_of(attempt: Attempt) -> Attributes:
-    instructions, reply = conversation.instructions(attempt), conversation.reply(attempt)
-    finish = attempt.finish_reason or attempt.outcome
-    found = {
-        "gen_ai.tool.definitions": conversation.tools(attempt),
-        "gen_ai.system_instructions": instructions["parts"] if instructions else [],
-        "gen_ai.input.messages": conversation.history(attempt),
-        "gen_ai.output.messages": [reply | {"finish_reason": finish}] if reply else [],
-    }
-    return {name: _newest(items) for name, items in found.items() if items}
-
-
-def _newest(items: list[Any]) -> str:
-    """A JSON array of as many of the last items as fit. It stays valid JSON, unlike a text cut short."""
-    kept: list[str] = []
-    room = MAX_CONTENT
-    for item in reversed(items):
-        text = dumps(_shortened(item, MAX_CONTENT // 2)).decode()
-        room -= len(text) + 1
-        if room < 0 and not kept:
-            text = dumps(_shortened(item, 256)).decode()
-            kept += [text] if len(text) < MAX_CONTENT else []
-        if room < 0:
-            break
-        kept.append(text)
-    return f"[{','.join(reversed(kept))}]"
-
-
-def _shortened(value: Any, limit: int) -> Any:
-    if isinstance(value, str):
-        return encodable(value, limit) + ("…" if len(value) > limit else "")
-    if isinstance(value, dict):
-        return {name: _shortened(item, limit) for name, item in value.items()}
-    return [_shortened(item, limit) for item in value] if isinstance(value, list) else value

@@ -27,6 +27,7 @@ from everycall._records.attempts import Attempt
 from everycall._records.events import FallbackEvent, RequestEvent
 from everycall._records.steps import Step
 from everycall.otel import _attributes as attributes
+from everycall.otel import _content
 from everycall.otel._providers import Providers
 
 MAX_OPEN_STEPS = 20_000
@@ -110,7 +111,7 @@ class Spans:
         call = self._hold(key, attempt.step_id, _end_of(attempt))
         call.in_flight = max(call.in_flight - 1, 0)
         if self._content:
-            call.content = attributes.content_of(attempt)
+            call.content = _content.of_attempt(attempt)
         call.attempts.append(attributes.without_content(attempt))
         # A fallback may still reject what HTTP calls a success, so there its own event decides.
         call.over |= attempt.outcome == "ok" and attempt.leg is None
