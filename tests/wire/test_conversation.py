@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from everycall._records.attempts import Attempt, Encoded
+from everycall._records.attempts import Attempt, Choice, Encoded, ToolCall
 from everycall._records.conversation import (
     CacheMarker,
     Media,
@@ -141,6 +141,12 @@ def test_built_in_tools_say_who_runs_them(entry, name, by_provider):
             "user",
             Media("video/mp4", "gs://a"),
         ),
+        ({"type": "model_output", "content": [{"type": "text", "text": "Hi"}]}, "assistant", Text("Hi")),
+        (
+            {"type": "function_result", "call_id": "1", "result": "x"},
+            "tool",
+            ToolResult("1", None, (Text("x"),)),
+        ),
         ({"role": "CHATBOT", "message": "Hi"}, "assistant", Text("Hi")),
         ({"type": "ai", "content": "Hi"}, "assistant", Text("Hi")),
         ({"text": "Hi", "voices": [1]}, "user", Unknown(None, '{"text": "Hi", "voices": [1]}')),
@@ -227,6 +233,28 @@ def test_the_system_prompt_appears_once(prompt, apart):
     encoded = Encoded(tuple(map(encode, history)))
     attempt = Attempt(id="a", run_id="r", call_id="c", started_at=0, system_prompt=prompt, encoded=encoded)
     assert conversation.read(attempt).system == (Message("system", (Text(prompt),)) if apart else None)
+
+
+def test_system_blocks_and_the_whole_reply():
+    """The system prompt keeps its marker, and the reply its reasoning, refusal, server tools and choices."""
+    attempt = Attempt(
+        id="a",
+        run_id="r",
+        call_id="c",
+        started_at=0,
+        system_prompt="a",
+        reasoning="Hm.",
+        refusal="No.",
+        server_tool_calls=(ToolCall("1", "search", "{}"),),
+        other_choices=(Choice(text="Yes.", finish_reason="length"),),
+        encoded=Encoded(system=(b'{"type":"text","text":"a","cache_control":{}}',)),
+    )
+    found = conversation.read(attempt)
+    assert found.system.parts == (Text("a", cache=CacheMarker()),)
+    assert found.replies == (
+        Message("assistant", (Reasoning("Hm."), ToolUse("1", "search", "{}", True), Refusal("No."))),
+        Message("assistant", (Text("Yes."),), finish_reason="length"),
+    )
 
 
 WORDS = st.sampled_from(

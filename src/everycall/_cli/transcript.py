@@ -26,9 +26,10 @@ def draw(attempt: Attempt) -> Iterator[str]:
         yield f"\nThere are no messages: {why}."
     for message in filter(None, [read.system, *(read.messages or ())]):
         yield from _message(message.role, "strong", message)
-    if reply := read.reply:
-        whole = attempt.outcome == "ok"
-        yield from _message("reply" if whole else "reply so far", "good" if whole else "odd", reply)
+    whole = attempt.outcome == "ok"
+    for number, reply in enumerate(read.replies, 1):
+        heading = "reply" if len(read.replies) == 1 else f"reply {number}"
+        yield from _message(heading if whole else f"{heading} so far", "good" if whole else "odd", reply)
     if attempt.error:
         yield "\n" + paint("error", "bad")
         yield from _block(attempt.error)
@@ -51,8 +52,10 @@ def _facts(attempt: Attempt, tools: Iterable[model.Tool]) -> dict[str, str | Non
         "outcome": ", ".join(["ok", *said] if attempt.outcome == "ok" else said),
         "tokens": ", ".join(counts) or "not reported",
         "cost": figures.cost(total([attempt])).text,
+        "caller": attempt.caller,
         "session": attempt.session_id,
         "request id": attempt.provider_request_id,
+        "reply id": attempt.response_id,
         "tools": ", ".join(tool.name for tool in tools),
         "params": json.dumps(attempt.params, ensure_ascii=False) if attempt.params else None,
         "attributes": json.dumps(attempt.attributes, ensure_ascii=False) if attempt.attributes else None,

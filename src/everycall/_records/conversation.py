@@ -98,6 +98,8 @@ class Message(_Value, frozen=True):
     parts: tuple[Part, ...]
     name: str | None = None
     """The speaker, where several share a role."""
+    finish_reason: str | None = None
+    """Why a reply ended. A message of the history has none."""
 
     @property
     def text(self) -> str:
@@ -159,8 +161,8 @@ class Conversation(_Value, frozen=True):
     """One for each of `Attempt.messages`, or `None` where content was not kept."""
     tools: tuple[Tool, ...]
     settings: Settings
-    reply: Message | None
-    """`None` if nothing came back."""
+    replies: tuple[Message, ...]
+    """One for each answer that holds anything. There are several only where the request asked for that."""
 
 
 Cacheable = TypeVar("Cacheable", bound=_Cacheable)

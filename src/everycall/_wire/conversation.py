@@ -4,14 +4,14 @@
 through many attempts reads the pieces instead, and caches each by its bytes.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import takewhile
 
 from msgspec import structs
 
-from everycall._records.attempts import Attempt
+from everycall._records.attempts import Attempt, Choice, ToolCall
 from everycall._records.conversation import (
     SYSTEM_ROLES,
     Cacheable,
@@ -20,6 +20,7 @@ from everycall._records.conversation import (
     Message,
     Part,
     Reasoning,
+    Refusal,
     Settings,
     Text,
     Tool,
@@ -45,12 +46,15 @@ def read(attempt: Attempt) -> Conversation:
         None if encoded.messages is None else tuple(read_message(api, each) for each in encoded.messages),
         read_tools(api, encoded.tools),
         read_settings(api, encoded.params),
-        read_reply(attempt),
+        read_replies(attempt),
     )
 
 
 def read_system(attempt: Attempt) -> Message | None:
     """The system prompt, unless it is only a copy of the system messages that open the history."""
+    if blocks := attempt.encoded.system:
+        with suppress(*_UNREADABLE):
+            return Message("system", _parts(_readers(attempt.api), list(map(reading.decode, blocks))))
     if not attempt.system_prompt:
         return None
     messages = (read_message(attempt.api, each) for each in attempt.encoded.messages or ())
@@ -60,10 +64,9 @@ def read_system(attempt: Attempt) -> Message | None:
     return Message("system", (Text(attempt.system_prompt),))
 
 
-def read_reply(attempt: Attempt) -> Message | None:
-    parts: list[Part] = [Text(attempt.text)] if attempt.text else []
-    parts += [ToolUse(call.id, call.name, call.arguments) for call in attempt.tool_calls]
-    return Message("assistant", tuple(parts)) if parts else None
+def read_replies(attempt: Attempt) -> tuple[Message, ...]:
+    replies = [_reply(attempt, attempt.server_tool_calls), *map(_reply, attempt.other_choices)]
+    return tuple(reply for reply in replies if reply.parts)
 
 
 def read_message(api: str, data: bytes) -> Message:
@@ -99,6 +102,15 @@ def read_settings(api: str, params: bytes) -> Settings:
         for settings in filter(None, (reader.settings(fields) for reader in reversed(_readers(api)))):
             found |= {name: value for name, value in structs.asdict(settings).items() if value != blank[name]}
     return Settings(**found)
+
+
+def _reply(answer: Attempt | Choice, server_tool_calls: Sequence[ToolCall] = ()) -> Message:
+    parts: list[Part] = [Reasoning(answer.reasoning)] if answer.reasoning else []
+    parts += [ToolUse(call.id, call.name, call.arguments, by_provider=True) for call in server_tool_calls]
+    parts += [Text(answer.text)] if answer.text else []
+    parts += [Refusal(answer.refusal)] if answer.refusal else []
+    parts += [ToolUse(call.id, call.name, call.arguments) for call in answer.tool_calls]
+    return Message("assistant", tuple(parts), finish_reason=answer.finish_reason)
 
 
 def _readers(api: str) -> list[Reader]:

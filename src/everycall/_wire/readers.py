@@ -220,6 +220,31 @@ def _gemini_settings(params: Object) -> Settings:
 
 GENERATE = Reader(_gemini_message, _gemini_part, _gemini_tools, _gemini_settings)
 
+# Gemini's Interactions. Its `function_call` steps are written as Responses writes them.
+
+
+def _interactions_message(step: Object, read: ReadParts) -> Message | None:
+    role = {"user_input": "user", "model_output": "assistant"}.get(string(step, "type") or "")
+    return None if role is None else Message(role, read(step.get("content")))
+
+
+def _interactions_part(step: Object, read: ReadParts) -> Part | None:
+    kind = string(step, "type") or ""
+    if kind == "thought":
+        return reading.reasoning(step.get("summary"), sealed=step.get("signature"))
+    if kind.endswith("_result") and "call_id" in step:
+        result = step.get("result")
+        parts = read(result) if isinstance(result, list) else reading.json_result(result)
+        return ToolResult(string(step, "call_id"), string(step, "name"), parts, step.get("is_error") is True)
+    return None
+
+
+def _interactions_settings(params: Object) -> Settings:
+    return Settings(continues=string(params, "previous_interaction_id"))
+
+
+INTERACTIONS = Reader(_interactions_message, _interactions_part, settings=_interactions_settings)
+
 # Bedrock's Converse. A block is known by its one key.
 
 
@@ -313,4 +338,5 @@ READERS = {
     "anthropic.messages": MESSAGES,
     "bedrock.converse": CONVERSE,
     "gemini.generate": GENERATE,
+    "gemini.interactions": INTERACTIONS,
 }

@@ -152,6 +152,7 @@ def of_call(attempts: Sequence[Attempt]) -> Attributes:
         | {
             "gen_ai.request.max_tokens": last.max_tokens,
             "gen_ai.request.stream": last.streaming or None,
+            "gen_ai.response.id": last.response_id,
             "gen_ai.response.finish_reasons": (last.finish_reason,) if last.finish_reason else None,
             "gen_ai.response.time_to_first_chunk": first_chunk_s(attempts),
             "everycall.api": last.api,
@@ -206,6 +207,6 @@ def without_content(attempt: Attempt) -> Attempt:
     sampling = conversation.read_settings(attempt.api, attempt.encoded.params).sampling
     encoded = Encoded(params=dumps(sampling), attributes=attempt.encoded.attributes)
     error = attempt.error and attempt.error[:MAX_TEXT]
-    return structs.replace(
-        attempt, system_prompt=None, text=None, tool_calls=(), error=error, encoded=encoded
-    )
+    texts = dict.fromkeys(("system_prompt", "text", "reasoning", "refusal"))
+    lists = dict.fromkeys(("tool_calls", "server_tool_calls", "other_choices"), ())
+    return structs.replace(attempt, error=error, encoded=encoded, **texts, **lists)

@@ -20,12 +20,14 @@ _MAX_BRACKETS = 200
 
 def of_attempt(attempt: Attempt) -> Attributes:
     read = conversation.read(attempt)
-    finish = {"finish_reason": attempt.finish_reason or attempt.outcome}
     found = {
         "gen_ai.tool.definitions": list(map(_tool, read.tools)),
         "gen_ai.system_instructions": list(map(_part, read.system.parts)) if read.system else [],
         "gen_ai.input.messages": list(map(_message, read.messages or ())),
-        "gen_ai.output.messages": [_message(read.reply) | finish] if read.reply else [],
+        "gen_ai.output.messages": [
+            _message(reply) | {"finish_reason": reply.finish_reason or attempt.outcome}
+            for reply in read.replies
+        ],
     }
     return {name: _newest(items) for name, items in found.items() if items}
 
@@ -47,6 +49,9 @@ def _part(part: model.Part) -> Json:
             return {"type": "reasoning", "content": part.text}
         case model.Refusal():
             return {"type": "refusal", "content": part.text}
+        case model.ToolUse(by_provider=True):
+            call = {"type": part.name, "arguments": _embedded(part.arguments)}
+            return {"type": "server_tool_call", "id": part.id, "name": part.name, "server_tool_call": call}
         case model.ToolUse():
             return {
                 "type": "tool_call",
