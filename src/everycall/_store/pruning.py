@@ -12,8 +12,8 @@ from math import isfinite
 
 from msgspec import Struct
 
-from everycall._store import liveness, rows, schema
-from everycall._store.database import Connection, Row, chunks
+from everycall._store import full_disk, liveness, rows, schema
+from everycall._store.database import Connection, Database, Row, chunks
 from everycall._store.errors import StoreError, Unreachable
 from everycall._store.location import Where, locate
 from everycall._store.parts import split
@@ -46,6 +46,28 @@ def prune(where: Where, before: float) -> Pruned:
         raise StoreError(f"Cannot prune before {before}. Give a time in epoch seconds.")
     before = max(float(before), 0.0)
     database = locate(where)
+    removed: Counter[str] = Counter()
+    try:
+        size_before, size_after = _prune(database, before, removed)
+    except Unreachable as error:
+        if error.brief or not full_disk.is_full(database.location):
+            raise
+        size_before = full_disk.size(database.location)
+        with full_disk.copied_elsewhere(database.location) as copy:
+            _, size_after = _prune(locate(copy), before, removed)
+    return Pruned(
+        runs=removed[rows.RUNS.name],
+        attempts=removed[rows.ATTEMPTS.name],
+        steps=removed[rows.STEPS.name],
+        fallback_events=removed[rows.EVENTS.name],
+        messages=removed["stored_parts"],
+        bytes_before=size_before,
+        bytes_after=size_after,
+    )
+
+
+def _prune(database: Database, before: float, removed: Counter[str]) -> tuple[int, int]:
+    """Count the rows removed, by table, and return the store's size before and after."""
     with suppress(Unreachable):
         database.inspect()
     with closing(database.connect("prune")) as connection:
@@ -54,25 +76,15 @@ def prune(where: Where, before: float) -> Pruned:
                 raise schema.missing(database.location)
             size = connection.size()
         schema.migrate(connection, database.location)
-        removed: Counter[str] = Counter()
         with connection.transaction("read"):
             over = _runs_over(connection, before)
         for runs in chunks(over):
             _remove_runs(connection, runs, removed)
         _trim_long_runs(connection, before, removed)
-        messages = _collect_parts(connection)
+        removed["stored_parts"] += _collect_parts(connection)
         connection.reclaim()
         with connection.transaction("read"):
-            size_after = connection.size()
-    return Pruned(
-        runs=removed[rows.RUNS.name],
-        attempts=removed[rows.ATTEMPTS.name],
-        steps=removed[rows.STEPS.name],
-        fallback_events=removed[rows.EVENTS.name],
-        messages=messages,
-        bytes_before=size,
-        bytes_after=size_after,
-    )
+            return size, connection.size()
 
 
 def _runs_over(connection: Connection, before: float) -> list[int]:
