@@ -132,8 +132,8 @@ async def test_other_traffic(library, provider):
 @pytest.mark.parametrize(
     "name",
     [
-        "_taps.watches.new_id",
-        "_taps.watches.pack",
+        "_taps.capture.new_id",
+        "_taps.capture.pack",
         *(
             f"_runtime.pending.{each}"
             for each in ("PendingAttempt.start", "BodyBuffer.add", "PendingAttempt.end")
@@ -162,7 +162,7 @@ def test_the_locals_of_our_frames_show_no_credential():
 
     with everycall.record(), httpx2.Client(transport=httpx2.MockTransport(refuse)) as client:
         client.post("http://127.0.0.1" + CHAT, json=FIELDS, headers={"x-api-key": "MARKER"})
-    assert "Exchange" in "".join(shown) and "MARKER" not in "".join(shown)
+    assert "SeenRequest" in "".join(shown) and "MARKER" not in "".join(shown)
 
 
 @pytest.mark.parametrize("name", ["httpx", "httpx2"])

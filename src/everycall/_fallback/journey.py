@@ -19,7 +19,8 @@ from everycall._records.events import EVENT_TYPES
 from everycall._runtime import native
 from everycall._runtime.context import Context
 from everycall._runtime.guard import fault
-from everycall._runtime.pending import FallbackCall
+from everycall._runtime.interceptors import Refusal
+from everycall._runtime.pending import CallLink, FallbackCall
 
 # Leaves the user's seeded sequence alone, and differs between forked workers.
 _jitter = random.SystemRandom().random
@@ -33,9 +34,8 @@ class _PinnedCall(FallbackCall):
     def __init__(self, shared: FallbackCall) -> None:
         self._shared, self.id, self.leg = shared, shared.id, shared.leg
 
-    def join(self, clock: float) -> tuple[str, str | None, int, float]:
-        call_id, _, retry_count, lost_s = self._shared.join(clock)
-        return call_id, self.leg, retry_count, lost_s
+    def join(self, clock: float) -> CallLink:
+        return self._shared.join(clock)._replace(leg=self.leg)
 
 
 class Journey:
@@ -155,7 +155,8 @@ class Journey:
             wording = reports.word(error, signs.status, self._chain.legs, content)
         except Exception:
             fault("classifying a failure")
-        verdict = self._chain.classify(error) or verdict
+        # Not even the user's own classifier may send a refused request again.
+        verdict = table.FINAL if isinstance(error, Refusal) else self._chain.classify(error) or verdict
         text = wording.message or wording.kind
         return Failure(verdict, text, type(error).__name__, signs.status, signs.retry_after), wording
 

@@ -39,7 +39,7 @@ class Builder:
         """`None` if the request turns out not to be a model call."""
         if not isinstance(pending, Exchange):
             assert isinstance(pending, PendingManualAttempt)
-            link = pending.call or (pending.id, *FIRST_TRY)
+            link: Link = pending.call or (pending.id, *FIRST_TRY)
             return self._running(pending, pending.request, link, None), pending.request, None
         envelope, body = self._envelopes.of(pending), pending.request_body
         route, url, headers = pending.route, envelope.url, envelope.headers

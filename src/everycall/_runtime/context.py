@@ -1,4 +1,4 @@
-"""Where the running code is: in which recordings, which step and which fallback call.
+"""Where the running code is: in which recordings, step and fallback call, and under which interceptors.
 
 All of it is one immutable `Context` in one ContextVar, so it is captured, carried to a thread or swapped
 around a generator's body in one move.
@@ -8,16 +8,25 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar, Token
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from everycall._runtime.locks import fork_safe_lock
 
 if TYPE_CHECKING:
+    from everycall._runtime.interceptors import InterceptorScope
     from everycall._runtime.pending import FallbackCall
     from everycall._runtime.steps import ActiveStep
 
-SpanContext = tuple[int, int, bool]
-"""A trace id, a span id, and whether the trace is sampled."""
+T = TypeVar("T")
+
+
+class SpanContext(NamedTuple):
+    trace_id: int
+    span_id: int
+    sampled: bool
 
 
 class Listener(Protocol):
@@ -28,7 +37,7 @@ class Listener(Protocol):
     is_open: bool
 
     def start(self, work: Any, size: int = 0) -> bool:
-        """Take a step, a flight or a fallback event. False means that it was dropped, and counted."""
+        """Take a step, an attempt or a fallback event. False means that it was dropped, and counted."""
 
     def update(self, work: Any, size: int = 0) -> None:
         """Take news of work whose start was accepted: its request is now whole, or it has ended."""
@@ -40,31 +49,24 @@ class Listener(Protocol):
         """Wait, boundedly, for the store and observers. This alone blocks."""
 
 
-class Context:
-    """Never changed once made."""
-
-    __slots__ = ("call", "muted", "recordings", "step")
-
-    def __init__(
-        self,
-        recordings: tuple[Listener, ...] = (),
-        step: "ActiveStep | None" = None,
-        call: "FallbackCall | None" = None,
-        muted: bool = False,
-    ) -> None:
-        self.recordings = recordings
-        self.step = step
-        self.call = call
-        self.muted = muted
+class Context(Struct, frozen=True, eq=False):
+    recordings: tuple[Listener, ...] = ()
+    step: "ActiveStep | None" = None
+    call: "FallbackCall | None" = None
+    interceptors: "tuple[InterceptorScope, ...]" = ()
+    muted: bool = False
 
     def with_step(self, step: "ActiveStep | None") -> "Context":
-        return Context(self.recordings, step, self.call, self.muted)
+        return replace(self, step=step)
 
     def with_call(self, call: "FallbackCall | None") -> "Context":
-        return Context(self.recordings, self.step, call, self.muted)
+        return replace(self, call=call)
 
     def with_recordings(self, recordings: tuple[Listener, ...]) -> "Context":
-        return Context(recordings, self.step, self.call, self.muted)
+        return replace(self, recordings=recordings)
+
+    def with_interceptors(self, interceptors: "tuple[InterceptorScope, ...]") -> "Context":
+        return replace(self, interceptors=interceptors)
 
     def listeners(self) -> tuple[Listener, ...]:
         """The recordings that see work started here, outermost first. Some may have closed."""
@@ -83,26 +85,24 @@ EMPTY = Context()
 MUTED = Context(muted=True)
 """For our own threads and for observers, whose calls would otherwise be told to them without end."""
 
-context_var: ContextVar[Context] = ContextVar("everycall.place", default=EMPTY)
+context_var: ContextVar[Context] = ContextVar("everycall.context", default=EMPTY)
 current_context = context_var.get
 
 _process_wide: tuple[Listener, ...] = ()
 _lock = fork_safe_lock()
 
 
-def restore(token: Token[Context]) -> bool:
-    """Undo a `set`. False if this is not the context it was made in, as when the collector closes a task."""
+def restore(token: Token[T]) -> bool:
+    """Undo a ContextVar's `set`. Returns False in another task or thread, where a finaliser may run."""
     try:
-        context_var.reset(token)
+        token.var.reset(token)
     except ValueError:
         return False
     return True
 
 
 class InContext:
-    """Run a block at `context`. The block may await, but must not yield."""
-
-    __slots__ = ("_context", "_token")
+    """Run a block in `context`. The block may await, but must not yield."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -133,4 +133,4 @@ def application_span() -> SpanContext | None:
     if current_span is None or not sys.modules["opentelemetry.context"].get_current():
         return None
     span = current_span().get_span_context()
-    return (span.trace_id, span.span_id, span.trace_flags.sampled) if span.is_valid else None
+    return SpanContext(span.trace_id, span.span_id, span.trace_flags.sampled) if span.is_valid else None

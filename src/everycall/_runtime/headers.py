@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from msgspec import msgpack
 
-Headers = Sequence[Sequence[bytes]] | Sequence[Sequence[str]]
-"""Each starts with its name and ends with its value. httpx keeps more between them."""
+Headers = Sequence[Sequence[bytes | str]]
+"""Each header starts with its name and ends with its value. httpx keeps the lower-case name between them."""
 
 _encode = msgpack.Encoder(enc_hook=str).encode
 unpack = msgpack.Decoder().decode
@@ -25,7 +25,7 @@ def pack(headers: Headers) -> bytes:
 
 
 def by_name(headers: Headers) -> dict[str, str]:
-    """With lower-case names."""
+    """Return the headers as text, by their names in lower case."""
     return {as_text(header[0]).lower(): as_text(header[-1]) for header in headers}
 
 

@@ -1,16 +1,20 @@
-"""An attempt while it is in flight, on the calling thread.
+"""An attempt that has started, as the calling thread holds it.
 
-Nothing here parses: it notes times and places, keeps references to bytes, and hands itself to the
-recordings' workers. No method blocks, and a finaliser may call any of them. The worker reads a flight's
-reply only after `ending` is set, and nothing is added after that.
+Nothing here parses: an attempt notes its times and context, keeps references to bytes, and hands itself to
+the recordings' workers. No method blocks, and a finaliser may call any of them. A worker reads the reply only
+after `ending` is set, and nothing is added after that.
 """
 
+import sys
+import threading
+import weakref
 from collections.abc import Hashable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from everycall._runtime import native
+from everycall._records.attempts import Source
+from everycall._runtime import loops, native
 from everycall._runtime.context import Context, Listener, SpanContext
 from everycall._runtime.endings import Ending
 from everycall._runtime.ids import new_id
@@ -23,8 +27,17 @@ TAIL_BYTES = 256 * 2**10
 Chunk = bytes | bytearray | memoryview
 
 
+class CallLink(NamedTuple):
+    """The fields of an `Attempt` that say which call it belongs to."""
+
+    call_id: str
+    leg: str | None
+    retry_count: int
+    lost_s: float
+
+
 class FallbackCall:
-    """A call whose attempts its maker knows of: a `Fallback` puts one in the place, and sets `leg`."""
+    """One call of a `Fallback`, which puts it in the context so that its attempts join it, and sets `leg`."""
 
     __slots__ = ("_attempts", "_last_start", "id", "leg")
 
@@ -34,23 +47,23 @@ class FallbackCall:
         self._attempts = 0
         self._last_start = 0.0
 
-    def join(self, clock: float) -> tuple[str, str | None, int, float]:
-        """Add an attempt that starts now. Returns its `call_id`, `leg`, `retry_count` and `lost_s`."""
+    def join(self, clock: float) -> CallLink:
+        """Add an attempt that starts now."""
         retry_count, lost_s = self._attempts, clock - self._last_start if self._attempts else 0.0
         self._attempts, self._last_start = retry_count + 1, clock
-        return self.id, self.leg, retry_count, lost_s
+        return CallLink(self.id, self.leg, retry_count, lost_s)
 
 
 class PendingAttempt(Struct, eq=False):
     """Where and when an attempt ran."""
 
     id: str
-    source: str
+    source: Source
     started_at: float
     clock: float
     span: SpanContext | None
     listeners: tuple[Listener, ...]
-    call: tuple[str, str | None, int, float] | None = None
+    call: CallLink | None = None
     step: ActiveStep | None = None
     attributes: tuple[Mapping[str, Any], ...] = ()
     """Outermost first."""
@@ -79,7 +92,7 @@ class PendingAttempt(Struct, eq=False):
                 step = step.parent
         for listener in self.listeners:
             if not listener.start(self, size):
-                self.listeners = _without(self.listeners, listener)
+                self.listeners = tuple(other for other in self.listeners if other is not listener)
 
     def end(self, ending: Ending, size: int = 0) -> None:
         """Only the first end counts."""
@@ -90,26 +103,18 @@ class PendingAttempt(Struct, eq=False):
                 listener.update(self, size)
 
 
-def _without(listeners: tuple[Listener, ...], one: Listener) -> tuple[Listener, ...]:
-    return tuple(other for other in listeners if other is not one)
-
-
 class BodyBuffer:
     """A body that comes in many chunks or is very large. Past `MAX_BODY`, only its ends are kept."""
-
-    __slots__ = ("_left_out", "data", "recent", "tail")
 
     def __init__(self, first: Chunk = b"") -> None:
         self.data = bytearray()
         self.tail: bytearray | None = None
-        self.recent: list[bytes] = []
-        """Small chunks that follow `data`. While there is no tail, appending here is a cheap `add`."""
         self._left_out = 0
         self.add(first)
 
     def __len__(self) -> int:
         """The bytes held."""
-        return len(self.data) + sum(map(len, self.recent))
+        return len(self.data)
 
     @property
     def size(self) -> int:
@@ -117,9 +122,6 @@ class BodyBuffer:
         return len(self) + self._left_out
 
     def add(self, chunk: Chunk) -> None:
-        if self.recent:
-            self.data += b"".join(self.recent)
-            self.recent.clear()
         size = len(self.data) + self._left_out + len(chunk)
         if size <= MAX_BODY:
             self.data += chunk
@@ -133,16 +135,16 @@ class BodyBuffer:
 
     def read(self) -> tuple[bytes, bytes | None]:
         """The whole body and `None`, or its head and its tail."""
-        return b"".join((self.data, *self.recent)), None if self.tail is None else bytes(self.tail)
+        return bytes(self.data), None if self.tail is None else bytes(self.tail)
 
 
 class Exchange(PendingAttempt, kw_only=True):
-    """One HTTP request and its reply. A tap's `Watch` fills in the reply."""
+    """One HTTP request and its reply. A tap's `Capture` fills in the reply."""
 
     route: Any
     url: Hashable
     caller: object
-    """Stands for the task or thread: while it is held, the same caller always gives the same object."""
+    """What `current_caller` returned. Only attempts of one caller can be retries of each other."""
     request_headers: bytes
     """Packed, as are the reply's."""
     request_body: bytes | BodyBuffer | None
@@ -153,3 +155,29 @@ class Exchange(PendingAttempt, kw_only=True):
     """The library has undone the reply's content-encoding."""
     wanted: bool = True
     """The worker clears this if the request turns out not to be a model call."""
+
+    def receive(self, chunk: Chunk) -> None:
+        if self.first_chunk_s is None:
+            self.first_chunk_s = native.perf_counter() - self.clock
+            self.reply_body = chunk if type(chunk) is bytes and len(chunk) <= MAX_BODY else BodyBuffer(chunk)
+            return
+        for listener in self.listeners:
+            if listener.is_open and self.wanted:
+                if not isinstance(self.reply_body, BodyBuffer):
+                    self.reply_body = BodyBuffer(self.reply_body)
+                self.reply_body.add(chunk)
+                return
+
+
+_this_thread = threading.local()
+
+
+def current_caller() -> object:
+    """Return a token for the running task, greenlet or thread. While it is held, the same one is returned."""
+    if (loop := loops.running_loop()) and (task := sys.modules["asyncio"].current_task(loop)):
+        return weakref.ref(task)
+    if trio := loops.running_trio():
+        return weakref.ref(trio.lowlevel.current_task())
+    if current_greenlet := getattr(sys.modules.get("greenlet"), "getcurrent", None):
+        return weakref.ref(current_greenlet())
+    return vars(_this_thread).setdefault("token", object())

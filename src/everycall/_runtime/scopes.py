@@ -58,10 +58,11 @@ class StepScope:
         else:
             token = self._entered.pop(step)
             if step is context.step:
-                # `set` follows, since a recording opened inside the block may still be open.
+                # `set` follows, since a recording or interceptor opened inside the block may still be open.
                 step.stray = not restore(token)
                 if (
                     current_context().recordings is not context.recordings
+                    or current_context().interceptors is not context.interceptors
                     or current_context().step is not step.parent
                 ):
                     context_var.set(context.with_step(step.parent))

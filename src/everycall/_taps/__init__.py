@@ -1,11 +1,16 @@
-"""Taps: one an HTTP library, each as near to the wire as that library allows.
+"""Taps see the requests of an HTTP library, as near to the wire as that library allows.
 
 Importing this package imports none of those libraries. An installer is given its module once the
 application has imported it.
 """
 
-from everycall._runtime.imports import Installer
-from everycall._taps import aiohttp, httpx, urllib3, vcrpy
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from everycall._runtime import threads
+from everycall._runtime.imports import Installer, SharedHooks
+from everycall._runtime.interceptors import Interceptor, for_context, for_process
+from everycall._taps import aiohttp, httpx, refusals, urllib3, vcrpy
 
 INSTALLERS: dict[str, Installer] = {
     "httpx2": httpx.install,
@@ -14,3 +19,11 @@ INSTALLERS: dict[str, Installer] = {
     "urllib3": urllib3.install,
     "vcr.stubs.aiohttp_stubs": vcrpy.install,
 }
+_hooks = SharedHooks(threads.INSTALLERS, INSTALLERS, refusals.INSTALLERS)
+
+
+@contextmanager
+def intercepting(interceptor: Interceptor, *, process: bool) -> Iterator[None]:
+    """Ask `interceptor` about the model calls of the whole process, or of this block and what it starts."""
+    with _hooks.held(), for_process(interceptor) if process else for_context(interceptor):
+        yield

@@ -16,17 +16,17 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from everycall._runtime.guard import fault
-from everycall._runtime.patches import patch
-from everycall._taps import stand_ins
-from everycall._taps.aiohttp_canned import canned_connection
-from everycall._taps.watches import Watch, watch
+from everycall._runtime.interceptors import has_interceptors
+from everycall._runtime.patches import hook
+from everycall._taps.aiohttp_fakes import fake_connection
+from everycall._taps.capture import Capture, SeenRequest, ask_async, start_capture
 from everycall._wire.routes import Route, match
 
 
 @contextmanager
 def install(module: ModuleType) -> Iterator[None]:
-    with patch(module.BaseConnector, "connect", _connect):
-        with patch(module.StreamReader, "set_exception", _set_exception):
+    with hook(module.BaseConnector, "connect", _connect):
+        with hook(module.StreamReader, "set_exception", _set_exception):
             yield
 
 
@@ -39,35 +39,35 @@ def _connect(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
         route = None
     if route is None:
         return wrapped(*args, **kwargs)
-    return _watch_connect(route, request, functools.partial(wrapped, *args, **kwargs))
+    return _connect_model_call(route, request, functools.partial(wrapped, *args, **kwargs))
 
 
-async def _watch_connect(route: Route, request: Any, connect: Any) -> Any:
+async def _connect_model_call(route: Route, request: Any, connect: Any) -> Any:
     try:
-        url, headers, payload = request.url, list(request.headers.items()), request.body
-        value = getattr(payload, "_value", payload)
+        value = getattr(request.body, "_value", request.body)
         body = bytes(value) if isinstance(value, bytes | bytearray | memoryview) else None
+        seen = SeenRequest(route, request.url, list(request.headers.items()), body)
     except Exception:
         fault("reading an aiohttp request")
         return await connect()
-    if body is None and stand_ins.active:
-        body = await _read_body(request)
-    watching = watch(route, url, headers, body, body is None)
-    if not watching:
+    if has_interceptors():
+        seen.body = await _read_body(request) if body is None else body
+        await ask_async(seen)
+    if (capture := start_capture(seen, uploading=seen.body is None)) is None:
         return await connect()
     try:
-        connection = canned_connection(watching.canned, request) if watching.canned else await connect()
+        connection = fake_connection(capture.fake_reply, request) if capture.fake_reply else await connect()
     except BaseException as error:
-        watching.failed(_timeout(getattr(request, "_timer", None)) or error)
+        capture.failed(_timeout(getattr(request, "_timer", None)) or error)
         raise
-    _shadow(request, "send", _send, watching)
-    if body is None:
-        _shadow(request, "write_bytes", _write_body, watching)
+    _shadow(request, "send", _send, capture)
+    if seen.body is None:
+        _shadow(request, "write_bytes", _write_body, capture)
     return connection
 
 
 async def _read_body(request: Any) -> bytes:
-    """The whole of a one-shot body, which can still be sent afterwards."""
+    """Read a streamed body to its end, in such a way that it can still be sent."""
     if hasattr(request.body, "as_bytes"):
         return bytes(await request.body.as_bytes())
     # Before 3.12 a payload can only write itself out.
@@ -81,12 +81,12 @@ async def _read_body(request: Any) -> bytes:
     return bytes(body)
 
 
-def _shadow(owner: Any, name: str, wrapper: Any, watching: Watch) -> None:
-    """Have the next call of `owner.name` go through `wrapper(method, watching, ...)`."""
+def _shadow(owner: Any, name: str, wrapper: Any, capture: Capture) -> None:
+    """Have the next call of `owner.name` go through `wrapper(method, capture, ...)`."""
 
     def once(*args: Any, **kwargs: Any) -> Any:
         vars(owner).pop(name, None)
-        return wrapper(method, watching, *args, **kwargs)
+        return wrapper(method, capture, *args, **kwargs)
 
     try:
         method = getattr(owner, name)
@@ -95,19 +95,16 @@ def _shadow(owner: Any, name: str, wrapper: Any, watching: Watch) -> None:
         fault("following an aiohttp request")
 
 
-async def _send(send: Any, watching: Watch, *args: Any, **kwargs: Any) -> Any:
-    try:
+async def _send(send: Any, capture: Capture, *args: Any, **kwargs: Any) -> Any:
+    with capture:
         response = await send(*args, **kwargs)
-    except BaseException as error:
-        watching.failed(error)
-        raise
-    _shadow(response, "start", functools.partial(_start, response), watching)
+    _shadow(response, "start", functools.partial(_start, response), capture)
     return response
 
 
-async def _write_body(write_bytes: Any, watching: Watch, writer: Any, *args: Any, **kwargs: Any) -> Any:
+async def _write_body(write_bytes: Any, capture: Capture, writer: Any, *args: Any, **kwargs: Any) -> Any:
     def write(chunk: bytes, *args: Any, **kwargs: Any) -> Any:
-        watching.sent(chunk)
+        capture.sent(chunk)
         return type(writer).write(writer, chunk, *args, **kwargs)
 
     attributes = getattr(writer, "__dict__", {})
@@ -116,30 +113,27 @@ async def _write_body(write_bytes: Any, watching: Watch, writer: Any, *args: Any
         await write_bytes(writer, *args, **kwargs)
     finally:
         del attributes["write"]
-    watching.sent_all()
+    capture.sent_all()
 
 
-async def _start(response: Any, start: Any, watching: Watch, *args: Any, **kwargs: Any) -> Any:
-    try:
+async def _start(response: Any, start: Any, capture: Capture, *args: Any, **kwargs: Any) -> Any:
+    with capture:
         started = await start(*args, **kwargs)
-    except BaseException as error:
-        watching.failed(error)
-        raise
     try:
-        _follow(response, watching)
+        _follow(response, capture)
     except Exception:
         fault("following an aiohttp reply")
     return started
 
 
-def _follow(response: Any, watching: Watch) -> None:
+def _follow(response: Any, capture: Capture) -> None:
     reader = response.content
     decoded = getattr(reader, "total_compressed_bytes", None) is not None
-    watching.replied(response.status, response.raw_headers, decoded=decoded)
+    capture.replied(response.status, response.raw_headers, decoded=decoded)
     if reader.at_eof():
-        watching.completed()
+        capture.completed()
         return
-    reader._buffer = buffer = _Buffer(reader._buffer, watching, reader._timer)  # noqa: SLF001
+    reader._buffer = buffer = _Buffer(reader._buffer, capture, reader._timer)  # noqa: SLF001
     if (error := reader.exception()) is not None:
         buffer.broken(error)
     else:
@@ -162,27 +156,25 @@ def _set_exception(wrapped: Any, reader: Any, args: tuple[Any, ...], kwargs: dic
 
 
 def _timeout(timer: Any) -> BaseException | None:
-    """The error that the caller gets if the request's total timeout has passed. We see a cancellation."""
+    """Return the caller's error if the total timeout has passed, which reaches us as a cancellation."""
     return TimeoutError() if getattr(timer, "_cancelled", False) is True else None
 
 
 class _Buffer(deque[bytes]):
-    """The reader looks at the first chunk before it takes any part of it, and pops it when it has all."""
+    """Reports each chunk when the reader first looks at it or pops it, whichever comes first."""
 
-    __slots__ = ("_noted", "_timer", "_watching", "_whole")
-
-    def __init__(self, chunks: deque[bytes], watching: Watch, timer: Any) -> None:
+    def __init__(self, chunks: deque[bytes], capture: Capture, timer: Any) -> None:
         super().__init__(chunks)
-        self._watching, self._timer = watching, timer
+        self._capture, self._timer = capture, timer
         self._noted = 0
-        """How many of the first chunks the watch has been told of."""
+        """How many of the first chunks the capture has been told of."""
         self._whole = False
 
     def __getitem__(self, index: Any) -> bytes:  # type: ignore[override]
         chunk = deque.__getitem__(self, index)
         if not self._noted:
             self._noted = 1
-            self._watching.received(chunk)
+            self._capture.received(chunk)
         return chunk
 
     def popleft(self) -> bytes:
@@ -190,9 +182,9 @@ class _Buffer(deque[bytes]):
         if self._noted:
             self._noted -= 1
         else:
-            self._watching.received(chunk)
+            self._capture.received(chunk)
         if self._whole and not self:
-            self._watching.completed()
+            self._capture.completed()
         return chunk
 
     def appendleft(self, chunk: bytes) -> None:
@@ -202,15 +194,15 @@ class _Buffer(deque[bytes]):
     def arrived(self) -> None:
         self._whole = True
         if not self:
-            self._watching.completed()
+            self._capture.completed()
 
     def broken(self, error: BaseException) -> None:
         """Nothing more can be read. aiohttp says so with an exception, also when the caller closes."""
         if type(error).__name__ != "ClientConnectionError" or error.args != ("Connection closed",):
             for chunk in list(self)[self._noted :]:
-                self._watching.received(chunk)
-            self._watching.failed(error)
+                self._capture.received(chunk)
+            self._capture.failed(error)
         elif timeout := _timeout(self._timer):
-            self._watching.failed(timeout)
+            self._capture.failed(timeout)
         else:
-            self._watching.closed()
+            self._capture.closed()

@@ -1,7 +1,7 @@
 """The httpx tap on clients, for a request that may reach no transport's tap.
 
-The transport may be somebody's own, or vcrpy may have replaced its method. Such a request is recorded here,
-afterwards, if no tap beneath did.
+The transport may be the user's own, or another library may have replaced its method. Such a request is
+recorded here, afterwards, if no tap beneath has seen it.
 """
 
 from collections.abc import Sized
@@ -11,15 +11,12 @@ from types import ModuleType
 from typing import Any
 
 from everycall._runtime import native
-from everycall._runtime.context import MUTED, InContext, current_context
 from everycall._runtime.guard import fault
+from everycall._runtime.interceptors import FakeReply, has_interceptors
 from everycall._runtime.patches import Method
-from everycall._taps import stand_ins
+from everycall._taps.capture import Capture, SeenRequest, ask, ask_async, start_capture
 from everycall._taps.httpx_transports import TransportTap
-from everycall._taps.nesting import Sending, mark, outer_send
-from everycall._taps.stand_ins import Answer, Canned
-from everycall._taps.watches import Watch
-from everycall._wire.routes import Route
+from everycall._taps.nesting import Sending, outer_send
 
 SYNC, ASYNC = "handle_request", "handle_async_request"
 _MAX_NESTING = 4
@@ -33,7 +30,36 @@ class _Beneath(IntEnum):
     MAYBE_TAPPED = 1
     """A subclass of one, a bridge to aiohttp, or an application that may call a model itself."""
     UNKNOWN = 2
-    """Perhaps the network, so this is the last place where a stand-in can answer."""
+    """Perhaps the network, so the interceptors must be asked now."""
+
+
+class _UncertainSend:
+    """The block in which a request goes to a transport that may or may not pass it to another tap."""
+
+    def __init__(self, tap: TransportTap, request: Any, seen: SeenRequest, beneath: _Beneath) -> None:
+        self._tap, self._request, self.seen = tap, request, seen
+        self.must_ask = beneath is _Beneath.UNKNOWN and has_interceptors()
+        self.capture: Capture | None = None
+
+    def __enter__(self) -> FakeReply | None:
+        outer, interception = outer_send(), self.seen.interception
+        self._sending = Sending(has_asked=self.must_ask or (outer is not None and outer.has_asked))
+        self._sending.__enter__()
+        self._started = native.perf_counter()
+        return interception.fake_reply if interception else None
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self._sending.__exit__()
+        if self._sending.is_seen_beneath:
+            if outer := outer_send():
+                outer.is_seen_beneath = True
+            self.capture = Capture(None, self.seen.interception) if self.seen.interception else None
+        else:
+            # By now the transport may have read a body that was not at hand.
+            self.seen.body = (self._tap.see(self._request) or self.seen).body
+            self.capture = start_capture(self.seen, age_s=native.perf_counter() - self._started)
+        if error is not None and self.capture is not None:
+            self.capture.failed(error)
 
 
 class ClientTap:
@@ -41,61 +67,67 @@ class ClientTap:
         self._transports = transports
         self._tapped = (module.HTTPTransport, module.AsyncHTTPTransport, module.MockTransport)
         self.installed: list[Method] = []
-        """Our methods that are live. Another library may have put any other in a transport's place."""
+        """Our methods that are live. Another library may have replaced any of them on its class."""
 
     def sync_method(self, send: Method, gate: Sized) -> Method:
         def send_single_request(client: Any, request: Any) -> Any:
-            if not gate or (unsure := self._unsure(client, request, SYNC)) is None:
+            if not gate or (sending := self._uncertain_send(client, request, SYNC)) is None:
                 return send(client, request)
-            if unsure.must_ask:
-                request.read()
-            with unsure as canned:
-                if canned is None:
+            if sending.must_ask:
+                sending.seen.body = request.read()
+                ask(sending.seen)
+            with sending as fake:
+                if fake is None:
                     response = send(client, request)
                 else:
-                    response = _as_sent(self._transports.streams.answer(canned, request), request)
-            return response if unsure.watching is None else self._transports.follow(response, unsure.watching)
+                    response = _as_sent(self._transports.streams.answer(fake, request), request)
+            return self._transports.follow(response, sending.capture) if sending.capture else response
 
         return send_single_request
 
     def async_method(self, send: Method, gate: Sized) -> Method:
         async def send_single_request(client: Any, request: Any) -> Any:
-            if not gate or (unsure := self._unsure(client, request, ASYNC)) is None:
+            if not gate or (sending := self._uncertain_send(client, request, ASYNC)) is None:
                 return await send(client, request)
-            if unsure.must_ask:
-                await request.aread()
-            with unsure as canned:
-                if canned is None:
+            if sending.must_ask:
+                sending.seen.body = await request.aread()
+                await ask_async(sending.seen)
+            with sending as fake:
+                if fake is None:
                     response = await send(client, request)
                 else:
-                    response = _as_sent(await self._transports.streams.async_answer(canned, request), request)
-            return response if unsure.watching is None else self._transports.follow(response, unsure.watching)
+                    response = _as_sent(await self._transports.streams.answer_async(fake, request), request)
+            return self._transports.follow(response, sending.capture) if sending.capture else response
 
         return send_single_request
 
-    def _unsure(self, client: Any, request: Any, method: str) -> "_Unsure | None":
-        """`None` unless this may be a model call that no transport's tap will see."""
+    def _uncertain_send(self, client: Any, request: Any, method: str) -> _UncertainSend | None:
+        """Return `None` unless this may be a model call that no transport's tap will see."""
         try:
-            # The usual case, told cheaply: the client's only transport is one that we tap.
-            sends = getattr(client._transport, method, None)  # noqa: SLF001
-            if getattr(sends, "__func__", None) in self.installed and not client._mounts:  # noqa: SLF001
+            if self._is_ours(getattr(client._transport, method, None)) and not client._mounts:  # noqa: SLF001
                 return None
-            if (route := self._transports.route(request)) is None:
+            if (seen := self._transports.see(request)) is None:
                 return None
             beneath = self._beneath(client._transport_for_url(request.url), method, 0)  # noqa: SLF001
-            return _Unsure(self._transports, route, request, beneath) if beneath else None
+            return _UncertainSend(self._transports, request, seen, beneath) if beneath else None
         except Exception:
             fault("finding an httpx client's transport")
             return None
 
+    def _is_ours(self, bound_method: object) -> bool:
+        return getattr(bound_method, "__func__", None) in self.installed
+
     def _beneath(self, transport: Any, method: str, depth: int) -> _Beneath:
+        kind, attributes = type(transport), getattr(transport, "__dict__", {}).copy()
         if isinstance(transport, self._tapped):
-            intact = getattr(getattr(transport, method, None), "__func__", None) in self.installed
-            return _Beneath.TAPPED if intact else _Beneath.MAYBE_TAPPED
-        kind = type(transport)
+            if self._is_ours(getattr(transport, method, None)):
+                return _Beneath.TAPPED
+            # A subclass reaches our method through `super()`. A tracer or a mock may hold the untapped one.
+            inherited = [getattr(base, method, None) for base in self._tapped if isinstance(transport, base)]
+            can_reach = method not in attributes and any(each in self.installed for each in inherited)
+            return _Beneath.MAYBE_TAPPED if can_reach else _Beneath.UNKNOWN
         if kind.__module__.startswith("everycall.") or hasattr(kind, "_send_single_request"):
             return _Beneath.TAPPED
-        attributes = getattr(transport, "__dict__", {}).copy()
         if "app" in attributes or "aiohttp" in kind.__name__.lower():
             return _Beneath.MAYBE_TAPPED
         held = [
@@ -108,40 +140,7 @@ class ClientTap:
         return max(held, default=_Beneath.UNKNOWN)
 
 
-class _Unsure:
-    """The block in which a request goes to a transport that may or may not pass it to another tap."""
-
-    def __init__(self, tap: TransportTap, route: Route, request: Any, beneath: _Beneath) -> None:
-        self._tap, self._route, self._request = tap, route, request
-        self._outer = outer_send()
-        asked = self._outer is not None and self._outer.asked
-        self.must_ask = bool(stand_ins.active) and beneath is _Beneath.UNKNOWN and not asked
-        """This is the stand-ins' last chance, and they need the whole body."""
-        self._sending = Sending(route, None, recording=False, asked=asked or self.must_ask)
-        self._answer: Answer = None
-        self.watching: Watch | None = None
-
-    def __enter__(self) -> Canned | None:
-        if self.must_ask:
-            request, body = self._request, self._tap.body_of(self._request) or b""
-            self._answer = stand_ins.ask(self._route, request.url, request.headers.raw, body)
-        self._clock = native.perf_counter()
-        self._token = mark(self._sending)
-        return self._answer if isinstance(self._answer, Canned) else None
-
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        self._sending.unmark(self._token)
-        if self._outer is not None:
-            self._outer.passed_on = True
-        is_recorded = self._sending.passed_on or (self._outer is not None and self._outer.recording)
-        with InContext(MUTED if is_recorded else current_context()):
-            waited_s = native.perf_counter() - self._clock
-            self.watching = self._tap.record(self._route, self._request, self._answer, waited_s)
-        if error is not None and self.watching is not None:
-            self.watching.failed(error)
-
-
 def _as_sent(response: Any, request: Any) -> Any:
-    """Give a canned reply what `_send_single_request` gives a real one."""
+    """Give a fake reply what `_send_single_request` gives a real one."""
     response.request, response.elapsed = request, timedelta()
     return response

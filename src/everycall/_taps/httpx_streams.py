@@ -1,24 +1,27 @@
 """The byte streams that the httpx tap puts on requests and replies.
 
-httpx checks a stream's base class, and httpx2 has its own, so the classes are finished once a module. No
-async generator of ours is in a reply's chain: the loop would have one more to finalise, in an order that
-can make it log errors.
+httpx checks a stream's base class, and httpx2 has its own, so `Streams` builds the classes once for each of
+the two. A real reply is never read through an async generator of ours, because the event loop would have one
+more to finalise, in an order that can make it log errors.
 """
 
-import importlib
 from collections.abc import AsyncIterator, Iterator
 from types import ModuleType
 from typing import Any
 
-from everycall._taps.stand_ins import Canned
-from everycall._taps.watches import Watch
+from everycall._runtime import loops
+from everycall._runtime.interceptors import FakeReply
+from everycall._taps.capture import Capture
+from everycall._taps.framing import framed_headers
 
 Variants = dict[tuple[bool, bool], type]
-"""A class for each pair of: the stream is sync, the stream is async."""
+"""The class to wrap a stream in, by whether the stream is sync and whether it is async."""
 
 
 class _Tee:
-    _everycall: tuple[Any, Watch]
+    """Reports the chunks of the stream that it wraps, and has all of that stream's other attributes."""
+
+    _everycall: tuple[Any, Capture]
 
     def __getattr__(self, name: str) -> Any:
         if name == "_everycall":
@@ -28,11 +31,11 @@ class _Tee:
 
 class _SyncUpload(_Tee):
     def __iter__(self) -> Iterator[bytes]:
-        stream, watching = self._everycall
+        stream, capture = self._everycall
         for chunk in stream:
-            watching.sent(chunk)
+            capture.sent(chunk)
             yield chunk
-        watching.sent_all()
+        capture.sent_all()
 
     def close(self) -> None:
         self._everycall[0].close()
@@ -40,11 +43,11 @@ class _SyncUpload(_Tee):
 
 class _AsyncUpload(_Tee):
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        stream, watching = self._everycall
+        stream, capture = self._everycall
         async for chunk in stream:
-            watching.sent(chunk)
+            capture.sent(chunk)
             yield chunk
-        watching.sent_all()
+        capture.sent_all()
 
     async def aclose(self) -> None:
         await self._everycall[0].aclose()
@@ -57,53 +60,50 @@ class _Download(_Tee):
 
 class _SyncDownload(_Download):
     def __iter__(self) -> Iterator[bytes]:
-        stream, watching = self._everycall
+        stream, capture = self._everycall
         if self._iterated:
             yield from stream
             return
         self._iterated = True
-        received = watching.received
         try:
             for chunk in stream:
-                received(chunk)
+                capture.received(chunk)
                 yield chunk
         except GeneratorExit:
-            watching.closed()
+            capture.closed()
             raise
         except BaseException as error:
-            watching.failed(error)
+            capture.failed(error)
             raise
-        watching.completed()
+        capture.completed()
 
     def close(self) -> None:
-        stream, watching = self._everycall
-        watching.closed()
+        stream, capture = self._everycall
+        capture.closed()
         stream.close()
 
 
 class _AsyncDownload(_Download):
     def __aiter__(self) -> AsyncIterator[bytes]:
-        stream, watching = self._everycall
+        stream, capture = self._everycall
         chunks: AsyncIterator[bytes] = stream.__aiter__()
         is_first, self._iterated = not self._iterated, True
-        return _Chunks(chunks, watching) if is_first else chunks
+        return _Chunks(chunks, capture) if is_first else chunks
 
     async def aclose(self) -> None:
-        stream, watching = self._everycall
-        watching.closed()
+        stream, capture = self._everycall
+        capture.closed()
         await stream.aclose()
 
 
 class _Chunks:
     """Has all of an async generator's methods, since httpx2 closes only iterators that do."""
 
-    __slots__ = ("_chunks", "_watching")
-
-    def __init__(self, chunks: Any, watching: Watch) -> None:
-        self._chunks, self._watching = chunks, watching
+    def __init__(self, chunks: Any, capture: Capture) -> None:
+        self._chunks, self._capture = chunks, capture
 
     def __del__(self) -> None:
-        self._watching.closed()
+        self._capture.closed()
 
     def __aiter__(self) -> "_Chunks":
         return self
@@ -112,31 +112,31 @@ class _Chunks:
         try:
             chunk: bytes = await self._chunks.__anext__()
         except StopAsyncIteration:
-            self._watching.completed()
+            self._capture.completed()
             raise
         except BaseException as error:
-            self._watching.failed(error)
+            self._capture.failed(error)
             raise
-        self._watching.received(chunk)
+        self._capture.received(chunk)
         return chunk
 
     async def asend(self, _: None) -> bytes:
         return await self.__anext__()
 
     async def athrow(self, *error: Any) -> Any:
-        self._watching.closed()
+        self._capture.closed()
         return await self._chunks.athrow(*error)
 
     async def aclose(self) -> None:
-        self._watching.closed()
+        self._capture.closed()
         if hasattr(self._chunks, "athrow"):
             await self._chunks.aclose()
 
 
-class _CannedBody:
-    def __init__(self, canned: Canned, module: ModuleType) -> None:
-        self._canned, self._module = canned, module
-        self._chunks = iter(canned.chunks)
+class _FakeBody:
+    def __init__(self, fake: FakeReply, module: ModuleType) -> None:
+        self._fake, self._module = fake, module
+        self._chunks = iter(fake.chunks)
 
     def __iter__(self) -> Iterator[bytes]:
         yield from self._chunks
@@ -145,16 +145,15 @@ class _CannedBody:
     async def __aiter__(self) -> AsyncIterator[bytes]:
         for chunk in self._chunks:
             yield chunk
-        await self.async_fail()
+        await self.fail_async()
 
-    async def async_fail(self) -> None:
-        if self._canned.stall_s:
-            # httpx depends on anyio, which serves trio too.
-            await importlib.import_module("anyio").sleep(self._canned.stall_s)
+    async def fail_async(self) -> None:
+        if self._fake.stall_s:
+            await loops.sleep(self._fake.stall_s)
         self.fail()
 
     def fail(self) -> None:
-        failure, module = self._canned.failure, self._module
+        failure, module = self._fake.failure, self._module
         if failure == "refused":
             raise module.ConnectError("[Errno 111] Connection refused")
         if failure == "timeout":
@@ -162,7 +161,7 @@ class _CannedBody:
         if failure == "disconnect":
             raise module.RemoteProtocolError(
                 "Server disconnected without sending a response."
-                if self._canned.status is None
+                if self._fake.status is None
                 else "peer closed connection without sending complete message body (incomplete chunked read)"
             )
         if callable(failure):
@@ -175,7 +174,7 @@ class Streams:
         self._bases = sync, asynchronous = module.SyncByteStream, module.AsyncByteStream
         self.uploads = self._variants("Upload", _SyncUpload, _AsyncUpload)
         self.downloads = self._variants("Download", _SyncDownload, _AsyncDownload)
-        self._canned = type("CannedBody", (_CannedBody, sync, asynchronous), {})
+        self._fake = type("FakeBody", (_FakeBody, sync, asynchronous), {})
 
     def _variants(self, name: str, sync: type, asynchronous: type) -> Variants:
         sync_base, async_base = self._bases
@@ -185,27 +184,27 @@ class Streams:
             (True, True): type(name, (sync, asynchronous, sync_base, async_base), {}),
         }
 
-    def tee(self, variants: Variants, stream: Any, watching: Watch) -> Any:
-        """`stream`, with one of `uploads` or `downloads` over it."""
+    def tee(self, variants: Variants, stream: Any, capture: Capture) -> Any:
+        """Wrap `stream` so that it reports to `capture`. `variants` is `uploads` or `downloads`."""
         variant = variants.get((isinstance(stream, self._bases[0]), isinstance(stream, self._bases[1])))
         if variant is None:
             return stream
         tee = variant()
-        tee._everycall = stream, watching  # noqa: SLF001
+        tee._everycall = stream, capture  # noqa: SLF001
         return tee
 
-    def answer(self, canned: Canned, request: Any) -> Any:
-        body = self._canned(canned, self._module)
-        if canned.status is None:
+    def answer(self, fake: FakeReply, request: Any) -> Any:
+        body = self._fake(fake, self._module)
+        if fake.status is None:
             try:
                 body.fail()
             except self._module.RequestError as error:
                 error.request = request
                 raise
-        headers = [(name.encode(), value.encode()) for name, value in (*canned.headers, canned.framing())]
-        return self._module.Response(canned.status, headers=headers, stream=body)
+        headers = [(name.encode(), value.encode()) for name, value in framed_headers(fake)]
+        return self._module.Response(fake.status, headers=headers, stream=body)
 
-    async def async_answer(self, canned: Canned, request: Any) -> Any:
-        if canned.status is None and canned.stall_s:
-            await self._canned(canned, self._module).async_fail()
-        return self.answer(canned, request)
+    async def answer_async(self, fake: FakeReply, request: Any) -> Any:
+        if fake.status is None and fake.stall_s:
+            await self._fake(fake, self._module).fail_async()
+        return self.answer(fake, request)

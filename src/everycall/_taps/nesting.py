@@ -1,40 +1,41 @@
 """Where one library sends through another, both taps see the request. This decides which one records it."""
 
-from contextvars import ContextVar, Token
+from contextvars import ContextVar
 
-from msgspec import Struct
-
+from everycall._runtime.context import restore
 from everycall._wire.routes import Route
 
 
-class Sending(Struct, eq=False, gc=False):
-    """Marks the stretch in which an outer tap's library is sending, for the taps beneath it.
+class Sending:
+    """The block in which an outer tap's library is sending, as the taps beneath it see it.
 
-    If the outer tap is `recording`, the same request seen beneath is not another attempt. If it is not, it
-    records afterwards unless a tap beneath has, which `passed_on` tells. Tasks and callbacks made in that
-    stretch keep this object for as long as they live, so it holds no watch.
+    An outer tap that has started an attempt gives its `route` and `body`, so that the same request is not
+    another attempt beneath. An outer tap that gives neither records afterwards, unless `is_seen_beneath` has
+    been set. `has_asked` says that the interceptors have had their turn.
     """
 
-    route: Route | None
-    body: bytes | None
-    recording: bool = True
-    asked: bool = False
-    """Whether the stand-ins have had their turn."""
-    passed_on: bool = False
+    def __init__(
+        self, route: Route | None = None, body: bytes | None = None, has_asked: bool = False
+    ) -> None:
+        self._route, self._body, self.has_asked = route, body, has_asked
+        self.is_seen_beneath = self.is_over = False
 
-    def unmark(self, token: "Token[Sending | None]") -> None:
-        self.route = self.body = None
-        try:  # noqa: SIM105 - suppress() costs a microsecond
-            _sending.reset(token)
-        except ValueError:
-            # The collector is closing a dropped task, in another context.
-            pass
+    def records(self, route: Route, body: bytes | None) -> bool:
+        return self._route is route and (body is None or self._body is None or self._body == body)
+
+    def __enter__(self) -> None:
+        self._token = _sending.set(self)
+
+    def __exit__(self, *_: object) -> None:
+        # Tasks and callbacks that were made in the block keep this object for as long as they live.
+        self.is_over, self._body = True, None
+        restore(self._token)
+        del self._token
 
 
 _sending: ContextVar[Sending | None] = ContextVar("everycall.sending", default=None)
-mark = _sending.set
 
 
 def outer_send() -> Sending | None:
     outer = _sending.get()
-    return outer if outer is not None and outer.route is not None else None
+    return None if outer is None or outer.is_over else outer

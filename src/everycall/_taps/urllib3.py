@@ -7,7 +7,7 @@ instance, so that reading other replies costs nothing.
 
 import inspect
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from types import ModuleType
 from typing import Any
@@ -15,11 +15,11 @@ from typing import Any
 from everycall._runtime import native
 from everycall._runtime.guard import fault
 from everycall._runtime.headers import by_name
-from everycall._runtime.patches import patch
-from everycall._taps import stand_ins
+from everycall._runtime.interceptors import has_interceptors
+from everycall._runtime.patches import hook
+from everycall._taps.capture import Capture, SeenRequest, ask, start_capture
 from everycall._taps.nesting import outer_send
-from everycall._taps.urllib3_canned import canned_connection
-from everycall._taps.watches import Watch, record, text_pairs, watch
+from everycall._taps.urllib3_fakes import fake_connection
 from everycall._wire.routes import match
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -31,42 +31,34 @@ def install(module: ModuleType) -> Iterator[None]:
     with ExitStack() as patches:
         # Version 1 has another `_make_request`. `everycall doctor` says that it is not covered.
         if hasattr(module.HTTPResponse, "_raw_read"):
-            patches.enter_context(patch(module.HTTPConnectionPool, "_make_request", _make_request))
-            patches.enter_context(patch(module.HTTPSConnectionPool, "_prepare_proxy", _open_tunnel))
-            patches.enter_context(patch(module.HTTPResponse, "close", _close))
-            patches.enter_context(patch(module.HTTPResponse, "release_conn", _release))
+            patches.enter_context(hook(module.HTTPConnectionPool, "_make_request", _make_request))
+            patches.enter_context(hook(module.HTTPSConnectionPool, "_prepare_proxy", _open_tunnel))
+            patches.enter_context(hook(module.HTTPResponse, "close", _close))
+            patches.enter_context(hook(module.HTTPResponse, "release_conn", _release))
         yield
 
 
 def _make_request(wrapped: Any, pool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    try:
-        route = match(args[1], args[2]) if len(args) == 3 else None
-        if route is not None:
-            url, headers = _whole_url(pool, args[2]), text_pairs(kwargs.get("headers") or {})
-            body = _whole_body(kwargs.get("body"))
-    except Exception:
-        fault("reading a urllib3 request")
-        route = None
-    if route is None:
+    seen = _see(pool, args[1], args[2], kwargs) if len(args) == 3 else None
+    if seen is None:
         return wrapped(*args, **kwargs)
-    if body is None and stand_ins.active:
-        body = _read_body(kwargs["body"])
-        framed = kwargs.get("chunked") or "content-length" not in by_name(headers)
-        kwargs = {**kwargs, "body": body, "chunked": framed}
-    watching = watch(route, url, headers, body, body is None)
-    if not watching:
+    if has_interceptors():
+        if seen.body is None:
+            seen.body = _read_body(kwargs["body"])
+            chunked = kwargs.get("chunked") or "content-length" not in by_name(seen.headers)
+            kwargs = {**kwargs, "body": seen.body, "chunked": chunked}
+        ask(seen)
+    if (capture := start_capture(seen, uploading=seen.body is None)) is None:
         return wrapped(*args, **kwargs)
-    if body is None:
-        kwargs = {**kwargs, "body": _tee(kwargs["body"], watching)}
-    try:
-        if watching.canned:
-            args = (canned_connection(watching.canned, pool), *args[1:])
+    if seen.body is None:
+        tee = _File if hasattr(kwargs["body"], "read") else _chunks
+        kwargs = {**kwargs, "body": tee(kwargs["body"], capture)}
+    with capture:
+        if capture.fake_reply:
+            args = (fake_connection(capture.fake_reply, pool), *args[1:])
         response = wrapped(*args, **kwargs)
-    except BaseException as error:
-        watching.failed(error)
-        raise
     try:
-        _follow(response, watching, kwargs)
+        _follow(response, capture, kwargs)
     except Exception:
         fault("following a urllib3 reply")
     return response
@@ -74,8 +66,8 @@ def _make_request(wrapped: Any, pool: Any, args: tuple[Any, ...], kwargs: dict[s
 
 def _open_tunnel(wrapped: Any, pool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """A request whose proxy is down, or refuses it, never gets as far as `_make_request`."""
-    if stand_ins.active and args:
-        # A canned reply must touch no network. For any other, `_make_request` connects, tunnel and all.
+    if has_interceptors() and args:
+        # A fake reply must touch no network. For any other, `_make_request` connects, tunnel and all.
         vars(args[0])["connect"] = lambda: None
         try:
             return wrapped(*args, **kwargs)
@@ -85,14 +77,11 @@ def _open_tunnel(wrapped: Any, pool: Any, args: tuple[Any, ...], kwargs: dict[st
     try:
         return wrapped(*args, **kwargs)
     except BaseException as error:
-        try:
-            _record_unsent(pool, error, native.perf_counter() - clock)
-        except Exception:
-            fault("noting a request that a proxy did not let through")
+        _record_unsent(pool, error, native.perf_counter() - clock)
         raise
 
 
-def _record_unsent(pool: Any, error: BaseException, waited_s: float) -> None:
+def _record_unsent(pool: Any, error: BaseException, age_s: float) -> None:
     """The request is read from the arguments of `urlopen`, since wrapping that would cost every request."""
     frame = inspect.currentframe()
     while frame and not (frame.f_code.co_name == "urlopen" and frame.f_locals.get("self") is pool):
@@ -100,11 +89,20 @@ def _record_unsent(pool: Any, error: BaseException, waited_s: float) -> None:
     # A tap above this one records the failure when it gets there.
     if frame is None or outer_send() is not None:
         return
-    method, target, headers, body = (frame.f_locals[name] for name in ("method", "url", "headers", "body"))
-    if route := match(method, target):
-        url, pairs = _whole_url(pool, target), text_pairs(headers or {})
-        if watching := record(route, url, pairs, _whole_body(body), waited_s=waited_s):
-            watching.failed(error)
+    arguments = frame.f_locals
+    seen = _see(pool, arguments.get("method", ""), arguments.get("url", ""), arguments)
+    if seen and (capture := start_capture(seen, age_s=age_s)):
+        capture.failed(error)
+
+
+def _see(pool: Any, method: str, target: str, options: Mapping[str, Any]) -> SeenRequest | None:
+    try:
+        if route := match(method, target):
+            headers = list((options.get("headers") or {}).items())
+            return SeenRequest(route, _whole_url(pool, target), headers, _whole_body(options.get("body")))
+    except Exception:
+        fault("reading a urllib3 request")
+    return None
 
 
 def _whole_url(pool: Any, target: str) -> str:
@@ -116,7 +114,7 @@ def _whole_url(pool: Any, target: str) -> str:
 
 
 def _whole_body(body: Any) -> bytes | None:
-    """The body, unless reading it would use it up."""
+    """Return the body, or `None` if reading it would use it up."""
     if isinstance(body, bytes | bytearray | memoryview):
         return bytes(body)
     if isinstance(body, str):
@@ -129,20 +127,16 @@ def _read_body(body: Any) -> bytes:
     return b"".join(chunk.encode() if isinstance(chunk, str) else chunk for chunk in chunks)
 
 
-def _tee(body: Any, watching: Watch) -> Any:
-    return _File(body, watching) if hasattr(body, "read") else _chunks(body, watching)
-
-
-def _chunks(body: Iterable[Any], watching: Watch) -> Iterator[Any]:
+def _chunks(body: Iterable[Any], capture: Capture) -> Iterator[Any]:
     for chunk in body:
-        watching.sent(chunk)
+        capture.sent(chunk)
         yield chunk
-    watching.sent_all()
+    capture.sent_all()
 
 
 class _File:
-    def __init__(self, file: Any, watching: Watch) -> None:
-        self._file, self._watching = file, watching
+    def __init__(self, file: Any, capture: Capture) -> None:
+        self._file, self._capture = file, capture
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._file, name)
@@ -150,19 +144,19 @@ class _File:
     def read(self, *size: int) -> Any:
         chunk = self._file.read(*size)
         if chunk:
-            self._watching.sent(chunk)
+            self._capture.sent(chunk)
         else:
-            self._watching.sent_all()
+            self._capture.sent_all()
         return chunk
 
 
-def _follow(response: Any, watching: Watch, options: dict[str, Any]) -> None:
+def _follow(response: Any, capture: Capture, options: dict[str, Any]) -> None:
     # vcrpy's reply is of another class, and always whole.
     unread = hasattr(response, "_raw_read") and not options.get("preload_content", True)
     decoded = not unread and getattr(response, "decode_content", False)
-    watching.replied(response.status, list(response.headers.items()), decoded=decoded)
+    capture.replied(response.status, list(response.headers.items()), decoded=decoded)
     if unread and response.length_remaining != 0:
-        reader = _Reader(response, watching)
+        reader = _Reader(response, capture)
         vars(response).update(
             {
                 _READER: reader,
@@ -172,39 +166,35 @@ def _follow(response: Any, watching: Watch, options: dict[str, Any]) -> None:
             }
         )
     else:
-        watching.received(b"" if unread else response.data or b"")
-        watching.completed()
+        capture.received(b"" if unread else response.data or b"")
+        capture.completed()
 
 
 class _Reader:
     """Notes what a reply reads. Only the reply calls these methods, so the weak reference is alive."""
 
-    __slots__ = ("_kind", "_response", "reading", "watching")
-
-    def __init__(self, response: Any, watching: Watch) -> None:
+    def __init__(self, response: Any, capture: Capture) -> None:
         self._response: Callable[[], Any] = weakref.ref(response)
         self._kind = type(response)
-        self.watching = watching
+        self.capture = capture
         self.reading = False
         """urllib3 closes and releases from within a read, before that read returns or raises."""
 
     def _read(self, method: Any, *args: Any, **kwargs: Any) -> Any:
         self.reading = True
         try:
-            data = method(self._response(), *args, **kwargs)
-        except BaseException as error:
-            self.watching.failed(error)
-            raise
+            with self.capture:
+                data = method(self._response(), *args, **kwargs)
         finally:
             self.reading = False
         if data:
-            self.watching.received(data)
+            self.capture.received(data)
         return data
 
     def raw_read(self, *args: Any, **kwargs: Any) -> Any:
         data = self._read(self._kind._raw_read, *args, **kwargs)  # noqa: SLF001
         if self._response().isclosed():
-            self.watching.completed()
+            self.capture.completed()
         return data
 
     def handle_chunk(self, amount: int | None) -> Any:
@@ -213,13 +203,13 @@ class _Reader:
     def update_chunk_length(self) -> None:
         self._read(self._kind._update_chunk_length)  # noqa: SLF001
         if self._response().chunk_left == 0:
-            self.watching.completed()
+            self.capture.completed()
 
 
 def _close(wrapped: Any, response: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     reader = getattr(response, _READER, None)
     if reader is not None and not reader.reading:
-        reader.watching.closed()
+        reader.capture.closed()
     return wrapped(*args, **kwargs)
 
 
@@ -227,5 +217,5 @@ def _release(wrapped: Any, response: Any, args: tuple[Any, ...], kwargs: dict[st
     reader = getattr(response, _READER, None)
     # A reply that is released while still open can be read on.
     if reader is not None and not reader.reading and response.isclosed():
-        reader.watching.closed()
+        reader.capture.closed()
     return wrapped(*args, **kwargs)

@@ -9,13 +9,13 @@ from typing import Any
 
 from everycall._records.jsontext import dumps
 from everycall._runtime.guard import fault
-from everycall._runtime.patches import patch
-from everycall._taps.watches import text_pairs, watch
+from everycall._runtime.patches import hook
+from everycall._taps.capture import SeenRequest, start_capture
 from everycall._wire.routes import match
 
 
-def install(module: ModuleType) -> AbstractContextManager[None]:
-    return patch(module, "play_responses", _play)
+def install(module: ModuleType) -> AbstractContextManager[object]:
+    return hook(module, "play_responses", _play)
 
 
 def _play(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -24,11 +24,12 @@ def _play(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -
         request = args[1]
         if route := match(request.method.upper(), request.path):
             body = dumps(request.body) if isinstance(request.body, dict | list) else request.body
-            body = body if isinstance(body, bytes) else None
-            if watching := watch(route, request.uri, text_pairs(request.headers), body, answered=True):
-                watching.replied(response.status, list(response.headers.items()))
-                watching.received(response._body or b"")  # noqa: SLF001
-                watching.completed()
+            headers = list(request.headers.items())
+            seen = SeenRequest(route, request.uri, headers, body if isinstance(body, bytes) else None)
+            if capture := start_capture(seen):
+                capture.replied(response.status, list(response.headers.items()))
+                capture.received(response._body or b"")  # noqa: SLF001
+                capture.completed()
     except Exception:
         fault("noting a reply that vcrpy played")
     return response

@@ -1,24 +1,13 @@
-"""What `replay` and `inject` share: a block in which the taps ask a stand-in."""
+"""The context manager that `replay` and `inject` return."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from typing import Any, Generic, TypeVar
-
-from everycall._runtime.imports import when_imported
-from everycall._taps import INSTALLERS
-from everycall._taps.stand_ins import StandIn, standing_in
 
 T = TypeVar("T")
 
 
-@contextmanager
-def tapped(stand_in: StandIn) -> Iterator[None]:
-    with when_imported(INSTALLERS), standing_in(stand_in):
-        yield
-
-
 class Block(Generic[T]):
-    """For `with` or `async with`, once."""
+    """Lets `scope` be entered with `with` or with `async with`, but only once."""
 
     def __init__(self, scope: AbstractContextManager[T]) -> None:
         self._scope = scope

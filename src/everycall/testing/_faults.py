@@ -3,15 +3,16 @@
 import base64
 from typing import Any
 
+from everycall._records.attempts import Source
 from everycall._records.jsontext import dumps
-from everycall._taps.stand_ins import Canned
+from everycall._runtime.interceptors import FakeReply
 from everycall._wire import eventstream, routes
 from everycall._wire.parsed import Request
 from everycall._wire.routes import Route
 
 FAULTS = ("rate_limit", "quota", "server_error", "timeout", "disconnect", "cut_stream", "stream_error")
 
-_SOURCE = "injected"
+_SOURCE: Source = "injected"
 _TEXT = "This answer is cut sh"
 _JSON = ("content-type", "application/json")
 _RATE = "Rate limit reached for requests per minute. Please try again shortly."
@@ -48,16 +49,16 @@ _ERRORS = {
 }
 
 
-def canned_fault(fault: str, route: Route, call: Request) -> Canned:
+def canned_fault(fault: str, route: Route, call: Request) -> FakeReply:
     if fault == "timeout":
-        return Canned(_SOURCE, failure="timeout")
+        return FakeReply(_SOURCE, failure="timeout")
     if fault == "disconnect":
-        return Canned(_SOURCE, failure="disconnect")
+        return FakeReply(_SOURCE, failure="disconnect")
     dialect = _dialect(route, call)
     if call.streaming and fault in ("cut_stream", "stream_error"):
         return _broken_stream(fault, dialect, call)
     if fault == "cut_stream":
-        return Canned(_SOURCE, 200, [_JSON], [b'{"id": "injec'], "disconnect")
+        return FakeReply(_SOURCE, 200, [_JSON], [b'{"id": "injec'], "disconnect")
     status, name, _ = _ERRORS[dialect][fault]
     headers = [_JSON]
     if dialect == "bedrock":
@@ -65,7 +66,7 @@ def canned_fault(fault: str, route: Route, call: Request) -> Canned:
     elif fault == "rate_limit" and dialect != "google":
         # The SDKs then retry at once, which keeps a test quick.
         headers.append(("retry-after-ms", "1"))
-    return Canned(_SOURCE, status, headers, [dumps(_error(dialect, fault))])
+    return FakeReply(_SOURCE, status, headers, [dumps(_error(dialect, fault))])
 
 
 def _dialect(route: Route, call: Request) -> str:
@@ -90,7 +91,7 @@ def _error(dialect: str, fault: str) -> dict[str, Any]:
     return {"error": {"message": message, "type": kind, "param": None, "code": name}}
 
 
-def _broken_stream(fault: str, dialect: str, call: Request) -> Canned:
+def _broken_stream(fault: str, dialect: str, call: Request) -> FakeReply:
     """`cut_stream` breaks after some text, and `stream_error` before any."""
     opening, text = _start_of_stream(call)
     events = opening + text if fault == "cut_stream" else opening
@@ -100,7 +101,7 @@ def _broken_stream(fault: str, dialect: str, call: Request) -> Canned:
         content_type, chunks = "text/event-stream", [_server_sent(event) for event in events]
     headers = [("content-type", content_type)]
     if fault == "cut_stream":
-        return Canned(_SOURCE, 200, headers, chunks, "disconnect")
+        return FakeReply(_SOURCE, 200, headers, chunks, "disconnect")
     error = _error("anthropic" if call.api == routes.MESSAGES and dialect == "google" else dialect, fault)
     if dialect == "bedrock":
         last = eventstream.encode_event("serviceUnavailableException", dumps(error), exception=True)
@@ -108,7 +109,7 @@ def _broken_stream(fault: str, dialect: str, call: Request) -> Canned:
         last = _server_sent({**error["error"], "type": "error", "sequence_number": len(events), **error})
     else:
         last = _server_sent(error)
-    return Canned(_SOURCE, 200, headers, [*chunks, last])
+    return FakeReply(_SOURCE, 200, headers, [*chunks, last])
 
 
 def _start_of_stream(call: Request) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:

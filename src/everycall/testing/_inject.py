@@ -1,13 +1,13 @@
 """`inject`: fail the next model calls without sending them."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 
-from everycall._taps.stand_ins import Canned, Outgoing
-from everycall._wire.requests import read_request
-from everycall.testing._block import Block, tapped
+from everycall._runtime import native
+from everycall._runtime.interceptors import FakeReply, Interception, Stage
+from everycall._taps import intercepting
+from everycall.testing._block import Block
 from everycall.testing._faults import FAULTS, canned_fault
 
 
@@ -39,28 +39,29 @@ def inject(fault: str, times: int | None = 1, model: str | None = None) -> Block
 
 @contextmanager
 def _injecting(injector: "_Injector") -> Iterator[Injection]:
-    with tapped(injector):
+    with intercepting(injector, process=True):
         yield injector.injection
 
 
 class _Injector:
-    # Ahead of any replay, which then neither plays nor keeps the attempt.
-    rank = 0
+    stage = Stage.FAULTS
 
     def __init__(self, fault: str, times: int | None, model: str | None) -> None:
         self._fault, self._times, self._model = fault, times, model
-        self._lock = threading.Lock()
+        self._lock = native.Lock()
         self.injection = Injection()
 
-    def take(self, request: Outgoing) -> Canned | None:
-        call = read_request(*request)
-        if call is None or not self._is_for(call.model or ""):
+    def intercept(self, request: Interception) -> FakeReply | None:
+        if not self._is_for(request.parsed.model or ""):
             return None
         with self._lock:
             if self.injection.count == self._times:
                 return None
             self.injection.count += 1
-        return canned_fault(self._fault, request.route, call)
+        return canned_fault(self._fault, request.route, request.parsed)
+
+    def ended(self, *_: object) -> None:
+        pass
 
     def _is_for(self, model: str) -> bool:
         # A name such as "opus[1m]" is not a pattern that matches itself.

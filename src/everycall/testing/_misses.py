@@ -5,7 +5,7 @@ import re
 import sys
 
 from everycall._records.jsontext import dumps
-from everycall._taps.stand_ins import Canned, Outgoing
+from everycall._runtime.interceptors import FakeReply, Interception
 from everycall.testing._replies import SOURCE
 
 
@@ -15,18 +15,18 @@ class ReplayMiss(AssertionError):
     __module__ = "everycall.testing"
 
 
-def canned_miss(message: str, request: Outgoing, *, again: bool) -> Canned:
+def fake_miss(message: str, request: Interception, *, again: bool) -> FakeReply:
     """`again` says that this request has missed before."""
     if again and _is_sdk_retry(request.headers):
         headers = [("content-type", "application/json"), ("x-should-retry", "false")]
         error = {"type": "ReplayMiss", "message": message}
-        return Canned(SOURCE, 400, headers, [dumps({"error": error, "message": message})])
+        return FakeReply(SOURCE, 400, headers, [dumps({"error": error, "message": message})])
     kind = ReplayMiss
     # The anthropic SDK takes any exception but its own for a connection error, and retries it.
     own_error = getattr(sys.modules.get("anthropic"), "AnthropicError", None)
     if own_error is not None and "Anthropic" in request.headers.get("user-agent", ""):
         kind = _also(own_error)
-    return Canned(SOURCE, failure=lambda: kind(message))
+    return FakeReply(SOURCE, failure=lambda: kind(message))
 
 
 def _is_sdk_retry(headers: dict[str, str]) -> bool:

@@ -6,19 +6,20 @@ A block either records or plays, never both, so a test that plays cannot spend m
 import logging
 import os
 import re
-import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from everycall._records.redaction import Redactor
-from everycall._taps.stand_ins import Canned, Outgoing
-from everycall._wire.requests import read_request
+from everycall._runtime import native
+from everycall._runtime.endings import Ending
+from everycall._runtime.interceptors import FakeReply, Interception, Stage
+from everycall._taps import intercepting
 from everycall.testing import _file
-from everycall.testing._block import Block, tapped
+from everycall.testing._block import Block
 from everycall.testing._file import Asked, Entry
-from everycall.testing._misses import ReplayMiss, canned_miss
-from everycall.testing._replies import Take, canned_reply
+from everycall.testing._misses import ReplayMiss, fake_miss
+from everycall.testing._replies import LiveExchange, fake_reply
 from everycall.testing._requests import Fields, describe, difference, distance, fields_of, redacted
 
 log = logging.getLogger("everycall.testing")
@@ -83,13 +84,13 @@ def _recording(path: Path) -> Iterator[None]:
         raise PermissionError(f"Cannot record to {path}: its folder is not writable.")
     recorder = _Recorder()
     try:
-        with tapped(recorder):
+        with intercepting(recorder, process=True):
             yield
     except BaseException:
-        if recorder.takes:
+        if recorder.sent():
             log.warning("%s was not written, because the block that recorded it raised an exception.", path)
         raise
-    if recorder.takes or path.exists():
+    if recorder.sent() or path.exists():
         _file.write(path, recorder.entries())
 
 
@@ -97,7 +98,7 @@ def _recording(path: Path) -> Iterator[None]:
 def _playing(path: Path, ignore: list[re.Pattern[str]]) -> Iterator[None]:
     player = _Player(path, ignore)
     try:
-        with tapped(player):
+        with intercepting(player, process=True):
             yield
     except ReplayMiss:
         raise
@@ -109,30 +110,39 @@ def _playing(path: Path, ignore: list[re.Pattern[str]]) -> Iterator[None]:
         raise ReplayMiss(player.first_miss)
 
 
+def _has_inner_replay(request: Interception) -> bool:
+    """Where replay blocks nest, the innermost is asked first, and the others stand aside."""
+    return any(isinstance(each, _Recorder | _Player) for each in request.asked[:-1])
+
+
 class _Recorder:
-    rank = 1
+    stage = Stage.REPLIES
 
     def __init__(self) -> None:
-        self.takes: list[Take] = []
+        self._exchanges: dict[Interception, LiveExchange] = {}
 
-    def take(self, request: Outgoing) -> Take | None:
-        call = read_request(*request)
-        if call is None:
-            return None
-        take = Take(request, call)
-        self.takes.append(take)
-        return take
+    def intercept(self, request: Interception) -> None:
+        if not _has_inner_replay(request):
+            self._exchanges[request] = LiveExchange(request)
+
+    def ended(self, request: Interception, ending: Ending, error: BaseException | None) -> None:
+        if exchange := self._exchanges.get(request):
+            exchange.end(ending, error)
+
+    def sent(self) -> list[Interception]:
+        """Return the requests that went to the provider. A later interceptor may have stopped others."""
+        return [request for request in self._exchanges.copy() if request.is_sent]
 
     def entries(self) -> list[Entry]:
-        redactor, takes = Redactor(), self.takes.copy()
+        redactor, requests = Redactor(), self.sent()
         # A credential that one request carries may stand in the text of an earlier one.
-        for take in takes:
-            describe(take.request, take.call, redactor)
-        return [take.entry(redactor) for take in takes]
+        for request in requests:
+            describe(request, redactor)
+        return [self._exchanges[request].entry(redactor) for request in requests]
 
 
 class _Player:
-    rank = 1
+    stage = Stage.REPLIES
 
     def __init__(self, path: Path, ignore: list[re.Pattern[str]]) -> None:
         self._path, self._ignore = path, ignore
@@ -140,15 +150,14 @@ class _Player:
         self._played: set[int] = set()
         self._redactor = Redactor()
         self._index: dict[frozenset[tuple[str, str]], list[Entry]] = {}
-        self._lock = threading.Lock()
+        self._lock = native.Lock()
         self._misses: dict[str, None] = {}
 
-    def take(self, request: Outgoing) -> Canned | None:
-        call = read_request(*request)
-        if call is None:
+    def intercept(self, request: Interception) -> FakeReply | None:
+        if _has_inner_replay(request):
             return None
         with self._lock:
-            asked = describe(request, call, self._redactor)
+            asked = describe(request, self._redactor)
             sent = fields_of(asked, self._ignore)
             alike = self._alike(sent)
             waiting = [entry for entry in alike if entry.line not in self._played]
@@ -156,10 +165,13 @@ class _Player:
                 message = self._used_up(asked, alike) if alike else self._not_held(asked, sent)
                 again = message in self._misses
                 self._note(message)
-                return canned_miss(message, request, again=again)
+                return fake_miss(message, request, again=again)
             entry = next((entry for entry in waiting if entry.asked.url == asked.url), waiting[0])
             self._played.add(entry.line)
-        return canned_reply(entry, lambda: ReplayMiss(self._note(self._read_too_far(entry))))
+        return fake_reply(entry, lambda: ReplayMiss(self._note(self._read_too_far(entry))))
+
+    def ended(self, *_: object) -> None:
+        pass
 
     def _alike(self, sent: Fields) -> list[Entry]:
         key = frozenset(sent.items())

@@ -1,21 +1,21 @@
-"""From a real reply to a file's entry, and from an entry to a canned reply."""
+"""From a real reply to a file's entry, and from an entry to a fake reply."""
 
 import functools
 import re
 import sys
 from collections.abc import Callable, Iterator
 
+from everycall._records.attempts import Source
 from everycall._records.redaction import Redactor
-from everycall._runtime.headers import Headers, by_name
-from everycall._taps.stand_ins import Canned, Chunk, Outgoing
+from everycall._runtime.endings import Ending
+from everycall._runtime.interceptors import FakeReply, Interception
 from everycall._wire import eventstream
 from everycall._wire.compression import decompress
-from everycall._wire.parsed import Request
 from everycall._wire.replies import read_reply
 from everycall.testing._file import Binary, Entry, Frame, Head, How, Piece, Text
 from everycall.testing._requests import describe
 
-SOURCE = "replay"
+SOURCE: Source = "replay"
 # Those that change what an SDK does. The rest vary from run to run, or name the account.
 _KEPT_HEADERS = re.compile(
     r"content-type|location|retry-after(-ms)?|x-should-retry|x-amzn-errortype"
@@ -30,49 +30,36 @@ _NEVER_CONNECTED = {"ConnectError", "NewConnectionError", "ClientConnectorError"
 _WAIT_FOR_CANCELLATION_S = 60.0
 
 
-class Take:
+class LiveExchange:
     """One real exchange, kept as it came until the block ends and every credential is known."""
 
-    def __init__(self, request: Outgoing, call: Request) -> None:
-        self.request, self.call = request, call
-        self._status: int | None = None
-        self._headers: dict[str, str] = {}
-        self._chunks: list[bytes] = []
+    def __init__(self, request: Interception) -> None:
+        self._request, self._reply = request, request.listen()
         self._how: How = "abandoned"
 
-    def replied(self, status: int, headers: Headers) -> None:
-        self._headers, self._status = by_name(headers), status
-
-    def received(self, chunk: Chunk) -> None:
-        self._chunks.append(bytes(chunk))
-
-    def completed(self) -> None:
-        self._how = "complete"
-
-    def closed(self) -> None:
-        if not isinstance(sys.exception(), Exception | GeneratorExit | None):
-            self._how = "cancelled"
-
-    def failed(self, error: BaseException) -> None:
+    def end(self, ending: Ending, error: BaseException | None) -> None:
         names = {kind.__name__ for kind in type(error).__mro__}
-        if not isinstance(error, Exception):
-            self._how = "abandoned" if isinstance(error, GeneratorExit) else "cancelled"
+        if ending.outcome == "ok":
+            self._how = "complete"
+        elif ending.outcome != "error":
+            self._how = "cancelled" if ending.outcome == "cancelled" else "abandoned"
         elif names & _NEVER_CONNECTED:
             self._how = "refused"
         else:
             self._how = "timeout" if any("Timeout" in name for name in names) else "disconnect"
 
     def entry(self, redactor: Redactor) -> Entry:
-        asked, status, how = describe(self.request, self.call, redactor), self._status, self._how
+        asked, reply = describe(self._request, redactor), self._reply
+        status, how = reply.status, self._how
         if status is None:
             return Entry(asked, how=how)
-        body = decompress(b"".join(self._chunks), self._headers.get("content-encoding", ""), sys.maxsize)
+        body = decompress(b"".join(reply.chunks), reply.headers.get("content-encoding", ""), sys.maxsize)
         headers = {
             name: redactor.text(value)
-            for name, value in sorted(self._headers.items())
+            for name, value in sorted(reply.headers.items())
             if _KEPT_HEADERS.fullmatch(name)
         }
-        outcome = read_reply(self.call, status, headers, body, complete=False).outcome
+        outcome = read_reply(self._request.parsed, status, headers, body, complete=False).outcome
         # SDKs close a stream at its last event.
         if how in ("abandoned", "cancelled") and outcome != "abandoned":
             how = "complete"
@@ -120,18 +107,16 @@ def _chunk(piece: Piece) -> bytes:
     return eventstream.encode(piece.headers, text) if isinstance(piece, Frame) else text
 
 
-def canned_reply(entry: Entry, past_the_end: Callable[[], Exception]) -> Canned:
+def fake_reply(entry: Entry, past_the_end: Callable[[], Exception]) -> FakeReply:
     """`past_the_end` is raised at a reader who goes on where the recorded one had stopped."""
-    canned = Canned(SOURCE)
+    fake = FakeReply(SOURCE)
     if entry.head is not None:
         headers = [pair for pair in entry.head.headers.items() if pair[0].lower() not in _FRAMING]
-        canned = Canned(SOURCE, entry.head.status, headers, [_chunk(piece) for piece in entry.pieces])
+        fake = FakeReply(SOURCE, entry.head.status, headers, [_chunk(piece) for piece in entry.pieces])
     if entry.how == "complete":
-        return canned
+        return fake
     if entry.how == "abandoned":
-        return canned._replace(failure=past_the_end)
+        return fake._replace(failure=past_the_end)
     if entry.how == "cancelled":
-        return canned._replace(failure=past_the_end, stall_s=_WAIT_FOR_CANCELLATION_S)
-    return canned._replace(
-        failure=entry.how if entry.head is None or entry.how == "timeout" else "disconnect"
-    )
+        return fake._replace(failure=past_the_end, stall_s=_WAIT_FOR_CANCELLATION_S)
+    return fake._replace(failure=entry.how if entry.head is None or entry.how == "timeout" else "disconnect")

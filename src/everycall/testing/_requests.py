@@ -12,9 +12,9 @@ from urllib.parse import parse_qs, urlsplit
 
 from everycall._records.jsontext import loads
 from everycall._records.redaction import Redactor
-from everycall._taps.stand_ins import Outgoing
+from everycall._runtime.interceptors import Interception
 from everycall._wire.compression import decompress
-from everycall._wire.parsed import MAX_BODY, Request
+from everycall._wire.parsed import MAX_BODY
 from everycall.testing._file import Asked
 
 _MASK = "<ignored>"
@@ -26,14 +26,17 @@ Fields = dict[str, str]
 """Each leaf of a request as JSON, by its path, such as `messages[0].content`."""
 
 
-def describe(request: Outgoing, call: Request, redactor: Redactor) -> Asked:
+def describe(request: Interception, redactor: Redactor) -> Asked:
     """The request as a file holds it: without headers, port, query, credentials or media."""
     redactor.learn_request(request.url, request.headers)
     url = urlsplit(request.url)
     # Of the query only this changes the reply: Gemini streams in another format without it.
     alt = "".join(f"?alt={value}" for value in parse_qs(url.query).get("alt", ()))
     asked = Asked(
-        f"{url.scheme}://{url.hostname}{url.path}", request.route.suffix + alt, call.model, _body(request)
+        f"{url.scheme}://{url.hostname}{url.path}",
+        request.route.suffix + alt,
+        request.parsed.model,
+        _body(request),
     )
     return redacted(asked, redactor)
 
@@ -50,7 +53,7 @@ def redacted(asked: Asked, redactor: Redactor) -> Asked:
     return Asked(redactor.text(asked.url), redactor.text(asked.endpoint), model, body)
 
 
-def _body(request: Outgoing) -> Any:
+def _body(request: Interception) -> Any:
     data = decompress(request.body, request.headers.get("content-encoding", ""), MAX_BODY)
     if found := re.search(r'(?i)^multipart/.*boundary="?([^";\s]+)', request.headers.get("content-type", "")):
         return _form(data, found[1].encode())

@@ -1,4 +1,4 @@
-"""A canned reply for urllib3: a connection with no socket, so that urllib3's own code parses and raises."""
+"""A fake reply for urllib3: a connection with no socket, so that urllib3's own code parses and raises."""
 
 import errno
 import importlib
@@ -6,28 +6,29 @@ import io
 from collections import deque
 from typing import Any
 
-from everycall._taps.stand_ins import Canned
+from everycall._runtime.interceptors import FakeReply
+from everycall._taps.framing import packets
 
 
-def canned_connection(canned: Canned, pool: Any) -> Any:
+def fake_connection(fake: FakeReply, pool: Any) -> Any:
     urllib3 = importlib.import_module("urllib3")
     connection = urllib3.connection.HTTPConnection(pool.host, pool.port)
-    if canned.failure == "refused":
+    if fake.failure == "refused":
         raise urllib3.exceptions.NewConnectionError(
             connection,
             f"Failed to establish a new connection: [Errno {errno.ECONNREFUSED}] Connection refused",
         )
-    connection.sock = _Socket(canned)
+    connection.sock = _Socket(fake)
     connection.is_verified = True
     return connection
 
 
 class _Socket:
-    def __init__(self, canned: Canned) -> None:
-        self._canned = canned
+    def __init__(self, fake: FakeReply) -> None:
+        self._fake = fake
 
     def makefile(self, *_: object) -> io.BufferedReader:
-        return io.BufferedReader(_Incoming(self._canned))
+        return io.BufferedReader(_Incoming(self._fake))
 
     def _ignore(self, *_: object) -> None:
         pass
@@ -36,9 +37,9 @@ class _Socket:
 
 
 class _Incoming(io.RawIOBase):
-    def __init__(self, canned: Canned) -> None:
-        self._packets = deque(memoryview(packet) for packet in canned.packets())
-        self._failure = canned.failure
+    def __init__(self, fake: FakeReply) -> None:
+        self._packets = deque(memoryview(packet) for packet in packets(fake))
+        self._failure = fake.failure
 
     def readable(self) -> bool:
         return True

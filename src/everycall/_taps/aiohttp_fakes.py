@@ -1,25 +1,26 @@
-"""A canned reply for aiohttp: a connection with no socket, so that aiohttp's own code parses and raises."""
+"""A fake reply for aiohttp: a connection with no socket, so that aiohttp's own code parses and raises."""
 
 import asyncio
 import errno
 import importlib
 from typing import Any
 
-from everycall._taps.stand_ins import Canned
+from everycall._runtime.interceptors import FakeReply
+from everycall._taps.framing import packets
 
 _POLL_S = 0.002
 
 
-def canned_connection(canned: Canned, request: Any) -> Any:
+def fake_connection(fake: FakeReply, request: Any) -> Any:
     aiohttp = importlib.import_module("aiohttp")
-    if canned.failure == "refused":
+    if fake.failure == "refused":
         refusal = ConnectionRefusedError(errno.ECONNREFUSED, "Connect call failed")
         raise aiohttp.ClientConnectorError(request.connection_key, refusal)
-    if canned.status is None and callable(canned.failure) and not canned.stall_s:
-        raise canned.failure()
+    if fake.status is None and callable(fake.failure) and not fake.stall_s:
+        raise fake.failure()
     loop = asyncio.get_running_loop()
     protocol = aiohttp.client_proto.ResponseHandler(loop)
-    protocol.connection_made(_Transport(canned, protocol))
+    protocol.connection_made(_Transport(fake, protocol))
     return aiohttp.connector.Connection(_Connector(), request.connection_key, protocol, loop)
 
 
@@ -33,9 +34,9 @@ class _Connector:
 
 
 class _Transport(asyncio.Transport):
-    def __init__(self, canned: Canned, protocol: Any) -> None:
+    def __init__(self, fake: FakeReply, protocol: Any) -> None:
         super().__init__()
-        self._canned, self._protocol = canned, protocol
+        self._fake, self._protocol = fake, protocol
         self._loop = asyncio.get_running_loop()
         self._next: asyncio.Handle | None = None
         self._closed = False
@@ -45,21 +46,21 @@ class _Transport(asyncio.Transport):
             self._next = self._loop.call_soon(self._reply)
 
     def _reply(self) -> None:
-        for packet in self._canned.packets():
+        for packet in packets(self._fake):
             self._protocol.data_received(packet)
-        if self._canned.failure is not None and not self._closed:
+        if self._fake.failure is not None and not self._closed:
             self._wait_for_reader()
 
     def _wait_for_reader(self) -> None:
         """aiohttp raises an error ahead of any unread bytes, so it is held back until all are read."""
         reader = self._protocol._payload  # noqa: SLF001
         if reader is None or reader._waiter is not None:  # noqa: SLF001
-            self._next = self._loop.call_later(self._canned.stall_s, self._fail, reader)
+            self._next = self._loop.call_later(self._fake.stall_s, self._fail, reader)
         else:
             self._next = self._loop.call_later(_POLL_S, self._wait_for_reader)
 
     def _fail(self, reader: Any) -> None:
-        failure = self._canned.failure
+        failure = self._fake.failure
         if failure == "disconnect":
             self.close()
         elif failure == "timeout" and self._protocol.read_timeout:

@@ -1,0 +1,190 @@
+"""What every tap does with a request that may be a model call.
+
+A tap describes the request as a `SeenRequest`. If there are interceptors, it reads the whole body and calls
+`ask` or `ask_async`. It then calls `start_capture`, and reports the reply to the `Capture` that it gets.
+
+Only the library's reply may hold a capture, and a capture holds nothing of the library's. So a dropped reply
+is freed as it would be without us, and freeing it ends the attempt.
+"""
+
+import sys
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+
+from everycall._runtime import native
+from everycall._runtime.context import application_span, current_context
+from everycall._runtime.endings import ABANDONED, CANCELLED, OK, Ending, attempt_ending_of
+from everycall._runtime.guard import fault
+from everycall._runtime.headers import Headers, by_name, pack
+from everycall._runtime.ids import new_id
+from everycall._runtime.interceptors import Interception
+from everycall._runtime.pending import BodyBuffer, Chunk, Exchange, current_caller
+from everycall._taps.nesting import outer_send
+from everycall._wire.parsed import MAX_BODY
+from everycall._wire.requests import read_request
+from everycall._wire.routes import Route
+
+
+class SeenRequest:
+    """`url` is any immutable object whose `str` is the whole URL. `body` is `None` if it is not at hand."""
+
+    def __init__(self, route: Route, url: Hashable, headers: Headers, body: bytes | None) -> None:
+        self.route, self.url, self.headers, self.body = route, url, headers, body
+        self.interception: Interception | None = None
+
+
+class Capture:
+    """Passes what happens to one request on to the recordings and the interceptors.
+
+    A tap sends the request inside `with capture:`, or gives `fake_reply` instead if that is set. It calls
+    `sent` and `sent_all` for a body that was not at hand; then `replied`, `received` for each chunk, and one
+    of `completed`, `closed` and `failed`. No method raises, and only the first end counts.
+    """
+
+    def __init__(self, exchange: Exchange | None, interception: Interception | None) -> None:
+        self._exchange, self._interception = exchange, interception
+        self._heard = interception.reply if interception else None
+        self.fake_reply = interception.fake_reply if interception else None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if error is not None:
+            self.failed(error)
+
+    def sent(self, chunk: Chunk | str) -> None:
+        try:
+            exchange = self._exchange
+            if exchange is not None and exchange.uploading and isinstance(exchange.request_body, BodyBuffer):
+                exchange.request_body.add(chunk.encode() if isinstance(chunk, str) else chunk)
+        except Exception:
+            fault("noting a request's body")
+
+    def sent_all(self) -> None:
+        try:
+            if (exchange := self._exchange) is not None and exchange.uploading:
+                exchange.uploading = False
+                for listener in exchange.listeners:
+                    listener.update(exchange, len(exchange.request_body or b""))
+        except Exception:
+            fault("noting a request's end")
+
+    def replied(self, status: int, headers: Headers, decoded: bool = False) -> None:
+        """`decoded` says that the library has undone any content-encoding."""
+        self.sent_all()
+        try:
+            if (heard := self._heard) is not None:
+                heard.status, heard.headers = status, by_name(headers)
+                if decoded:
+                    heard.headers.pop("content-encoding", None)
+            if (exchange := self._exchange) is not None:
+                exchange.reply_headers, exchange.decoded, exchange.status = pack(headers), decoded, status
+        except Exception:
+            fault("noting a reply's headers")
+
+    def received(self, chunk: Chunk) -> None:
+        try:
+            if self._heard is not None:
+                self._heard.chunks.append(bytes(chunk))
+            if self._exchange is not None and chunk:
+                self._exchange.receive(chunk)
+        except Exception:
+            fault("noting a reply's body")
+
+    def completed(self) -> None:
+        """The reader reached the end of the body."""
+        self._end(OK)
+
+    def closed(self) -> None:
+        """The reader closed or dropped the reply. The parser will tell whether its last event had come."""
+        if self._exchange is not None or self._interception is not None:
+            is_cancelled = not isinstance(sys.exception(), Exception | GeneratorExit | SystemExit | None)
+            self._end(CANCELLED if is_cancelled else ABANDONED)
+
+    __del__ = closed
+
+    def failed(self, error: BaseException) -> None:
+        """Sending or reading raised `error`, which may be a cancellation or GeneratorExit."""
+        self._end(CANCELLED if isinstance(error, SystemExit) else attempt_ending_of(error), error)
+
+    def _end(self, ending: Ending, error: BaseException | None = None) -> None:
+        exchange, interception = self._exchange, self._interception
+        self._exchange = self._interception = self._heard = None
+        try:
+            if exchange is not None:
+                exchange.end(ending, len(exchange.reply_body))
+        except Exception:
+            fault("ending an attempt")
+        if interception is not None:
+            interception.end(ending, error)
+
+
+def ask(request: SeenRequest) -> None:
+    """Ask the interceptors about a request whose body is at hand. Raises if one of them refuses it."""
+    with _interception_of(request, is_async=False) as interception:
+        for wait in interception.consult() if interception else ():
+            wait.block()
+
+
+async def ask_async(request: SeenRequest) -> None:
+    with _interception_of(request, is_async=True) as interception:
+        for wait in interception.consult() if interception else ():
+            await wait.suspend()
+
+
+@contextmanager
+def _interception_of(request: SeenRequest, is_async: bool) -> Iterator[Interception | None]:
+    """Give `None` if nobody is to be asked. A refusal or a cancellation in the block ends the attempt."""
+    outer = outer_send()
+    if outer is None or not (outer.has_asked or outer.records(request.route, request.body)):
+        url, headers, body = str(request.url), by_name(request.headers), request.body or b""
+        if (parsed := read_request(request.route, url, headers, body)) is not None:
+            request.interception = Interception(request.route, url, headers, body, parsed, is_async)
+    try:
+        yield request.interception
+    except BaseException as error:
+        if capture := start_capture(request):
+            capture.failed(error)
+        raise
+
+
+def start_capture(request: SeenRequest, *, uploading: bool = False, age_s: float = 0.0) -> Capture | None:
+    """Start the request's attempt. Returns `None` if nobody wants to know of it, or an outer tap has it.
+
+    `uploading` says that the body will come through `Capture.sent`, and `age_s` how long ago it left.
+    """
+    exchange = None
+    if (outer := outer_send()) is not None:
+        outer.is_seen_beneath = True
+    if outer is None or not outer.records(request.route, request.body):
+        try:
+            exchange = _start_exchange(request, uploading, age_s)
+        except Exception:
+            fault("starting an attempt")
+    if exchange is None and request.interception is None:
+        return None
+    return Capture(exchange, request.interception)
+
+
+def _start_exchange(request: SeenRequest, uploading: bool, age_s: float) -> Exchange | None:
+    context, body, interception = current_context(), request.body, request.interception
+    if not (listeners := context.listeners()):
+        return None
+    needs_buffer = uploading or (body is not None and len(body) > MAX_BODY)
+    exchange = Exchange(
+        new_id(),
+        interception.fake_reply.source if interception and interception.fake_reply else "live",
+        native.time() - age_s,
+        native.perf_counter() - age_s,
+        application_span(),
+        listeners,
+        uploading=uploading,
+        route=request.route,
+        url=request.url,
+        caller=current_caller(),
+        request_headers=pack(request.headers),
+        request_body=BodyBuffer(body or b"") if needs_buffer else body,
+    )
+    exchange.start(context, len(exchange.request_body or b""))
+    return exchange

@@ -1,0 +1,44 @@
+"""Lets an interceptor's `Refusal` through the SDKs that take any exception for a broken connection.
+
+Such an SDK catches the exception, and then either plans a retry or wraps it in an error of its own. The
+functions with which it does so are hooked to raise the refusal again, so a call that succeeds pays nothing.
+"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+from everycall._runtime.imports import Installer
+from everycall._runtime.interceptors import Refusal
+from everycall._runtime.patches import hook
+
+_OPENAI_STYLE = {"BaseClient": "_calculate_retry_timeout", "APIConnectionError": "__init__"}
+_SDK_PACKAGES = ("openai.", "anthropic.", "botocore.", "aiobotocore.")
+
+
+def _raise_refusal(wrapped: Any, _: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    error = sys.exception()
+    # A traceback starts at the frame that has caught it. That may be the user's, making another call.
+    caught = error.__traceback__ if isinstance(error, Refusal) else None
+    if error and caught and caught.tb_frame.f_globals.get("__name__", "").startswith(_SDK_PACKAGES):
+        raise error
+    return wrapped(*args, **kwargs)
+
+
+@contextmanager
+def _install(methods: dict[str, str], module: ModuleType) -> Iterator[None]:
+    with ExitStack() as hooks:
+        for class_name, method in methods.items():
+            if (owner := getattr(module, class_name, None)) and hasattr(owner, method):
+                hooks.enter_context(hook(owner, method, _raise_refusal))
+        yield
+
+
+INSTALLERS: dict[str, Installer] = {
+    "openai._base_client": partial(_install, _OPENAI_STYLE),
+    "anthropic._base_client": partial(_install, _OPENAI_STYLE),
+    "botocore.exceptions": partial(_install, {"HTTPClientError": "__init__"}),
+}
