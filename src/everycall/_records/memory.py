@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from everycall._records.attempts import Attempt
+from everycall._records.attempts import Attempt, Choice, ToolCall
 from everycall._records.events import FallbackEvent
 from everycall._records.steps import Step
 
@@ -82,16 +82,18 @@ class RecordMemory:
         self._holders.update(copies)
         for part in islice(reversed(self._copies), len(self._copies) - known):
             self.size += len(part) + _SHARED_PART_BYTES
-        encoded, tools = attempt.encoded, len(attempt.encoded.tools)
-        messages = encoded.messages and tuple(parts[tools:])
-        encoded = replace(encoded, params=params, tools=tuple(parts[:tools]), messages=messages)
+        encoded, shared = attempt.encoded, iter(parts)
+        system, tools = tuple(islice(shared, len(encoded.system))), tuple(islice(shared, len(encoded.tools)))
+        messages = encoded.messages and tuple(shared)
+        encoded = replace(encoded, params=params, system=system, tools=tools, messages=messages)
         return replace(attempt, system_prompt=attempt.system_prompt and prompt, encoded=encoded)
 
 
 def _content(attempt: Attempt) -> tuple[bytes | str, ...]:
     """The parts that other attempts may hold too."""
     encoded = attempt.encoded
-    return (attempt.system_prompt or "", encoded.params, *encoded.tools, *(encoded.messages or ()))
+    parts = (*encoded.system, *encoded.tools, *(encoded.messages or ()))
+    return (attempt.system_prompt or "", encoded.params, *parts)
 
 
 def _content_size(content: tuple[bytes | str, ...]) -> int:
@@ -105,7 +107,16 @@ def _own_size(record: AnyRecord) -> int:
     encoded = record.encoded
     size = _RECORD_BYTES + len(encoded.attributes) + len(encoded.rate_limit)
     size += _REFERENCE_BYTES * (len(encoded.messages or ()) + len(encoded.tools))
-    size += record.text.__sizeof__() + record.error.__sizeof__()
-    for call in record.tool_calls:
-        size += _TOOL_CALL_BYTES + call.arguments.__sizeof__()
+    size += record.error.__sizeof__() + _answer_size(record) + _calls_size(record.server_tool_calls)
+    for choice in record.other_choices:
+        size += _answer_size(choice)
     return size
+
+
+def _answer_size(answer: Attempt | Choice) -> int:
+    texts = answer.text.__sizeof__() + answer.reasoning.__sizeof__() + answer.refusal.__sizeof__()
+    return texts + _calls_size(answer.tool_calls)
+
+
+def _calls_size(calls: tuple[ToolCall, ...]) -> int:
+    return sum(_TOOL_CALL_BYTES + call.arguments.__sizeof__() for call in calls) if calls else 0

@@ -41,10 +41,14 @@ PLAIN_SUMS: dict[str, type] = {
 }
 """The fields of `Totals` that are one number each, with that number's type."""
 
+_ROUNDING_ERROR = 1e-11
+"""What may be left of a stored sum once its parts are taken out again. No token costs so little."""
+
 
 def summed(usage: Usage, sums: Mapping[str, Any]) -> Totals:
     """Totals from some of `PLAIN_SUMS`. A cost of nothing but unknown parts is unknown, not zero."""
-    fields = {name: kind(sums.get(name) or 0) for name, kind in PLAIN_SUMS.items()}
+    values = {name: value for name, value in sums.items() if value and abs(value) > _ROUNDING_ERROR}
+    fields = {name: kind(values.get(name, 0)) for name, kind in PLAIN_SUMS.items()}
     if not fields["cost_usd"] and (fields["unknown_usage"] or fields["unpriced"]):
         fields["cost_usd"] = None
     return Totals(usage=usage, **fields)

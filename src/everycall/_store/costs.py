@@ -17,7 +17,7 @@ def grouped(connection: Connection, by: sums.Grouping, run: int | None) -> list[
     for key, totals in rest:
         key = sums.shortened(key)
         groups[key] = groups[key] + totals if key in groups else totals
-    return dearest_first(groups.items())
+    return dearest_first(group for group in groups.items() if group[1].attempts)
 
 
 def _step_names(connection: Connection, scope: str, ids: list[str]) -> dict[str | None, str]:

@@ -18,10 +18,10 @@ from everycall._store import changes, costs, rows, runs, schema, sums
 from everycall._store.database import Connection, Database
 from everycall._store.errors import StoreError, Unreachable
 from everycall._store.location import Where, locate
-from everycall._store.parts import Unpacker, split
+from everycall._store.parts import Unpacker
 from everycall._store.pruning import Pruned, prune
 from everycall._store.rows import Fields, Table
-from everycall._store.selecting import run_key, select
+from everycall._store.selecting import run_key, select, with_content
 
 __all__ = ["Pruned", "Queries", "open_queries", "prune"]
 
@@ -274,12 +274,11 @@ def _among_newest(table: Table, run: int, count: int) -> str:
 
 
 def _with_content(connection: Connection, page: list[Fields], unpacker: Unpacker) -> list[Attempt]:
+    """The attempts at the start of the page whose requests fit in memory together."""
     size = 0
     for count, fields in enumerate(page, 1):
         size += fields["request_bytes"] or 0
         if size > _CONTENT_PAGE_BYTES:
             page = page[:count]
             break
-    lists = {fields.get(column) for fields in page for column in rows.PART_COLUMNS}
-    unpacker.load(connection, split(b"".join(filter(None, lists))))
-    return [rows.attempt_from(fields, unpacker) for fields in page]
+    return with_content(connection, page, unpacker)

@@ -31,6 +31,12 @@ class Origin(NamedTuple):
     revision: int
 
 
+class RunAttempt(NamedTuple):
+    attempt: Attempt
+    repeated: bool
+    """A nested recording put it in another run too, where it counts toward the whole store's costs."""
+
+
 class Table(NamedTuple):
     name: str
     time: str
@@ -79,7 +85,8 @@ EVENTS = Table("stored_events", "at", (*_EVENT_FIELDS, *Origin._fields, "number"
 RUNS = Table("stored_runs", "started_at", ("id", "name", "started_at", "outcome", "exact"), "DO NOTHING")
 
 
-def attempt_row(attempt: Attempt, origin: Origin, repeated: int, packer: Packer) -> Row:
+def attempt_row(run_attempt: RunAttempt, origin: Origin, packer: Packer) -> Row:
+    attempt, repeated = run_attempt
     usage, prompt, encoded = attempt.usage, attempt.system_prompt, attempt.encoded
     large = len(encoded.params) > _INLINE_PARAMS_BYTES
     return (
@@ -89,7 +96,7 @@ def attempt_row(attempt: Attempt, origin: Origin, repeated: int, packer: Packer)
         0 if usage is None else 1,
         response_hash(attempt),
         *origin,
-        repeated,
+        int(repeated),
         None if prompt is None else packer.prompt(prompt),
         packer.whole(encoded.system) if encoded.system else None,
         None if encoded.messages is None else packer.history(encoded.messages),

@@ -57,7 +57,7 @@ def with_totals(connection: Connection, found: Sequence[Fields]) -> list[Run]:
     dropped: dict[int, int] = dict(
         connection.rows(f"SELECT run, sum(dropped) FROM stored_writers WHERE {among} GROUP BY run")
     )
-    totals = dict(sums.read(connection, "run", sums.WHOLE_RUN, among))
+    totals = dict(sums.read(connection, "run", sums.WHOLE_RUN, f"{among} AND attempts > 0"))
     in_flight = defaultdict(list)
     for attempt in unended(connection, f"t.{among}"):
         in_flight[attempt.run_id].append(attempt)

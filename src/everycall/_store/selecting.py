@@ -5,6 +5,7 @@ from typing import Literal
 from everycall._records.attempts import Attempt
 from everycall._store import liveness, rows, schema
 from everycall._store.database import Connection
+from everycall._store.parts import Unpacker, split
 from everycall._store.rows import Fields, Table
 
 
@@ -39,6 +40,13 @@ def select(
             if fields["writer"] not in live:
                 fields["outcome"] = "interrupted"
     return found
+
+
+def with_content(connection: Connection, found: list[Fields], unpacker: Unpacker) -> list[Attempt]:
+    """The attempts of these rows of `rows.ATTEMPTS`, with their messages and other parts read in."""
+    lists = {fields.get(column) for fields in found for column in rows.PART_COLUMNS}
+    unpacker.load(connection, split(b"".join(filter(None, lists))))
+    return [rows.attempt_from(fields, unpacker) for fields in found]
 
 
 def unended(connection: Connection, where: str) -> list[Attempt]:

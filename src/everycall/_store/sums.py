@@ -1,6 +1,7 @@
 """Running sums of attempts, kept so that reading totals and costs never scans the attempts.
 
 An attempt is added once, in the transaction that stores its end. Readers add those that have not ended.
+One that a late reply changes is taken out and added again, which may leave a row with no attempts.
 The table is `stored_tallies`. It has a column for each field of `Totals`, with `usage` spread over five.
 """
 
@@ -17,6 +18,7 @@ from everycall._records.jsontext import dumps
 from everycall._records.totals import PLAIN_SUMS, Totals, summed, total
 from everycall._store import schema
 from everycall._store.database import Connection, Row
+from everycall._store.rows import RunAttempt
 
 Grouping = Literal["model", "provider", "aux", "step", "session", "leg"]
 
@@ -51,18 +53,22 @@ class Group(NamedTuple):
 
 
 def add(
-    connection: Connection, run: int, ended: Iterable[tuple[Attempt, int]], step_names: Mapping[str, str]
+    connection: Connection,
+    run: int,
+    ended: Iterable[RunAttempt],
+    step_names: Mapping[str, str],
+    sign: Literal[1, -1] = 1,
 ) -> None:
-    """Add attempts to a run's sums. Each comes with 1 if another run of the store counts it too, else 0."""
+    """Add attempts to a run's sums, or with a `sign` of -1 take them out again."""
     by_day = defaultdict(list)
     for attempt, repeated in ended:
         by_day[int(attempt.started_at // DAY_S), repeated].append(attempt)
     rows = []
     for (day, repeated), attempts in by_day.items():
-        of_all = _values(total(attempts))
+        of_all = _values(total(attempts), sign)
         for group, members in _groups(attempts, step_names).items():
-            values = of_all if len(members) == len(attempts) else _values(total(members))
-            rows.append((run, group.dimension, dumps(group.key).decode(), day, repeated, *values))
+            values = of_all if len(members) == len(attempts) else _values(total(members), sign)
+            rows.append((run, group.dimension, dumps(group.key).decode(), day, int(repeated), *values))
     rows.sort()  # Writers that lock rows in one order cannot deadlock.
     connection.insert(_TABLE, (*_PRIMARY_KEY, *_SUMS), rows, _CONFLICT)
 
@@ -87,9 +93,9 @@ def shortened(key: str | None) -> str | None:
     return None if key is None else str(key)[:_KEY_CHARACTERS]
 
 
-def _values(totals: Totals) -> Row:
-    tokens = [None if count is None else float(count) for count in structs.astuple(totals.usage)]
-    return (*[getattr(totals, name) or 0 for name in PLAIN_SUMS], *tokens)
+def _values(totals: Totals, sign: int) -> Row:
+    tokens = [None if count is None else float(sign * count) for count in structs.astuple(totals.usage)]
+    return (*[sign * (getattr(totals, name) or 0) for name in PLAIN_SUMS], *tokens)
 
 
 def read(

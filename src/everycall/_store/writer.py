@@ -13,13 +13,15 @@ from typing import NamedTuple
 from everycall._records.attempts import Attempt
 from everycall._records.cache import Cache
 from everycall._records.events import FallbackEvent
+from everycall._records.memory import is_final
 from everycall._records.runs import Run
 from everycall._records.steps import Step
-from everycall._store import liveness, rows, schema, sums
+from everycall._store import late, liveness, rows, schema, sums
 from everycall._store.backlog import QueuedRecord
 from everycall._store.database import Connection, Database, Row, chunks, marks
 from everycall._store.errors import Rejected
 from everycall._store.parts import Packer
+from everycall._store.rows import RunAttempt
 
 _REMEMBERED_STEPS = 40_000
 
@@ -32,7 +34,9 @@ class Progress(NamedTuple):
     ended: Run | None = None
 
 
-class _Place(NamedTuple):
+class _Registration(NamedTuple):
+    """The numbers that the store knows the run and this writer by, which hold for one epoch."""
+
     epoch: int
     run: int
     writer: int
@@ -47,7 +51,7 @@ class Writer:
         self._must_inspect = joined  # An owner connects straight after `open_sink` has looked.
         self._token = os.urandom(8).hex()
         self._connection: Connection | None = None
-        self._place: _Place | None = None
+        self._registration: _Registration | None = None
         self._step_names: Cache[str, str] = Cache(_REMEMBERED_STEPS)
         self._starts: dict[tuple[str, str], float] = {}
         self._progress = Progress(0)
@@ -80,13 +84,13 @@ class Writer:
         if entries or progress != self._progress:
             self._revision += 1
         try:
-            with connection.transaction("write"):
-                place = self._find_place(connection)
-                stored = self._store(connection, place, entries, careful) if entries else 0
-                self._store_progress(connection, place, progress)
+            with connection.transaction(late.access_for(entry.record for entry in entries)):
+                registration = self._register(connection)
+                stored = self._store(connection, registration, entries, careful) if entries else 0
+                self._store_progress(connection, registration, progress)
                 before_commit()
         except BaseException:
-            self._place = None
+            self._registration = None
             raise
         self._stored += stored
         self._progress = progress
@@ -108,7 +112,7 @@ class Writer:
 
     def disconnect(self) -> None:
         connection, self._connection = self._connection, None
-        self._place = None
+        self._registration = None
         if connection:
             connection.close()
 
@@ -116,10 +120,10 @@ class Writer:
         if connection := self._connection:
             connection.interrupt()
 
-    def _find_place(self, connection: Connection) -> _Place:
+    def _register(self, connection: Connection) -> _Registration:
         ((epoch,),) = connection.rows("SELECT epoch FROM everycall_store")
-        if self._place and self._place.epoch == epoch:
-            return self._place
+        if self._registration and self._registration.epoch == epoch:
+            return self._registration
         schema.known_format(connection, self._database.location)
         row = rows.made_storable(
             rows.RUNS, (self._run.id, self._run.name, self._run.started_at, "running", None)
@@ -136,23 +140,27 @@ class Writer:
             self._stored = 0
         sql = "SELECT seq FROM stored_writers WHERE run = ? AND token = ?"
         ((writer,),) = connection.rows(sql, run, self._token)
-        self._place = _Place(epoch, run, writer, Packer(epoch))
-        return self._place
+        self._registration = _Registration(epoch, run, writer, Packer(epoch))
+        return self._registration
 
     def _store(
-        self, connection: Connection, place: _Place, entries: Sequence[QueuedRecord], careful: bool
+        self,
+        connection: Connection,
+        registration: _Registration,
+        entries: Sequence[QueuedRecord],
+        careful: bool,
     ) -> int:
         """Return the number of final records."""
-        _, run, writer, packer = place
+        _, run, writer, packer = registration
         origin = rows.Origin(run, writer, self._revision)
-        attempts: dict[str, tuple[Attempt, int]] = {}
+        attempts: dict[str, RunAttempt] = {}
         steps: dict[str, Step] = {}
         events: list[tuple[FallbackEvent, int]] = []
         for entry in entries:
             record = entry.record
             if isinstance(record, Attempt):
-                if record.id not in attempts or attempts[record.id][0].outcome == "running":
-                    attempts[record.id] = record, int(entry.repeated)
+                if record.id not in attempts or attempts[record.id].attempt.outcome == "running":
+                    attempts[record.id] = RunAttempt(record, entry.repeated)
             elif isinstance(record, Step):
                 if record.id not in steps or steps[record.id].outcome == "running":
                     steps[record.id] = record
@@ -164,8 +172,19 @@ class Writer:
                 values = [rows.made_storable(table, row) for row in values]
             return connection.insert(table.name, table.columns, values, table.conflict)
 
-        ended = [pair for pair in attempts.values() if pair[0].outcome != "running"]
-        final = len(ended) + len(events) + sum(step.outcome != "running" for step in steps.values())
+        def store_attempts(batch: list[RunAttempt], into: int) -> None:
+            writing = origin if into == run else late.origin_in(connection, into, self._token, self._revision)
+            values = [rows.attempt_row(each, writing, packer) for each in batch]
+            packer.store(connection)
+            if insert(rows.ATTEMPTS, values) != len(values):
+                raise Rejected("An attempt is in the store already.")
+            ended = [each for each in batch if is_final(each.attempt)]
+            step_ids = {attempt.step_id for attempt, _ in ended if attempt.step_id}
+            names = {each: name for each in step_ids if (name := self._step_names.get(each)) is not None}
+            sums.add(connection, into, ended, names)
+
+        final = sum(is_final(each.attempt) for each in attempts.values())
+        final += sum(map(is_final, steps.values())) + len(events)
         if steps:
             for step in steps.values():
                 self._step_names.put(step.id, step.name)
@@ -176,17 +195,9 @@ class Writer:
         if attempts and careful:
             for known in _already_ended(connection, run, [attempt for attempt, _ in attempts.values()]):
                 attempts.pop(known, None)
-            ended = [pair for pair in ended if pair[0].id in attempts]
         if attempts:
-            if self._starts or len(ended) < len(attempts):
-                self._follow_starts(connection, rows.ATTEMPTS, run, [each for each, _ in attempts.values()])
-            values = [rows.attempt_row(a, origin, repeated, packer) for a, repeated in attempts.values()]
-            packer.store(connection)
-            if insert(rows.ATTEMPTS, values) != len(values):
-                raise Rejected("An attempt is in the store already.")
-            step_ids = {attempt.step_id for attempt, _ in ended if attempt.step_id}
-            names = {each: name for each in step_ids if (name := self._step_names.get(each)) is not None}
-            sums.add(connection, run, ended, names)
+            self._follow_starts(connection, rows.ATTEMPTS, run, [each.attempt for each in attempts.values()])
+            store_attempts(late.reconcile(connection, run, list(attempts.values()), store_attempts), run)
         return final
 
     def _follow_starts(
@@ -204,21 +215,23 @@ class Writer:
                 sql = f"DELETE FROM {table.name} WHERE run = ? AND started_at = ? AND id = ?"
                 connection.execute(f"{sql} AND outcome = 'running'", run, start, record.id)
 
-    def _store_progress(self, connection: Connection, place: _Place, progress: Progress) -> None:
+    def _store_progress(
+        self, connection: Connection, registration: _Registration, progress: Progress
+    ) -> None:
         if ended := progress.ended:
             sql = "UPDATE stored_runs SET ended_at = ?, outcome = ? WHERE seq = ?"
-            connection.execute(sql, ended.ended_at, ended.outcome, place.run)
+            connection.execute(sql, ended.ended_at, ended.outcome, registration.run)
         connection.execute(
             f"UPDATE stored_writers SET seen_at = {connection.now}, revision = ?, dropped = ?"
             f"{', closed = TRUE' if progress.closed else ''} WHERE seq = ?",
-            *(self._revision, progress.dropped + self.vanished, place.writer),
+            *(self._revision, progress.dropped + self.vanished, registration.writer),
         )
         if ended or progress.dropped or self.vanished:
             # Whichever comes last, the run's end or a loss in one of its processes, must see the other.
             connection.execute(
                 "UPDATE stored_runs SET outcome = 'incomplete' WHERE seq = ? AND outcome = 'ok'"
                 " AND EXISTS (SELECT 1 FROM stored_writers WHERE run = ? AND dropped > 0)",
-                *(place.run, place.run),
+                *(registration.run, registration.run),
             )
 
 
