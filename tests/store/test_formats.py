@@ -1,4 +1,4 @@
-"""Stores that earlier releases wrote. A release with a new format adds its own to formats/."""
+"""A store of each released format, with odd values, a dead writer and events. A release adds its own."""
 
 import json
 from pathlib import Path
@@ -8,6 +8,7 @@ import pytest
 from everycall._records.totals import total
 from everycall._store import open_store
 from everycall._store.queries import open_queries, prune
+from tests.store.released import as_then
 from tests.store.samples import EPOCH, attempt, connect, sql, write
 
 FORMATS = Path(__file__).parent / "formats"
@@ -19,15 +20,6 @@ def restore(where, number):
     dump = (FORMATS / f"{number}.{'postgres' if is_postgres else 'sqlite'}.sql").read_text("utf-8")
     with connect(where) as connection:
         (connection.execute if is_postgres else connection.executescript)(dump)
-
-
-def as_then(now, then):
-    """`now` without the keys, at any depth, that were added since `then`."""
-    if isinstance(then, dict):
-        return {key: as_then(now[key], then[key]) for key in then}
-    if isinstance(then, list):
-        return [as_then(*pair) for pair in zip(now, then, strict=True)]
-    return now
 
 
 def assert_holds(where, number):
