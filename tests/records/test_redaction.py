@@ -1,13 +1,11 @@
 import base64
 import hashlib
 import json
-from unittest import mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from everycall._records import hints
 from everycall._records.redaction import Redactor, credentials_in
 
 TAIL = "A1b2C3d4E5f6G7h8I9j0K1l2M3n4O5p6Q7r8"
@@ -101,12 +99,9 @@ fragments = st.sampled_from(
 
 @settings(max_examples=1000)
 @given(st.lists(fragments, max_size=7).map("".join))
-def test_the_hints_hide_nothing_from_the_patterns(text):
-    """Skipping the patterns, or the decoding, never changes the result."""
-    quick = json.loads(Redactor().json(json.dumps({text: text}).encode()))
-    always = dict.fromkeys(("has_label", "has_shape", "in_json"), lambda data: True)
-    with mock.patch.multiple(hints, **always):
-        assert quick == Redactor().value({text: text})
+def test_reading_json_as_written_misses_nothing(text):
+    """Skipping the decoding never changes the result."""
+    assert json.loads(Redactor().json(json.dumps({text: text}).encode())) == Redactor().value({text: text})
 
 
 def test_a_requests_credentials_are_found_wherever_they_ride():

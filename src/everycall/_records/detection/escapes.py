@@ -1,0 +1,111 @@
+"""Decodes backslash escapes, terminal colours and percent-encoding, and maps positions back.
+
+Backslash escapes are decoded at any depth in one pass, without parsing, so JSON inside JSON, JSON that was
+cut short and Python reprs all read alike. An escaped quote becomes a control byte that tells its depth, so a
+rule can still see which quote closes which string.
+"""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from itertools import accumulate
+from typing import TypeAlias
+
+Span: TypeAlias = tuple[int, int]
+"""The start and end of a stretch of text."""
+
+DOUBLE_QUOTES = b'"\x01\x02\x03'
+"""A double quote in decoded text, by how many times it was escaped."""
+_ESCAPED_SINGLE_QUOTE = b"\x04"
+QUOTES = DOUBLE_QUOTES + _ESCAPED_SINGLE_QUOTE + b"'`"
+
+_BACKSLASH = re.compile(
+    rb"""(\\(?:[n"]
+    # Backslashes that end a string are its content, and no part of the closing quote's escape.
+    | \\(?:\\\\)*(?=") | \\{3}(?:\\{4})*(?=\\") | \\{7}(?:\\{8})*(?=\\{3}")
+    | \\*(?:u[0-9a-fA-F]{4}|x[01][0-9a-f]|033|[nrt/"'])?
+    ))""",
+    re.VERBOSE,
+)
+_COLOUR = re.compile(rb"(\x1b(?:\[[0-9;:?]{0,40}[A-Za-z]|\(B))")
+_PERCENT = re.compile(rb"(%[0-7][0-9A-Fa-f])")
+_PERCENT_PUNCTUATION = re.compile(rb"%(?:[23][0-9A-Fa-f]|0[Aa]|5[Ff])")
+_CHARACTERS = {
+    b"": b"\\",
+    b"n": b"\n",
+    b"r": b"\r",
+    b"t": b"\t",
+    b"/": b"/",
+    b"033": b"\x1b",
+    b"'": _ESCAPED_SINGLE_QUOTE,
+}
+_LONGEST_ESCAPE = len(r"\u0000")
+
+
+class Decoding:
+    """A text with one kind of escape decoded."""
+
+    def __init__(self, source: bytes, escape: re.Pattern[bytes], decode: Callable[[bytes], bytes]) -> None:
+        self._written = escape.split(source)
+        self._read = self._written.copy()
+        self._read[1::2] = map(decode, self._written[1::2])
+        self.text = b"".join(self._read)
+
+    def in_source(self, spans: list[Span]) -> list[Span]:
+        """Where spans of the decoded text were written. Each covers whole escapes."""
+        written = [0, *accumulate(map(len, self._written))]
+        read = [0, *accumulate(map(len, self._read))]
+        mapped = []
+        for start, end in spans:
+            # Plain text and escapes alternate, so an odd part is an escape.
+            first, last = bisect_right(read, start) - 1, bisect_left(read, end) - 1
+            mapped.append(
+                (
+                    written[first] + (0 if first % 2 else start - read[first]),
+                    written[last + 1] if last % 2 else written[last] + end - read[last],
+                )
+            )
+        return mapped
+
+
+def decodings(text: bytes) -> Iterator[Decoding]:
+    """The steps that take backslash escapes and then colours out of `text`, each only if it is needed."""
+    if ord("\\") in text:
+        yield (step := Decoding(text, _BACKSLASH, _unescape))
+        text = step.text
+    if 0x1B in text:
+        yield Decoding(text, _COLOUR, lambda _: b"")
+
+
+def decoded(text: bytes) -> bytes:
+    """`text` without backslash escapes and colours."""
+    return [text, *(step.text for step in decodings(text))][-1]
+
+
+def percent_decoding(text: bytes) -> Decoding | None:
+    """`text` with percent-encoding decoded, if that could uncover a secret."""
+    return Decoding(text, _PERCENT, _unquote) if _PERCENT_PUNCTUATION.search(text) else None
+
+
+def without_cut_escape(piece: bytes) -> bytes:
+    """A piece cut from a longer text, less any escape at its end, which may be incomplete."""
+    at = piece.rfind(b"\\", -_LONGEST_ESCAPE)
+    return piece if at < 0 else piece[:at].rstrip(b"\\")
+
+
+@lru_cache(maxsize=256)
+def _unescape(escape: bytes) -> bytes:
+    code = escape.lstrip(b"\\")
+    if code in _CHARACTERS:
+        return _CHARACTERS[code]
+    if code in (b'"', b"u0022"):
+        # Each level of escaping doubles the backslashes.
+        depth = min((len(escape) - len(code)).bit_length(), len(DOUBLE_QUOTES) - 1)
+        return DOUBLE_QUOTES[depth : depth + 1]
+    return chr(int(code[1:], 16)).encode("utf-8", "surrogatepass")
+
+
+@lru_cache(maxsize=256)
+def _unquote(escape: bytes) -> bytes:
+    return DOUBLE_QUOTES[-1:] if escape == b"%22" else bytes.fromhex(escape[1:].decode())

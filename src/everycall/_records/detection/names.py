@@ -1,0 +1,53 @@
+"""What the name of a variable, field or header says about its value."""
+
+import re
+from enum import Enum, auto
+from functools import lru_cache
+
+
+class Holds(Enum):
+    SECRET = auto()
+    """Any literal value is a secret, as under `password` or `api_key`."""
+    TOKEN = auto()
+    """Often a secret, as under `GITLAB_TOKEN`, but not if the value is a word."""
+    KEY = auto()
+    """Seldom a secret, as under `key` or `signature`: only if the value is long and looks random."""
+
+
+_WORD = re.compile(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+# Words that may follow the telling one, as in `DB_PASSWORD_PROD` or `secret_key_base`.
+_QUALIFIERS = frozenset(
+    b"""
+    admin b backup base ci confirm confirmation current data dev development encoded hash hex live local new
+    old plain previous primary prod production raw secondary stage staging str string test v value
+    """.split()
+)
+# These match a name's words, in lower case and joined by spaces.
+_HARMLESS = re.compile(
+    rb"(?:\b(?:public|pub|publishable|site|cache|idempotency|foreign|partition|sort|row|object|routing|host"
+    rb"|gpg|page|next|continuation|pagination|sync|resume|cancel|eos|bos|pad|unk|sep|mask) ?(?:key|token)"
+    rb"|\b(?:thought signature|old ?pwd|(?:existing|pull|tls|is|has|use|show) (?:secret|password)))\Z"
+)
+_SECRET = re.compile(
+    rb"(?:pass ?(?:word|wd|phrase|code)|secret|. (?:pass|pwd|pw)|\b(?:pwd|psk|requirepass|masterauth|sshpass)"
+    rb"|(?:api|access|secret|private|subscription|account|functions|master|encryption|signing|license) ?key"
+    rb"|(?:access|refresh|auth|authorization|session|security|bearer|api|\bid) ?token)\Z"
+)
+_TOKEN = re.compile(rb"(?:. token|\b(?:pass|pw|pat|auth|authorization|credentials?|creds|cookie))\Z")
+_KEY = re.compile(rb"(?:keys?|tokens?|secrets|passwords|\b(?:sig|signature|salt)|sessid)\Z")
+
+
+@lru_cache(maxsize=2048)
+def holds(name: bytes) -> Holds | None:
+    """How telling `name` is, or `None` if it does not speak of a secret."""
+    words = [word.lower() for word in _WORD.findall(name)]
+    while words and words[-1] in _QUALIFIERS:
+        words.pop()
+    phrase = b" ".join(words)
+    if _HARMLESS.search(phrase):
+        return None
+    if _SECRET.search(phrase):
+        return Holds.SECRET
+    if _TOKEN.search(phrase):
+        return Holds.TOKEN
+    return Holds.KEY if _KEY.search(phrase) else None

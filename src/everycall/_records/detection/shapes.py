@@ -1,0 +1,95 @@
+"""Secrets that their own form gives away: a vendor's prefix, or a place in a URL or a command."""
+
+import re
+from collections.abc import Callable
+from functools import cached_property
+
+from everycall._records.detection.escapes import QUOTES, Span
+from everycall._records.detection.values import is_placeholder, looks_like_password, looks_random
+
+_LONG_PIECE = re.compile(rb"[A-Za-z0-9]{16}")
+_JUDGED = 200
+
+
+def _is_token(value: bytes) -> bool:
+    """Whether this is more than a name that starts like a token, such as the branch `sk-1234-fix-login`."""
+    return looks_random(value) or (_LONG_PIECE.search(value) is not None and not is_placeholder(value))
+
+
+def _is_given(value: bytes) -> bool:
+    return not is_placeholder(value) and value.lower() not in (b"password", b"pass", b"passwd")
+
+
+def _is_bearer_token(value: bytes) -> bool:
+    return looks_like_password(value) and not is_placeholder(value)
+
+
+class _Shape:
+    """A pattern that matches where its keyword starts. The secret is its group, or else all of it."""
+
+    def __init__(self, pattern: bytes, confirm: Callable[[bytes], bool] = _is_token) -> None:
+        self._source = pattern.replace(b"QUOTES", QUOTES)
+        self._confirm = confirm
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[bytes]:
+        # Most shapes are never met, and a program's start should not wait for them.
+        return re.compile(self._source)
+
+    def __call__(self, text: bytes, start: int, end: int) -> list[Span]:
+        is_inside_word = start and text[start - 1 : start + 1].isalnum() and text[start - 2] != ord("\\")
+        if is_inside_word or not (found := self._pattern.match(text, start, start + 4 * _JUDGED)):
+            return []
+        group = found.lastindex or 0
+        if not self._confirm(found[group][:_JUDGED]):
+            return []
+        return [(self._pattern.match(text, start) or found).span(group)]
+
+
+def _prefixed(prefixes: bytes, rest: bytes) -> dict[bytes, _Shape]:
+    return {prefix.lower(): _Shape(re.escape(prefix) + rest) for prefix in prefixes.split()}
+
+
+_USER_PASSWORD = rb"[ =][QUOTES]?[^\s:QUOTES]{1,64}:([^\sQUOTES]+)"
+
+RULES: dict[bytes, _Shape] = {
+    **_prefixed(b"sk-", rb"[\w*-]{16,}"),
+    **_prefixed(
+        b"gsk_ hf_ r8_ ghp_ gho_ ghu_ ghs_ ghr_ xai- pplx- csk- npm_ shpat_ shpss_ shpca_ dop_v1_"
+        b" doo_v1_ sbp_ lin_api_ ntn_ rubygems_ pul- dapi",
+        rb"[A-Za-z0-9]{20,}",
+    ),
+    **_prefixed(
+        b"nvapi- github_pat_ xoxa- xoxb- xoxc- xoxe- xoxp- xoxr- xoxs- xapp- glpat- glrt- gldt- glptt- glsa_"
+        b" pypi-AgE dckr_pat_ GOCSPX- lsv2_ tvly- pcsk_ sb_secret_ PMAK- hvs. hvb. sq0atp- sq0csp- figd_"
+        b" tskey- xkeysib- AGE-SECRET-KEY-",
+        rb"[\w-]{20,}",
+    ),
+    **_prefixed(b"sk_live_ sk_test_ rk_live_ rk_test_ whsec_", rb"[A-Za-z0-9]{16,}"),
+    **_prefixed(b"ABSK bedrock-api-key- sntrys_ ATATT3", rb"[\w+/=-]{40,}"),
+    **_prefixed(b"AKIA ASIA", rb"[A-Z0-9]{16}(?![a-z])"),
+    **_prefixed(b"AIza", rb"[\w-]{30,}"),
+    **_prefixed(b"ya29.", rb"[\w.-]{20,}"),
+    **_prefixed(b"SG.", rb"[\w-]{16,32}\.[\w-]{30,}"),
+    b"eyj": _Shape(rb"eyJ[\w-]{8,}+(?:\.eyJ[\w-]{8,}(?:\.[\w-]*)?|(?:\.[\w-]*){4})"),
+    b"hooks.slack.com/": _Shape(rb"hooks\.slack\.com/\w{1,12}/([\w/]{20,})"),
+    b"/api/webhooks/": _Shape(rb"/api/webhooks/[0-9]{1,24}/([\w-]{20,})"),
+    b":aa": _Shape(rb"(?<=[0-9]{8}):(AA[\w-]{32,})"),  # A Telegram bot's token.
+    b"bearer ": _Shape(rb"(?i)bearer ([\w.~+/=|-]{16,})", _is_bearer_token),
+    # A password may hold an "@", so the host is what follows the last one.
+    b"://": _Shape(
+        rb"://(?:[^\s/:?#QUOTES]{0,128}:(?![0-9]{1,5}[/?#,])([^\sQUOTES]{1,256}?)(?=@[^\s@/,QUOTES]*(?:[\s/,QUOTES]|\Z))"
+        rb"|([A-Za-z0-9_-]{20,256})@)",
+        _is_given,
+    ),
+    b" -u ": _Shape(rb" -u" + _USER_PASSWORD, _is_bearer_token),
+    b"--user": _Shape(rb"--user" + _USER_PASSWORD, _is_bearer_token),
+    b"mysql": _Shape(
+        rb"mysql\w{0,8} [^\n\"\x01]{0,120}?(?<= )-p[QUOTES]?([^\s,:}\]QUOTES][^\sQUOTES]*)", _is_given
+    ),
+    b"sshpass -p": _Shape(rb"sshpass -p ?[QUOTES]?([^\s,:}\]QUOTES][^\sQUOTES]*)", _is_given),
+    b"docker login": _Shape(
+        rb"docker login[^\n\"]{0,120}? -p [QUOTES]?([^\s,:}\]QUOTES][^\sQUOTES]*)", _is_given
+    ),
+    b"identified by": _Shape(rb"(?i)identified by '([^\n'\"]+)'", _is_given),
+}
