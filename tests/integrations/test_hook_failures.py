@@ -11,10 +11,11 @@ pytest.importorskip("agent_framework")
 from agent_framework import FunctionExecutor, WorkflowBuilder, WorkflowContext
 
 import everycall
-from everycall.integrations import _shelter
+from everycall.integrations import _shield
 from everycall.integrations.agent_framework import around_handlers
 from tests.integrations.trees import assert_tree
 from tests.integrations.workflows import Ledger, Split, single
+from tests.taps.waiting import eventually
 
 SHORT = 0.05
 
@@ -160,7 +161,7 @@ async def test_a_hook_that_makes_no_context_manager(caplog):
 
 async def test_a_failing_branch_cancels_its_siblings(monkeypatch):
     """Each sibling ends `cancelled` and its closing write lands, even one whose opening half is under way."""
-    monkeypatch.setattr(_shelter, "GRACE", 60)
+    monkeypatch.setattr(_shield, "GRACE", 60)
     ledger, running = Ledger(), asyncio.Barrier(4)
 
     async def slow(text: str, ctx: WorkflowContext) -> None:
@@ -234,7 +235,7 @@ async def test_the_closing_half_outlasts_any_cancellation(outcome, caplog):
 
 async def test_a_hung_opening_half_does_not_hold_up_cancellation(monkeypatch):
     """Even with no timeout it is cancelled after a short grace, and the handler never runs."""
-    monkeypatch.setattr(_shelter, "GRACE", SHORT)
+    monkeypatch.setattr(_shield, "GRACE", SHORT)
     opening, ran = asyncio.Event(), []
 
     async def before():
@@ -251,6 +252,22 @@ async def test_a_hung_opening_half_does_not_hold_up_cancellation(monkeypatch):
         await asyncio.wait([workflow])
 
     assert workflow.cancelled() and not ran
+
+
+async def test_the_closing_half_outlasts_an_anyio_cancel_scope():
+    """Unlike asyncio, anyio cancels a task again at every turn of the loop."""
+    anyio = pytest.importorskip("anyio")
+    ledger = Ledger()
+
+    async def body():
+        scope.cancel()
+        await hang()
+
+    with around_handlers(ledger.hook), anyio.CancelScope() as scope:
+        await single(body).run("go")
+    await eventually(lambda: ledger.ended)
+
+    assert (scope.cancelled_caught, ledger.outcomes) == (True, [("only", "cancelled")])
 
 
 @each_half

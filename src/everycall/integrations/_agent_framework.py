@@ -19,22 +19,16 @@ from everycall._runtime.context import current_context
 from everycall._runtime.endings import ABANDONED, CANCELLED, OK, WAITING, ending_of
 from everycall._runtime.imports import Installer
 from everycall._runtime.patches import Wrapper
-from everycall.integrations._handlers import AGENT_FRAMEWORK, EXECUTOR_MODULE, HANDLER_SEAMS
-from everycall.integrations._seams import Seam
-from everycall.integrations._units import (
-    Unit,
-    is_counted,
-    named_instance,
-    stepping,
-    when_recording,
-)
+from everycall.integrations._frameworks import HookPoint
+from everycall.integrations._handlers import AGENT_FRAMEWORK, EXECUTOR_MODULE, HANDLER_HOOK_POINTS
+from everycall.integrations._units import Unit, has_unit, named_instance, stepping, when_recording
 
 
 class _AgentRun:
     """One call of a `run` method. An agent's layers each have one, and the outermost makes the step."""
 
-    def __init__(self, agent: Any, seam: object) -> None:
-        self._agent, self._seam = agent, seam
+    def __init__(self, agent: Any, point: object) -> None:
+        self._agent, self._point = agent, point
         self._name = str(agent.name or type(agent).__name__)
         self._context = current_context()
         self._unit: Unit | None = None
@@ -43,8 +37,8 @@ class _AgentRun:
     def _start(self) -> Unit | None:
         if not self._started:
             self._started = True
-            if not is_counted("agent", self._agent, self._seam):
-                self._unit = Unit(self._context, self._name, "agent", self._agent, self._seam)
+            if not has_unit("agent", self._agent, self._point):
+                self._unit = Unit(self._context, self._name, "agent", self._agent, self._point)
         return self._unit
 
     def follow_coroutine(self, run: Any) -> Any:
@@ -112,21 +106,20 @@ def _running() -> Wrapper:
     return when_recording(wrapper)
 
 
-_SEAMS = {
-    "agent_framework._agents": (Seam("Agent.run", _running()), Seam("RawAgent.run", _running())),
-    "agent_framework._middleware": (Seam("AgentMiddlewareLayer.run", _running()),),
-    "agent_framework._tools": (
-        Seam("FunctionTool.invoke", stepping(AGENT_FRAMEWORK, "tool", named_instance, awaited=True), True),
-    ),
-    "agent_framework._workflows._agent": (Seam("WorkflowAgent.run", _running()),),
-    EXECUTOR_MODULE: HANDLER_SEAMS,
+_invoke = stepping(AGENT_FRAMEWORK, "tool", named_instance, awaited=True)
+_HOOK_POINTS = {
+    "agent_framework._agents": (HookPoint("Agent.run", _running()), HookPoint("RawAgent.run", _running())),
+    "agent_framework._middleware": (HookPoint("AgentMiddlewareLayer.run", _running()),),
+    "agent_framework._tools": (HookPoint("FunctionTool.invoke", _invoke, awaited=True),),
+    "agent_framework._workflows._agent": (HookPoint("WorkflowAgent.run", _running()),),
+    EXECUTOR_MODULE: HANDLER_HOOK_POINTS,
 }
 
 
 @cache
 def _missing_module(folders: tuple[str, ...]) -> str | None:
-    """A module that has moved is never imported, so its seams would be missed without a word."""
-    for name in _SEAMS:
+    """A module that has moved is never imported, so its hook points would be missed without a word."""
+    for name in _HOOK_POINTS:
         path = list(folders)
         for part in name.split(".")[1:]:
             if (spec := PathFinder.find_spec(part, path)) is None:
@@ -144,5 +137,5 @@ def _check_modules(package: ModuleType) -> AbstractContextManager[None]:
 
 INSTALLERS: dict[str, Installer] = {
     "agent_framework": _check_modules,
-    **{name: partial(AGENT_FRAMEWORK.hooked, seams) for name, seams in _SEAMS.items()},
+    **{name: partial(AGENT_FRAMEWORK.hooked, points) for name, points in _HOOK_POINTS.items()},
 }

@@ -6,16 +6,17 @@ and a handler that calls another directly is one call. Recordings and hooks shar
 """
 
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal, Protocol
 
-from everycall._runtime.context import current_context
+from everycall._records.attempts import Outcome
+from everycall._runtime.context import current_context, restore
 from everycall._runtime.endings import OK, WAITING
 from everycall._runtime.steps import ActiveStep
-from everycall.integrations._seams import Framework, Seam, first_argument
+from everycall.integrations._frameworks import Framework, HookPoint, first_argument
 from everycall.integrations._units import Unit
 
 AGENT_FRAMEWORK = Framework("agent-framework-core", "1.26")
@@ -41,7 +42,7 @@ class HandlerCall:
     step: ActiveStep = field(repr=False)
     """The handler's step. It exists with no recording open, too."""
 
-    outcome: str = "running"
+    outcome: Outcome = "running"
     """After the handler: `ok`, `waiting` (it called `request_info`), `error` or `cancelled`."""
     error: Exception | None = field(default=None, repr=False)
     request_ids: list[str] = field(default_factory=list)
@@ -60,35 +61,36 @@ def settle(call: HandlerCall, error: BaseException) -> None:
 class Hook(Protocol):
     function: object
     required: bool
+    process: bool
+    """Whether it sees every workflow of the process."""
 
     async def around(self, call: HandlerCall, proceed: Callable[[], Awaitable[None]]) -> None: ...
 
 
-_open: list[tuple[Hook, bool]] = []
-"""Every open hook, oldest first, and whether it sees the whole process."""
+_open: list[Hook] = []
+"""Every open hook, oldest first."""
 _opened_here: ContextVar[tuple[Hook, ...]] = ContextVar("everycall.handler_hooks", default=())
 _requests: dict[int, list[str]] = {}
 """The request ids of each running handler, by the `id` of its context."""
 
 
 @contextmanager
-def registered(hook: Hook, process: bool) -> Iterator[None]:
+def registered(hook: Hook) -> Iterator[None]:
     token = _opened_here.set((*_opened_here.get(), hook))
-    _open.append((hook, process))
+    _open.append(hook)
     try:
         yield
     finally:
-        _open.remove((hook, process))
-        with suppress(ValueError):  # A fixture or a lifespan may end in another context than it began in.
-            _opened_here.reset(token)
+        _open.remove(hook)
+        restore(token)
 
 
 def _hooks_here() -> list[Hook]:
     """Outermost first. A function that several scopes hold runs once, and is required if any requires it."""
     opened_here = _opened_here.get()
     hooks: list[Hook] = []
-    for hook, process in tuple(_open):
-        if process or hook in opened_here:
+    for hook in tuple(_open):
+        if hook.process or hook in opened_here:
             twin = next((at for at, other in enumerate(hooks) if other.function == hook.function), None)
             if twin is None:
                 hooks.append(hook)
@@ -105,7 +107,7 @@ def _find_handler(wrapped: Any, executor: Any, args: tuple[Any, ...], kwargs: di
     return handler
 
 
-async def _handle(executor: Any, handler: Any, envelope: Any, hooks: list[Hook], data: Any, ctx: Any) -> None:
+async def _handle(executor: Any, handler: Any, delivery: Any, hooks: list[Hook], data: Any, ctx: Any) -> None:
     unit = Unit(current_context(), str(executor.id), "handler")
     request_ids: list[str] = []
     _requests[id(ctx)] = request_ids
@@ -120,14 +122,14 @@ async def _handle(executor: Any, handler: Any, envelope: Any, hooks: list[Hook],
             raise
         unit.ending = WAITING if request_ids else OK
         if call is not None:
-            call.outcome = unit.ending.outcome
+            call.outcome = "waiting" if request_ids else "ok"
 
     try:
         with unit.running():
             proceed: Callable[[], Awaitable[None]] = handle
             if hooks:
                 with AGENT_FRAMEWORK.reading():
-                    call = _describe(executor, handler, envelope, data, ctx, unit.step, request_ids)
+                    call = _describe(executor, handler, delivery, data, ctx, unit.step, request_ids)
                     for hook in reversed(hooks):
                         proceed = partial(hook.around, call, proceed)
                 if call is None and any(hook.required for hook in hooks):
@@ -143,7 +145,7 @@ async def _handle(executor: Any, handler: Any, envelope: Any, hooks: list[Hook],
 
 
 def _describe(
-    executor: Any, handler: Any, envelope: Any, data: Any, ctx: Any, step: ActiveStep, request_ids: list[str]
+    executor: Any, handler: Any, delivery: Any, data: Any, ctx: Any, step: ActiveStep, request_ids: list[str]
 ) -> HandlerCall:
     answers = ctx.request_id
     return HandlerCall(
@@ -154,7 +156,7 @@ def _describe(
         handler_name=_name_of(executor, handler),
         source_executor_ids=list(ctx.source_executor_ids),
         message=data,
-        request=None if answers is None else envelope.original_request_info_event.data,
+        request=None if answers is None else delivery.original_request_info_event.data,
         answers_request_id=answers,
         step=step,
         request_ids=request_ids,
@@ -183,7 +185,7 @@ async def _request_info(wrapped: Any, ctx: Any, args: tuple[Any, ...], kwargs: d
     return result
 
 
-HANDLER_SEAMS = (
-    Seam("Executor._find_handler", _find_handler, reads=("message",)),
-    Seam("WorkflowContext.request_info", _request_info, awaited=True, reads=("request_id",)),
+HANDLER_HOOK_POINTS = (
+    HookPoint("Executor._find_handler", _find_handler, reads=("message",)),
+    HookPoint("WorkflowContext.request_info", _request_info, awaited=True, reads=("request_id",)),
 )

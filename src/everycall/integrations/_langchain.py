@@ -4,16 +4,16 @@ from functools import partial
 from typing import Any
 
 from everycall._runtime.imports import Installer
-from everycall.integrations._seams import Framework, Seam, first_argument
-from everycall.integrations._units import named_instance, note_tool_error, stepping
+from everycall.integrations._frameworks import Framework, HookPoint, first_argument
+from everycall.integrations._units import Work, named_instance, note_tool_error, stepping
 
 LANGGRAPH = Framework("langgraph", "1.3")
 LANGCHAIN = Framework("langchain-core", "1.9")
 
 
-def _node(instance: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, None] | None:
+def _node(instance: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Work | None:
     name = first_argument(args, kwargs, "task").name
-    return None if name == "__start__" else (name, None)
+    return None if name == "__start__" else Work(name)
 
 
 def _swallowed(wrapped: Any, instance: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -22,18 +22,23 @@ def _swallowed(wrapped: Any, instance: None, args: tuple[Any, ...], kwargs: dict
     return wrapped(*args, **kwargs)
 
 
-_NODE_SEAMS = (
-    Seam("_runner.run_with_retry", stepping(LANGGRAPH, "node", _node, awaited=False), False, ("task",)),
-    Seam("_runner.arun_with_retry", stepping(LANGGRAPH, "node", _node, awaited=True), True, ("task",)),
+_NODES = (
+    HookPoint("_runner.run_with_retry", stepping(LANGGRAPH, "node", _node, awaited=False), reads=("task",)),
+    HookPoint(
+        "_runner.arun_with_retry",
+        stepping(LANGGRAPH, "node", _node, awaited=True),
+        awaited=True,
+        reads=("task",),
+    ),
 )
-_TOOL_SEAMS = (
-    Seam("BaseTool.run", stepping(LANGCHAIN, "tool", named_instance, awaited=False)),
-    Seam("BaseTool.arun", stepping(LANGCHAIN, "tool", named_instance, awaited=True), awaited=True),
-    Seam("_handle_tool_error", _swallowed, reads=("e",)),
-    Seam("_handle_validation_error", _swallowed, reads=("e",)),
+_TOOLS = (
+    HookPoint("BaseTool.run", stepping(LANGCHAIN, "tool", named_instance, awaited=False)),
+    HookPoint("BaseTool.arun", stepping(LANGCHAIN, "tool", named_instance, awaited=True), awaited=True),
+    HookPoint("_handle_tool_error", _swallowed, reads=("e",)),
+    HookPoint("_handle_validation_error", _swallowed, reads=("e",)),
 )
 
 INSTALLERS: dict[str, Installer] = {
-    "langgraph.pregel": partial(LANGGRAPH.hooked, _NODE_SEAMS),
-    "langchain_core.tools.base": partial(LANGCHAIN.hooked, _TOOL_SEAMS),
+    "langgraph.pregel": partial(LANGGRAPH.hooked, _NODES),
+    "langchain_core.tools.base": partial(LANGCHAIN.hooked, _TOOLS),
 }

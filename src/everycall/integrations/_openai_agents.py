@@ -6,18 +6,18 @@ the run, whose outcome it takes. A streamed run loops in a task of its own, away
 """
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
-from everycall._runtime.context import InContext, context_var, current_context
+from everycall._runtime.context import InContext, context_var, current_context, restore
 from everycall._runtime.endings import CANCELLED, OK, WAITING, Ending, ending_of
 from everycall._runtime.imports import Installer
 from everycall._runtime.patches import Wrapper
 from everycall._runtime.steps import ActiveStep, start_step
-from everycall.integrations._seams import Framework, Seam, first_argument
-from everycall.integrations._units import current_unit, note_tool_error, stepping, when_recording
+from everycall.integrations._frameworks import Framework, HookPoint, first_argument
+from everycall.integrations._units import Work, current_unit, note_tool_error, stepping, when_recording
 
 AGENTS = Framework("openai-agents", "0.28")
 
@@ -40,7 +40,7 @@ class _Run:
 _run: ContextVar[_Run | None] = ContextVar("everycall.agents_run", default=None)
 
 Judge = Callable[[Any, BaseException | None, dict[str, Any]], Ending]
-"""A run's ending, from what it returned, what it raised and its keyword arguments."""
+"""Tells how a run ended from what it returned, what it raised and its keyword arguments."""
 
 
 def _running(judge: Judge) -> Wrapper:
@@ -63,8 +63,7 @@ def _running(judge: Judge) -> Wrapper:
             end(None, error)
             raise
         finally:
-            with suppress(ValueError):  # The collector closes a coroutine in any context.
-                _run.reset(token)
+            restore(token)
         end(result, None)
         return result
 
@@ -98,16 +97,16 @@ def _agent_span(wrapped: Any, instance: None, args: tuple[Any, ...], kwargs: dic
     return wrapped(*args, **kwargs)
 
 
-def _function_tool(instance: None, args: object, kwargs: dict[str, Any]) -> tuple[str, object]:
-    return kwargs["function_tool"].name, kwargs["function_tool"]
+def _function_tool(instance: None, args: object, kwargs: dict[str, Any]) -> Work:
+    return Work(kwargs["function_tool"].name, kwargs["function_tool"])
 
 
-def _built_in_tool(instance: None, args: object, kwargs: dict[str, Any]) -> tuple[str, None]:
-    return kwargs["tool_name"], None
+def _built_in_tool(instance: None, args: object, kwargs: dict[str, Any]) -> Work:
+    return Work(kwargs["tool_name"])
 
 
-def _local_shell(instance: object, args: object, kwargs: dict[str, Any]) -> tuple[str, None]:
-    return kwargs["call"].local_shell_tool.name, None
+def _local_shell(instance: object, args: object, kwargs: dict[str, Any]) -> Work:
+    return Work(kwargs["call"].local_shell_tool.name)
 
 
 def _asks_approval(item: object) -> bool:
@@ -115,7 +114,7 @@ def _asks_approval(item: object) -> bool:
 
 
 def _noting(error_of: Callable[[Any, tuple[Any, ...], dict[str, Any]], BaseException]) -> Wrapper:
-    """For a seam that the SDK passes as it turns a tool's error into a result for the model."""
+    """Make a wrapper for a function with which the SDK turns a tool's error into a result for the model."""
 
     def wrapper(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         result = wrapped(*args, **kwargs)
@@ -126,38 +125,26 @@ def _noting(error_of: Callable[[Any, tuple[Any, ...], dict[str, Any]], BaseExcep
     return wrapper
 
 
+_plain_run = _running(_judge_plain)
 _invoke = stepping(AGENTS, "tool", _function_tool, awaited=True)
-_ACTIONS = "run_internal.tool_actions"
-_SEAMS = (
-    Seam("run.AgentRunner.run", _running(_judge_plain), awaited=True),
-    Seam("run.start_streaming", _running(_judge_streamed), True, ("streamed_result",)),
-    Seam("run.agent_span", _agent_span, reads=("name",)),
-    Seam("run_internal.run_loop.agent_span", _agent_span, reads=("name",)),
-    Seam(
-        "run_internal.tool_execution._invoke_function_tool_with_metadata", _invoke, True, ("function_tool",)
-    ),
-    Seam("tool._invoke_function_tool_with_metadata", _invoke, True, ("function_tool",)),
-    Seam(
-        "tool.maybe_invoke_function_tool_failure_error_function",
-        _noting(lambda _, args, kwargs: kwargs["error"]),
-        awaited=True,
-        reads=("error",),
-    ),
-    Seam("ToolTimeoutError.__init__", _noting(lambda error, args, kwargs: error)),
-    Seam(
-        f"{_ACTIONS}.with_tool_function_span",
-        stepping(AGENTS, "tool", _built_in_tool, awaited=True, waits=_asks_approval),
-        awaited=True,
-        reads=("tool_name",),
-    ),
-    Seam(
-        f"{_ACTIONS}.LocalShellAction.execute",
-        stepping(AGENTS, "tool", _local_shell, awaited=True),
-        awaited=True,
-        reads=("call",),
-    ),
-    Seam(f"{_ACTIONS}.log_tool_action_error", _noting(lambda _, args, kwargs: args[1])),
+_built_in = stepping(AGENTS, "tool", _built_in_tool, awaited=True, waits=_asks_approval)
+_shell = stepping(AGENTS, "tool", _local_shell, awaited=True)
+_failure = _noting(lambda _, args, kwargs: kwargs["error"])
+_INVOKE, _ACTIONS = "_invoke_function_tool_with_metadata", "run_internal.tool_actions"
+_HOOK_POINTS = (
+    HookPoint("run.AgentRunner.run", _plain_run, awaited=True),
+    HookPoint("run.start_streaming", _running(_judge_streamed), awaited=True, reads=("streamed_result",)),
+    HookPoint("run.agent_span", _agent_span, reads=("name",)),
+    HookPoint("run_internal.run_loop.agent_span", _agent_span, reads=("name",)),
+    HookPoint(f"run_internal.tool_execution.{_INVOKE}", _invoke, awaited=True, reads=("function_tool",)),
+    HookPoint(f"tool.{_INVOKE}", _invoke, awaited=True, reads=("function_tool",)),
+    HookPoint("tool.maybe_invoke_function_tool_failure_error_function", _failure, True, reads=("error",)),
+    HookPoint("ToolTimeoutError.__init__", _noting(lambda error, args, kwargs: error)),
+    HookPoint(f"{_ACTIONS}.with_tool_function_span", _built_in, awaited=True, reads=("tool_name",)),
+    HookPoint(f"{_ACTIONS}.LocalShellAction.execute", _shell, awaited=True, reads=("call",)),
+    HookPoint(f"{_ACTIONS}.log_tool_action_error", _noting(lambda _, args, kwargs: args[1])),
 )
+_DEFAULT_RUNNER = HookPoint("run.DEFAULT_AGENT_RUNNER.run", _plain_run, awaited=True)
 
 
 def _install(module: ModuleType) -> AbstractContextManager[None]:
@@ -165,7 +152,10 @@ def _install(module: ModuleType) -> AbstractContextManager[None]:
     maker = vars(module).get("set_default_openai_key")
     if getattr(maker, "__module__", None) != module.__name__:
         return nullcontext()
-    return AGENTS.hooked(_SEAMS, module)
+    # Sentry wraps the default runner's bound method, which then never looks at its class again.
+    runner = getattr(vars(module).get("run"), "DEFAULT_AGENT_RUNNER", None)
+    is_wrapped = "run" in getattr(runner, "__dict__", ())
+    return AGENTS.hooked((*_HOOK_POINTS, _DEFAULT_RUNNER) if is_wrapped else _HOOK_POINTS, module)
 
 
 INSTALLERS: dict[str, Installer] = {"agents": _install}

@@ -1,6 +1,6 @@
 """PromptFlow's Python tools.
 
-A tool calls nothing of PromptFlow's while its tracing is off, so the only seam is the decorator. A tool
+A tool calls nothing of PromptFlow's while its tracing is off, so only the decorator can be hooked. A tool
 that is defined while a recording is open is a step from then on, which costs next to nothing outside one.
 """
 
@@ -9,7 +9,7 @@ from typing import Any
 
 from everycall._runtime.imports import Installer
 from everycall._runtime.scopes import step
-from everycall.integrations._seams import Framework, Seam
+from everycall.integrations._frameworks import Framework, HookPoint
 
 PROMPTFLOW = Framework("promptflow-core", "1.18")
 
@@ -22,5 +22,5 @@ def _stepped(wrapped: Any, instance: object, args: tuple[Any, ...], kwargs: dict
 
 
 INSTALLERS: dict[str, Installer] = {
-    "promptflow._core.tool": partial(PROMPTFLOW.hooked, [Seam("_traced", _stepped)])
+    "promptflow._core.tool": partial(PROMPTFLOW.hooked, [HookPoint("_traced", _stepped)])
 }

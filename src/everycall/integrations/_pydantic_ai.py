@@ -1,8 +1,8 @@
 """Pydantic AI's agents and tools.
 
 Every kind of run is an `Agent.iter` block, and under `iter` and `run_stream` the body of that block is the
-consumer's code. So the step lasts as long as the block but is not active in it: it is resumed at each door
-through which the consumer drives the run. The doors find their run by the identity of its state or stream.
+consumer's code. So the step lasts as long as the block but is not active in it: it is resumed in each method
+through which the consumer drives the run. Those find their run by the identity of its state or stream.
 """
 
 import inspect
@@ -15,8 +15,8 @@ from everycall._runtime.context import current_context
 from everycall._runtime.endings import ABANDONED, OK, WAITING, Ending, ending_of
 from everycall._runtime.imports import Installer
 from everycall._runtime.patches import Wrapper
-from everycall.integrations._seams import Framework, Seam, first_argument
-from everycall.integrations._units import Unit, current_unit, stepping, when_recording
+from everycall.integrations._frameworks import Framework, HookPoint, first_argument
+from everycall.integrations._units import Unit, Work, current_unit, stepping, when_recording
 
 PYDANTIC_AI = Framework("pydantic-ai-slim", "2.82")
 
@@ -24,6 +24,7 @@ _runs: dict[int, Unit] = {}
 """By the `id` of each open run's state, and of its open streams."""
 
 Key = Callable[[Any, tuple[Any, ...], dict[str, Any]], object]
+"""Is given a call's instance, args and kwargs, and returns the object that its run is known by."""
 
 
 @contextmanager
@@ -95,7 +96,7 @@ def _start_run(wrapped: Any, agent: Any, args: tuple[Any, ...], kwargs: dict[str
     return _iter(agent, wrapped(*args, **kwargs), kwargs.get("infer_name", True))
 
 
-def _door(key: Key, enter: Callable[[Unit, Callable[[], Any]], Any]) -> Wrapper:
+def _inside_run(key: Key, enter: Callable[[Unit, Callable[[], Any]], Any]) -> Wrapper:
     def wrapper(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         run = None
         if _runs:
@@ -154,10 +155,10 @@ def _state_of_context(node: object, args: tuple[Any, ...], kwargs: dict[str, Any
     return first_argument(args, kwargs, "ctx").state
 
 
-def _tool(manager: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, None] | None:
+def _tool(manager: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Work | None:
     validated = first_argument(args, kwargs, "validated")
     # A model may ask for a tool that does not exist.
-    return None if validated.tool is None else (validated.call.tool_name, None)
+    return None if validated.tool is None else Work(validated.call.tool_name)
 
 
 @when_recording
@@ -174,22 +175,23 @@ async def _tool_body(wrapped: Any, manager: Any, args: tuple[Any, ...], kwargs: 
             tool.ending = ending
 
 
-_SEAMS = (
-    Seam("Agent.iter", _start_run),
-    Seam("AgentRun._run_node_with_hooks", _door(_own_state, _awaited), awaited=True),
-    Seam("AgentRun._wrap_and_advance_streaming", _door(_own_state, _awaited), awaited=True),
-    Seam("agent.AbstractAgent._complete_streamed_run", _door(_state_of_run, _awaited), True, ("agent_run",)),
-    Seam("ModelRequestNode.stream", _door(_state_of_context, _model_stream), reads=("ctx",)),
-    Seam("CallToolsNode.stream", _door(_state_of_context, _tool_stream), reads=("ctx",)),
-    Seam("result.AgentStream.__aiter__", _door(_itself, _events)),
-    Seam("result.AgentStream.validate_response_output", _door(_itself, _awaited), awaited=True),
-    Seam(
-        "tool_manager.ToolManager.execute_tool_call",
-        stepping(PYDANTIC_AI, "tool", _tool, awaited=True),
-        awaited=True,
-        reads=("validated",),
+_execute_tool = stepping(PYDANTIC_AI, "tool", _tool, awaited=True)
+_complete_stream = _inside_run(_state_of_run, _awaited)
+_HOOK_POINTS = (
+    HookPoint("Agent.iter", _start_run),
+    HookPoint("AgentRun._run_node_with_hooks", _inside_run(_own_state, _awaited), awaited=True),
+    HookPoint("AgentRun._wrap_and_advance_streaming", _inside_run(_own_state, _awaited), awaited=True),
+    HookPoint(
+        "agent.AbstractAgent._complete_streamed_run", _complete_stream, awaited=True, reads=("agent_run",)
     ),
-    Seam("tool_manager.ToolManager._raw_execute", _tool_body, awaited=True),
+    HookPoint("ModelRequestNode.stream", _inside_run(_state_of_context, _model_stream), reads=("ctx",)),
+    HookPoint("CallToolsNode.stream", _inside_run(_state_of_context, _tool_stream), reads=("ctx",)),
+    HookPoint("result.AgentStream.__aiter__", _inside_run(_itself, _events)),
+    HookPoint("result.AgentStream.validate_response_output", _inside_run(_itself, _awaited), awaited=True),
+    HookPoint(
+        "tool_manager.ToolManager.execute_tool_call", _execute_tool, awaited=True, reads=("validated",)
+    ),
+    HookPoint("tool_manager.ToolManager._raw_execute", _tool_body, awaited=True),
 )
 
-INSTALLERS: dict[str, Installer] = {"pydantic_ai": partial(PYDANTIC_AI.hooked, _SEAMS)}
+INSTALLERS: dict[str, Installer] = {"pydantic_ai": partial(PYDANTIC_AI.hooked, _HOOK_POINTS)}

@@ -1,34 +1,32 @@
 """A framework's unit of work (an agent's run, a tool's, a node, a handler) as a step.
 
 - A unit's step is active only inside `resumed()`, which never spans a yield to the unit's consumer.
-- One piece of work often passes several seams, as when `arun` calls `run`. The same subject arriving at
-  another seam is the same unit; arriving at the same seam again, it is recursion, and a new one.
+- One piece of work often passes several hook points, as when `arun` calls `run`. The same subject (the agent
+  or tool) at another point is the same unit. At the same point again it is recursion, and a new unit.
 - Outside any recording, every wrapper passes straight through.
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 from everycall._runtime.context import Context, context_var, current_context, restore
 from everycall._runtime.endings import OK, WAITING, ending_of
 from everycall._runtime.patches import Wrapper
 from everycall._runtime.steps import start_step
-from everycall.integrations._seams import Framework
+from everycall.integrations._frameworks import Framework
 
 _unit: ContextVar["Unit | None"] = ContextVar("everycall.unit", default=None)
 
 
 class Unit:
-    __slots__ = ("context", "ending", "seam", "step", "subject")
-
-    def __init__(self, context: Context, name: str, kind: str, subject: object = None, seam: object = None):
+    def __init__(self, context: Context, name: str, kind: str, subject: object = None, point: object = None):
         self.step = start_step(context, name, kind, {})
         self.context = context.with_step(self.step)
-        self.subject, self.seam = subject, seam
+        self.subject, self.point = subject, point
         self.ending = OK
-        """How it ends if nothing is raised: the place to note an error that the framework swallows."""
+        """How it ends if nothing is raised. An error that the framework swallows is noted here."""
 
     @contextmanager
     def resumed(self) -> Iterator[None]:
@@ -71,9 +69,10 @@ def current_unit(kind: str) -> Unit | None:
     return unit
 
 
-def is_counted(kind: str, subject: object, seam: object) -> bool:
+def has_unit(kind: str, subject: object, point: object) -> bool:
+    """Whether another hook point has already made a unit of this work."""
     unit = current_unit(kind) if subject is not None else None
-    return unit is not None and unit.subject is subject and unit.seam is not seam
+    return unit is not None and unit.subject is subject and unit.point is not point
 
 
 def note_tool_error(error: BaseException) -> None:
@@ -81,8 +80,13 @@ def note_tool_error(error: BaseException) -> None:
         tool.ending = ending_of(error)
 
 
-Describe = Callable[[Any, tuple[Any, ...], dict[str, Any]], tuple[str, object] | None]
-"""From a call's instance, args and kwargs: its step's name and its subject, or `None` for no step."""
+class Work(NamedTuple):
+    step_name: object
+    subject: object = None
+
+
+Describe = Callable[[Any, tuple[Any, ...], dict[str, Any]], Work | None]
+"""Is given a call's instance, args and kwargs. It returns `None` if the call is to have no step."""
 
 
 def stepping(
@@ -93,32 +97,31 @@ def stepping(
     awaited: bool,
     waits: Callable[[Any], bool] | None = None,
 ) -> Wrapper:
-    """A wrapper that makes a unit of each call. `waits` tells from a result that it is left waiting."""
+    """Make a wrapper that runs each call as a unit. `waits` tells whether a result waits for a person."""
 
     def start(instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Unit | None:
         with framework.reading():
-            described = describe(instance, args, kwargs)
-            if described is not None and not is_counted(kind, described[1], start):
-                return Unit(current_context(), str(described[0]), kind, described[1], start)
+            work = describe(instance, args, kwargs)
+            if work is not None and not has_unit(kind, work.subject, start):
+                return Unit(current_context(), str(work.step_name), kind, work.subject, start)
         return None
 
-    def judge(unit: Unit, result: object) -> None:
+    def judge(unit: Unit, result: object) -> object:
         if waits is not None and waits(result):
             unit.ending = WAITING
+        return result
 
     def call(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if (unit := start(instance, args, kwargs)) is None:
             return wrapped(*args, **kwargs)
         with unit.running():
-            judge(unit, result := wrapped(*args, **kwargs))
-            return result
+            return judge(unit, wrapped(*args, **kwargs))
 
     async def acall(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if (unit := start(instance, args, kwargs)) is None:
             return await wrapped(*args, **kwargs)
         with unit.running():
-            judge(unit, result := await wrapped(*args, **kwargs))
-            return result
+            return judge(unit, await wrapped(*args, **kwargs))
 
     return when_recording(acall if awaited else call)
 
@@ -132,5 +135,5 @@ def when_recording(wrapper: Wrapper) -> Wrapper:
     return gate
 
 
-def named_instance(instance: Any, args: object, kwargs: object) -> tuple[str, object]:
-    return instance.name, instance
+def named_instance(instance: Any, args: object, kwargs: object) -> Work:
+    return Work(instance.name, instance)

@@ -10,15 +10,9 @@ from typing import Any
 
 from everycall._records.redaction import Redactor
 from everycall._runtime.guard import log
-from everycall.integrations._handlers import (
-    AGENT_FRAMEWORK,
-    EXECUTOR_MODULE,
-    HANDLER_SEAMS,
-    HandlerCall,
-    registered,
-    settle,
-)
-from everycall.integrations._shelter import Shelter
+from everycall.integrations import _handlers
+from everycall.integrations._handlers import AGENT_FRAMEWORK, HANDLER_HOOK_POINTS, HandlerCall, settle
+from everycall.integrations._shield import Shield
 
 __all__ = ["HandlerCall", "around_handlers"]
 
@@ -51,12 +45,12 @@ def around_handlers(
         raise TypeError(f"timeout is a number of seconds, or None for no limit, not {timeout!r}.")
     if timeout is not None and not timeout > 0:
         raise ValueError(f"timeout must be more than 0 seconds, or None for no limit, not {timeout!r}.")
-    return _Scope(_Hook(hook, required, timeout), process)
+    return _Scope(_Hook(hook, required, timeout, process))
 
 
 class _Scope:
-    def __init__(self, hook: "_Hook", process: bool) -> None:
-        self._hook, self._process = hook, process
+    def __init__(self, hook: "_Hook") -> None:
+        self._hook = hook
         self._entered: ExitStack | None = None
 
     def __enter__(self) -> None:
@@ -64,8 +58,8 @@ class _Scope:
             raise RuntimeError("This scope is already open. Call around_handlers() again for another.")
         module = _executor_module()
         with ExitStack() as stack:
-            stack.enter_context(AGENT_FRAMEWORK.hooked(HANDLER_SEAMS, module))
-            stack.enter_context(registered(self._hook, self._process))
+            stack.enter_context(AGENT_FRAMEWORK.hooked(HANDLER_HOOK_POINTS, module))
+            stack.enter_context(_handlers.registered(self._hook))
             self._entered = stack.pop_all()
 
     def __exit__(self, *_: object) -> None:
@@ -82,7 +76,7 @@ class _Scope:
 
 def _executor_module() -> object:
     try:
-        module = importlib.import_module(EXECUTOR_MODULE)
+        module = importlib.import_module(_handlers.EXECUTOR_MODULE)
     except ModuleNotFoundError as error:
         if error.name == "agent_framework":
             raise ModuleNotFoundError(
@@ -90,18 +84,18 @@ def _executor_module() -> object:
                 name=error.name,
             ) from None
         raise RuntimeError(AGENT_FRAMEWORK.unsupported(f"{error.name} is missing")) from error
-    for seam in HANDLER_SEAMS:
-        if problem := seam.problem(module):
+    for point in HANDLER_HOOK_POINTS:
+        if problem := point.problem(module):
             raise RuntimeError(AGENT_FRAMEWORK.unsupported(problem))
     return module
 
 
 class _Hook:
-    """What is raised, in order of rank: the handler's error, a held cancellation, a required hook's error."""
+    """Raises the handler's error if there is one, else a held cancellation, else a required hook's error."""
 
-    def __init__(self, function: _Function, required: bool, timeout: float | None) -> None:
+    def __init__(self, function: _Function, required: bool, timeout: float | None, process: bool) -> None:
         self.function: object = function
-        self.required = required
+        self.required, self.process = required, process
         self._make, self._timeout = function, timeout
 
     async def around(self, call: HandlerCall, proceed: Callable[[], Awaitable[None]]) -> None:
@@ -146,17 +140,17 @@ class _Hook:
         raised: BaseException | None = None,
     ) -> BaseException | None:
         """Run one half of the hook. Returns what stops the handler, if nothing else has been `raised`."""
-        shelter = Shelter(self._timeout, impatient=opening)
+        shield = Shield(self._timeout, impatient=opening)
         try:
-            await shelter.run(work)
+            await shield.run(work)
         except (Exception, asyncio.CancelledError) as error:
             if error is not raised:
                 where = f"{'before' if opening else 'after'} executor {call.executor_id!r}"
-                failure = self._failure(error, where, shelter.expired)
-                if self.required and raised is None and shelter.cancellation is None:
+                failure = self._failure(error, where, shield.expired)
+                if self.required and raised is None and shield.cancellation is None:
                     return failure
                 log.error("A handler hook failed %s, and was skipped.\n%s", where, _report(failure))
-        return shelter.cancellation
+        return shield.cancellation
 
     def _failure(self, error: BaseException, where: str, expired: bool) -> BaseException:
         if isinstance(error, Exception):

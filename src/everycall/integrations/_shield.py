@@ -1,10 +1,10 @@
-"""Awaits half of a hook in the current task, within a time limit and sheltered from outside cancellation.
+"""Awaits half of a hook in the current task, within a time limit and shielded from outside cancellation.
 
 `asyncio.shield` would move the work to another task, where its ContextVars are not the handler's. So this
-drives the coroutine by hand, and the task waits on a stand-in for each future that the coroutine awaits.
+drives the coroutine by hand, and the task waits on a `_Waiter` for each future that the coroutine awaits.
 
 - Cancelling a task cancels the future that it waits on, in the canceller's context. The hook's own timeouts
-  and task groups run in contexts copied from the hook's, which is how the stand-in tells them from outside
+  and task groups run in contexts copied from the hook's, which is how the waiter tells them from outside
   cancellation. The first kind is passed on; the second is held, for the caller to raise afterwards.
 - Work that passes the limit is cancelled, and again after `GRACE` seconds. After as many more, it is dropped.
 """
@@ -16,13 +16,16 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
 
+from everycall._runtime.context import restore
+
 GRACE = 1.0
+_EXPIRIES_BEFORE_DROPPING = 3
 
-_sheltered: ContextVar[tuple["Shelter", ...]] = ContextVar("everycall.sheltered", default=())
+_shielded: ContextVar[tuple["Shield", ...]] = ContextVar("everycall.shielded", default=())
 
 
-class Shelter:
-    """For one use. `impatient` work gets only `GRACE` seconds more once a cancellation is held."""
+class Shield:
+    """Runs one coroutine. If `impatient`, that gets only `GRACE` more seconds once a cancellation is held."""
 
     def __init__(self, timeout: float | None, impatient: bool) -> None:
         self._loop = asyncio.get_running_loop()
@@ -46,12 +49,11 @@ class Shelter:
 
     async def run(self, work: Coroutine[Any, Any, None]) -> None:
         """Raises what `work` raises: once it has `expired`, that is usually our own CancelledError."""
-        token = _sheltered.set((*_sheltered.get(), self))
+        token = _shielded.set((*_shielded.get(), self))
         try:
             await self._drive(work)
         finally:
-            with suppress(ValueError):  # The collector closes a coroutine in any context.
-                _sheltered.reset(token)
+            restore(token)
 
     def _hold(self, cancellation: asyncio.CancelledError) -> None:
         if self.cancellation is None:
@@ -63,7 +65,7 @@ class Shelter:
     async def _drive(self, work: Coroutine[Any, Any, None]) -> None:
         thrown: BaseException | None = None
         try:
-            while self._expiries < 3:
+            while self._expiries < _EXPIRIES_BEFORE_DROPPING:
                 try:
                     awaited = work.send(None) if thrown is None else work.throw(thrown)
                 except StopIteration:
@@ -79,9 +81,9 @@ class Shelter:
         if awaited is not None:
             # A task clears this when it takes a future; until then nothing else may await it.
             awaited._asyncio_future_blocking = False  # noqa: SLF001
-        while self._expiries < 3:
+        while self._expiries < _EXPIRIES_BEFORE_DROPPING:
             try:
-                await (asyncio.sleep(0) if awaited is None else _StandIn(self, awaited).until(self._deadline))
+                await (asyncio.sleep(0) if awaited is None else _Waiter(self, awaited).until(self._deadline))
             except asyncio.CancelledError as cancellation:
                 self._hold(cancellation)
             if self._loop.time() >= self._deadline and not (awaited is not None and awaited.done()):
@@ -95,12 +97,12 @@ class Shelter:
         return None
 
 
-class _StandIn(asyncio.Future[None]):
+class _Waiter(asyncio.Future[None]):
     """Done when `awaited` is, or when there is a reason to look at the clock."""
 
-    def __init__(self, shelter: Shelter, awaited: "asyncio.Future[Any]") -> None:
+    def __init__(self, shield: Shield, awaited: "asyncio.Future[Any]") -> None:
         super().__init__()
-        self._shelter, self._awaited = shelter, awaited
+        self._shield, self._awaited = shield, awaited
 
     async def until(self, deadline: float) -> None:
         timer = self.get_loop().call_at(deadline, self._wake) if deadline < math.inf else None
@@ -117,6 +119,6 @@ class _StandIn(asyncio.Future[None]):
             self.set_result(None)
 
     def cancel(self, msg: Any = None) -> bool:
-        if self._shelter in _sheltered.get():
+        if self._shield in _shielded.get():
             return self._awaited.cancel(msg)
         return super().cancel(msg)

@@ -185,7 +185,7 @@ def test_an_unsupported_layout(tmp_path):
     assert "agent_framework._workflows is missing. Upgrade everycall" in done.stdout
 
 
-def test_around_handlers_refuses_a_missing_seam(monkeypatch):
+def test_around_handlers_refuses_a_missing_hook_point(monkeypatch):
     """An audit must not be skipped in silence."""
     monkeypatch.delattr(pytest.importorskip("agent_framework").Executor, "_find_handler")
     with pytest.raises(RuntimeError, match=r"agent-framework-core \d.*_find_handler is missing"):

@@ -1,38 +1,34 @@
-"""The places where we hook a framework, and what happens when a version lacks one.
+"""The functions of a framework that we hook, and what happens when a version of it lacks one.
 
-- Each seam is checked before it is patched. One that is missing, or has another shape, is left alone, and
-  the framework's other seams still work.
+- Each is checked before it is hooked. One that is missing or has another shape is left alone, and the
+  framework's other hook points still work.
 - A framework is warned about once in a process, whatever else turns out to be wrong with it.
-- A module's function is patched only once its whole package has loaded. Any sooner, and a `from ... import`
+- A module's function is hooked only once its whole package has loaded. Any sooner, and a `from ... import`
   elsewhere in the package would keep our wrapper for good.
 """
 
 import inspect
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import reduce
 from typing import Any, NamedTuple
 
 from everycall._runtime.guard import fault, log
-from everycall._runtime.patches import Wrapper, patch
+from everycall._runtime.patches import Wrapper, hook
 
 
-class Seam(NamedTuple):
+class HookPoint(NamedTuple):
     path: str
-    """Dotted, from the hooked module."""
+    """The function's dotted name within the hooked module."""
     wrapper: Wrapper
     awaited: bool = False
     """Whether it must be an `async def`, as the wrapper awaits what it returns."""
     reads: tuple[str, ...] = ()
     """The parameters that the wrapper reads."""
 
-    def locate(self, module: object) -> tuple[object, str]:
-        *parents, name = self.path.split(".")
-        for parent in parents:
-            module = getattr(module, parent, None)
-        return module, name
-
     def problem(self, module: object) -> str | None:
-        target = getattr(*self.locate(module), None)
+        """Say why the function cannot be hooked, or return `None` if it can."""
+        target = _find(module, self.path.split("."))
         if not callable(target):
             return f"{self.path} is missing"
         code = getattr(inspect.unwrap(target), "__code__", None)
@@ -52,14 +48,15 @@ class Framework:
         self.warned = False
 
     @contextmanager
-    def hooked(self, seams: Iterable[Seam], module: object) -> Iterator[None]:
+    def hooked(self, points: Iterable[HookPoint], module: object) -> Iterator[None]:
         with ExitStack() as patches:
-            for seam in seams:
-                owner, name = seam.locate(module)
-                if problem := seam.problem(module):
+            for point in points:
+                *parents, name = point.path.split(".")
+                owner = _find(module, parents)
+                if problem := point.problem(module):
                     self.warn(problem)
                 elif inspect.isroutine(getattr(owner, name)):  # Anything else is a test's mock.
-                    patches.enter_context(patch(owner, name, seam.wrapper))
+                    patches.enter_context(hook(owner, name, point.wrapper))
             yield
 
     @contextmanager
@@ -91,6 +88,10 @@ class Framework:
                 "%s Until then some of its steps are missing; attempts are still recorded.",
                 self.unsupported(problem),
             )
+
+
+def _find(module: object, names: list[str]) -> object:
+    return reduce(lambda owner, name: getattr(owner, name, None), names, module)
 
 
 def first_argument(args: tuple[Any, ...], kwargs: dict[str, Any], name: str) -> Any:
