@@ -77,8 +77,7 @@ class _Transport(asyncio.Transport):
             if not self._loop.is_closed():
                 self._loop.call_soon(self._protocol.connection_lost, None)
 
-    def abort(self) -> None:
-        self.close()
+    abort = close
 
     def is_closing(self) -> bool:
         return self._closed
@@ -89,5 +88,4 @@ class _Transport(asyncio.Transport):
     def pause_reading(self) -> None:
         pass
 
-    def resume_reading(self) -> None:
-        pass
+    resume_reading = pause_reading

@@ -24,7 +24,7 @@ _NO_UPLOAD = nullcontext()
 class TransportTap:
     def __init__(self, module: ModuleType) -> None:
         self.streams = Streams(module)
-        self._whole_stream = module.ByteStream
+        self._whole_stream, self._response = module.ByteStream, module.Response
         # The public URL and headers are rebuilt at each use, which the overhead benchmark shows. So the
         # private values behind them are read instead, wherever a sample request has them as we expect.
         sample = module.Request("POST", "http://host/a%20b?c", headers={"A": "b"})
@@ -63,9 +63,8 @@ class TransportTap:
             upload = self._uploading(request, capture) if seen.body is None else _NO_UPLOAD
             with capture, Sending(seen.route, seen.body), upload:
                 fake = capture.fake_reply
-                response = await (
-                    self.streams.answer_async(fake, request) if fake else send(transport, request)
-                )
+                sending = self.streams.answer_async(fake, request) if fake else send(transport, request)
+                response = await sending
             return self.follow(response, capture)
 
         return handle_async_request
@@ -94,6 +93,9 @@ class TransportTap:
 
     def follow(self, response: Any, capture: Capture) -> Any:
         """Report the reply to `capture`, now if it is whole and otherwise as it is read, and return it."""
+        if not issubclass(type(response), self._response):  # A test's mock, which passes `isinstance`.
+            capture.completed()
+            return response
         try:
             content = getattr(response, "_content", None)
             capture.replied(response.status_code, self._headers_of(response), content is not None)

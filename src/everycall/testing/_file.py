@@ -11,7 +11,6 @@ An exchange that failed before any reply has no `reply` line. Each has its `end`
 short cannot pass for a shorter stream.
 """
 
-import codecs
 import json
 import os
 import re
@@ -124,7 +123,8 @@ def read(path: Path) -> list[Entry]:
     current: Entry | None = None
     number, started = 1, False
     try:
-        for number, text in enumerate(re.split(r"\r\n|\r|\n", _decode(path.read_bytes())), 1):
+        data = path.read_bytes()
+        for number, text in enumerate(re.split(r"\r\n|\r|\n", data.decode(json.detect_encoding(data))), 1):
             if not text.strip():
                 continue
             value = json.loads(text, object_pairs_hook=_without_repeats)
@@ -156,12 +156,6 @@ def read(path: Path) -> list[Entry]:
 
 class _Newer(Exception):
     pass
-
-
-def _decode(data: bytes) -> str:
-    return data.decode(
-        "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    )
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ class ReplayMiss(AssertionError):
 
 
 def fake_miss(message: str, request: Interception, *, again: bool) -> FakeReply:
-    """`again` says that this request has missed before."""
+    """Make the reply that raises a miss. `again` says that the same request has missed before."""
     if again and _is_sdk_retry(request.headers):
         headers = [("content-type", "application/json"), ("x-should-retry", "false")]
         error = {"type": "ReplayMiss", "message": message}
