@@ -2,7 +2,7 @@
 
 import pytest
 
-from everycall._records.attempts import Encoded
+from everycall._records.attempts import Choice, Encoded, ToolCall
 from tests.store.samples import attempt, write
 from tests.view.stories import encoded, said
 
@@ -147,6 +147,50 @@ def test_embeddings_and_malformed_messages(page, store, url):
     expect(page.locator(".message-body").nth(1)).to_contain_text("2 token ids")
     page.get_by_role("button", name="JSON").last.click()
     expect(page.locator(".message-body").last).to_have_text('{ "parts": [ [ 1 ], { "toolUse": 1 } ] }')
+
+
+def test_a_message_is_shown_as_it_was_written(page, store, address_of, request):
+    """Numbers keep their digits and keys their order; a reused id names the right tool; markers show."""
+    long = 'A "long" text, é \\ 😀, that a report holds only once.'
+    call = b'{"role":"assistant","content":[{"type":"tool_use","id":"1","name":"%s","input":%s}]}'
+    result = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "1", "content": long}]}
+    marked = {"role": "user", "content": [{"type": "text", "text": long, "cache_control": {}}]}
+    arguments = b'{"2":1.50,"1":12345678901234567891,"e":[]}'
+    messages = (call % (b"f", arguments), *encoded(result), call % (b"g", b"{}"), *encoded(result, marked))
+    run = f"written-{request.node.callspec.id}"
+    write(store, [attempt(1, id="a", api="anthropic.messages", messages=messages)], run)
+    page.goto(f"{address_of(run)}&attempt=a")
+    expect(page.locator('[data-block="call"] pre')).to_have_text(
+        ['{ "2": 1.50, "1": 12345678901234567891, "e": [] }', "{}"]
+    )
+    expect(page.locator('[data-block="result"] b')).to_have_text(["f", "g"])
+    expect(page.locator('[data-block="result"] pre')).to_have_text([long, long])
+    expect(page.locator(".message", has_text="cache marker").locator(".text")).to_have_text(long)
+
+
+def test_the_whole_reply(page, store, address_of, request):
+    """Reasoning, the provider's own tools, a refusal and a second choice all show, as does an estimate."""
+    refused = attempt(
+        1,
+        id="a",
+        text=None,
+        reasoning="Hm.",
+        refusal="No.",
+        usage=None,
+        cost_usd=None,
+        estimated_cost_usd=0.25,
+        server_tool_calls=(ToolCall("s", "web_search", None),),
+        other_choices=(Choice(text="Yes."),),
+    )
+    run = f"whole-{request.node.callspec.id}"
+    write(store, [refused], run)
+    page.goto(f"{address_of(run)}&attempt=a")
+    expect(page.locator('[data-role="reply"] .message-body')).to_have_text(
+        ["ReasoningHm.Run by the providerweb_searchsRefusalNo.", "Yes."]
+    )
+    expect(page.locator('.row[data-id="a"] .badge')).to_have_text("refusal")
+    for place in (".summary", ".details"):
+        expect(page.locator(f"{place} .stat", has_text="Cost").locator("b")).to_have_text("~$0.2500")
 
 
 def test_what_is_new_since_the_previous_call(page, address_of):

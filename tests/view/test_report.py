@@ -97,8 +97,11 @@ def test_other_sessions_and_side_tasks_are_not_compared(other):
 
 
 def test_a_moved_cache_marker_is_not_news():
-    """A message whose only change is its cache marker is the same message."""
+    """A message whose only change is its cache marker, or a block turned string, is the same message."""
     block = {"type": "text", "text": "a"}
     marked = encoded({"role": "user", "content": [block | {"cache_control": {"type": "ephemeral"}}]})
     plain = encoded({"role": "user", "content": [block]})
-    assert since_previous(attempt(0, messages=marked), attempt(1, messages=plain + said("b")))["new"] == [1]
+    for again in (plain, said("a")):
+        assert since_previous(attempt(0, messages=marked), attempt(1, messages=again + said("b")))["new"] == [
+            1
+        ]

@@ -68,8 +68,25 @@ def test_the_policy_is_strict(url):
     policy = dict(rule.split(" ", 1) for rule in headers["Content-Security-Policy"].split("; "))
     assert policy["default-src"] == policy["frame-ancestors"] == "'none'"
     assert policy["connect-src"] == "'self'"
-    assert policy["script-src"].startswith("'sha256-") and " " not in policy["script-src"]
+    assert all(source.startswith("'sha256-") for source in policy["script-src"].split(" "))
     assert "Access-Control-Allow-Origin" not in headers
+
+
+def test_an_attempt_comes_as_it_was_sent_and_as_a_conversation(url):
+    """The route keeps the record's own keys beside those that the page reads."""
+    answer = json.loads(ask(url, "/api/attempt?run=support&id=rescued")[2])
+    assert answer.keys() >= {
+        "system_prompt",
+        "text",
+        "tool_calls",
+        "tools",
+        "params",
+        "attributes",
+        "rate_limit",
+    }
+    assert json.loads(answer["messages"][-1]) == {"role": "user", "content": "Refund it."}
+    assert answer["history"][-1] == {"role": "user", "parts": [{"type": "text", "text": "Refund it."}]}
+    assert [part["type"] for part in answer["replies"][0]["parts"]] == ["text", "tool_use"]
 
 
 def test_odd_questions_get_plain_answers(url):

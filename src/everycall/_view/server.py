@@ -17,7 +17,7 @@ from starlette.types import ASGIApp
 from everycall._records.jsontext import dumps
 from everycall._store.errors import StoreError
 from everycall._store.queries import Queries
-from everycall._view.answers import ANSWERS, NotFound
+from everycall._view.answers import ROUTES, NotFound
 from everycall._view.page import build_page
 
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
@@ -33,7 +33,7 @@ def build_app(queries: Queries) -> ASGIApp:
         "X-Content-Type-Options": "nosniff",
         "Allow": "GET, HEAD",
     }
-    routes = {f"/api/{name}": answer for name, answer in ANSWERS.items()}
+    routes = {f"/api/{name}": answer for name, answer in ROUTES.items()}
 
     def json(body: object, status: int = 200) -> Response:
         return Response(dumps(body), status, headers, "application/json")

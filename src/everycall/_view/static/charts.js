@@ -1,10 +1,18 @@
 // Charts of the attempts that pass the filters. Each is a table with bars in it, so that every
 // figure can be read, copied and heard as well as seen.
 
-import { emptyState, h } from "./dom.js";
-import { UNKNOWN, compact, count, duration, percent, plural } from "./format.js";
-import { modelName } from "./rows.js";
-import { addTotals, costText, firstChunk, noTotals, tokensOf, tokensText, unknownParts } from "./totals.js";
+import { emptyState, h } from "everycall/dom.js";
+import { UNKNOWN, compact, count, duration, percent, plural } from "everycall/format.js";
+import { modelName } from "everycall/rows.js";
+import {
+  addTotals,
+  costText,
+  firstChunk,
+  noTotals,
+  tokensOf,
+  tokensText,
+  unknownParts,
+} from "everycall/totals.js";
 
 const MOST_BARS = 10;
 const BINS = 24;
@@ -59,6 +67,7 @@ function meter(text, parts, most, title) {
 
 const legend = (...series) => series.map((name) => h("span.key", {}, h("i", { "data-series": name }), name));
 
+/** @param {TreeNode[]} nodes */
 function grouped(nodes, nameOf) {
   const groups = [...Map.groupBy(nodes, nameOf)].map(([name, members]) => ({
     name,
@@ -99,13 +108,15 @@ function spendChart(noun, nodes, nameOf) {
   );
 }
 
+/** @param {TreeNode[]} nodes */
 function cacheChart(nodes) {
   const reporting = nodes.filter(
     ({ totals: { usage } }) => usage.input_tokens && usage.cache_read_tokens != null,
   );
   if (!reporting.length) return card("Cache hits", "", h("p.none", {}, "No attempt reported cache use."));
   const rows = grouped(reporting, byModel).map(({ name, totals: { usage } }) => {
-    const { input_tokens: input, cache_read_tokens: read, cache_write_tokens: written } = usage;
+    const [input, read] = [usage.input_tokens ?? 0, usage.cache_read_tokens ?? 0];
+    const written = usage.cache_write_tokens;
     const parts = [
       ["read", read],
       ["written", written],
@@ -176,6 +187,10 @@ function timeChart(title, nodes, timeOf, noun) {
   );
 }
 
+/**
+ * @param {TreeNode[]} matches
+ * @param {TimelineView["empty"]} empty
+ */
 export function drawCharts(matches, empty) {
   const nodes = matches.filter((node) => node.kind === "attempt");
   if (!nodes.length) return emptyState(...empty);

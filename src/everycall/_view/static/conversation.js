@@ -1,10 +1,9 @@
 // An attempt's conversation: what was sent, what is new in it, and what came back.
 
-import { fill, fold, h } from "./dom.js";
-import { count, parseExact, plural, pretty } from "./format.js";
-import { badge, icon } from "./icons.js";
-import { readMessage } from "./messages.js";
-import { linkTo } from "./route.js";
+import { fill, fold, h } from "everycall/dom.js";
+import { bytes, count, plural, pretty } from "everycall/format.js";
+import { badge, icon } from "everycall/icons.js";
+import { linkTo } from "everycall/route.js";
 
 const CLIP_CHARS = 1500;
 const BATCH = 50;
@@ -28,56 +27,48 @@ export function clipped(selector, text) {
   return [body, button];
 }
 
-export const code = (value) => clipped("pre", pretty(value));
+/** @param {string} text */
+export const code = (text) => clipped("pre", pretty(text));
 
 function box(kind, title, detail, ...body) {
   return h("div.block", { "data-block": kind }, h("div.block-title", {}, title, h("code", {}, detail)), body);
 }
 
-function drawBlock(block, calledNames) {
-  switch (block.type) {
+/** @param {Part} part */
+function drawPart(part) {
+  switch (part.type) {
     case "text":
-      return clipped("div.text", block.text);
+      return part.text && clipped("div.text", part.text);
     case "reasoning":
-      return box(
-        "reasoning",
-        "Reasoning",
-        null,
-        clipped("div.text", block.text || "Hidden by the provider."),
-      );
+      return box("reasoning", "Reasoning", null, clipped("div.text", part.text || "Hidden by the provider."));
     case "refusal":
-      return box("failed", "Refusal", null, clipped("div.text", block.text));
-    case "media":
-      return h("div.media", {}, icon("media"), block.text);
-    case "call":
-      return box(
-        "call",
-        ["Tool call", h("b", {}, block.name)],
-        block.id,
-        block.input != null && code(block.input),
-      );
-    case "result": {
-      const title = [
-        block.failed ? "Tool error" : "Tool result",
-        h("b", {}, block.name ?? calledNames.get(block.id)),
-      ];
-      const parts = block.blocks.map((part) =>
-        part.type === "text" ? code(part.text) : drawBlock(part, calledNames),
-      );
-      return box(block.failed ? "failed" : "result", title, block.id, parts);
+      return box("failed", "Refusal", null, clipped("div.text", part.text));
+    case "media": {
+      const inline = part.sha256 ? [bytes(part.size), `sha256 ${part.sha256.slice(0, 12)}`] : [];
+      return h("div.media", {}, icon("media"), [part.kind, part.name, ...inline].filter(Boolean).join(" · "));
     }
-    default:
-      return block.name ? box("json", block.name, null, code(block.value)) : code(block.value);
+    case "tool_use": {
+      const title = [part.by_provider ? "Run by the provider" : "Tool call", h("b", {}, part.name)];
+      return box("call", title, part.id, part.arguments && code(part.arguments));
+    }
+    case "tool_result": {
+      const title = [part.failed ? "Tool error" : "Tool result", h("b", {}, part.name)];
+      const body = part.parts.map((each) => (each.type === "text" ? code(each.text) : drawPart(each)));
+      return box(part.failed ? "failed" : "result", title, part.id, body);
+    }
+    case "unknown":
+      return part.kind ? box("json", part.kind, null, code(part.json)) : code(part.json);
   }
 }
 
-function drawMessage({ role, blocks, raw, isNew }, calledNames) {
-  const drawBlocks = () => blocks.map((block) => drawBlock(block, calledNames));
-  const body = h("div.message-body", {}, drawBlocks());
+/** @param {Message & {raw?: string, isNew?: boolean}} message `raw` is its JSON as it was sent. */
+function drawMessage({ role, parts, raw, isNew }) {
+  const drawParts = () => parts.map(drawPart);
+  const body = h("div.message-body", {}, drawParts());
   const onclick = ({ currentTarget: button }) => {
     const asJson = button.ariaPressed !== "true";
-    button.ariaPressed = asJson;
-    fill(body, asJson ? code(raw) : drawBlocks());
+    button.ariaPressed = String(asJson);
+    fill(body, asJson && raw ? code(raw) : drawParts());
   };
   return h(
     "article.message",
@@ -87,43 +78,46 @@ function drawMessage({ role, blocks, raw, isNew }, calledNames) {
       {},
       h("span.role", {}, role),
       isNew && badge("new", "new"),
+      parts.some((part) => part.cache) && badge("plain", "cache marker"),
       raw && h("button.raw", { onclick, "aria-pressed": "false", title: "Show as it was sent" }, "JSON"),
     ),
     body,
   );
 }
 
-function inBatches(messages, calledNames) {
+function inBatches(messages) {
   const rest = messages.slice(BATCH);
   const onclick = ({ currentTarget: button }) => {
-    const more = h("div", { tabindex: -1 }, inBatches(rest, calledNames));
+    const more = h("div", { tabindex: -1 }, inBatches(rest));
     button.replaceWith(more);
     more.focus({ preventScroll: true });
   };
   return [
-    messages.slice(0, BATCH).map((message) => drawMessage(message, calledNames)),
+    messages.slice(0, BATCH).map(drawMessage),
     rest.length > 0 && h("button.more", { onclick }, `Show more (${count(rest.length)} left)`),
   ];
 }
 
 /** Splits messages into stretches that are all new or all old, and folds the long old ones. */
-function drawHistory(messages, calledNames, hasPrevious) {
+function drawHistory(messages, hasPrevious) {
   const stretches = [];
   for (const message of messages) {
     if (stretches.at(-1)?.[0].isNew === message.isNew) stretches.at(-1).push(message);
     else stretches.push([message]);
   }
   return stretches.map((stretch) => {
-    const draw = () => inBatches(stretch, calledNames);
+    const draw = () => inBatches(stretch);
     if (!hasPrevious || stretch[0].isNew || stretch.length <= LONGEST_OPEN_HISTORY) return draw();
     return fold(`${plural(stretch.length, "message")} sent before`, draw);
   });
 }
 
-function sinceLine({ previous, messages, params }) {
+/** @param {Attempt} attempt */
+function sinceLine({ previous, messages = [], settings }) {
   if (!previous) {
-    const kept = /"(previous_response_id|conversation)":\s*["{]/.test(params);
-    const why = kept ? "The provider holds the earlier ones." : "No earlier call was found that shares any.";
+    const why = settings.continues
+      ? "The provider holds the earlier ones."
+      : "No earlier call was found that shares any.";
     return h("p.since", {}, `${plural(messages.length, "message")}. ${why}`);
   }
   return h(
@@ -135,6 +129,7 @@ function sinceLine({ previous, messages, params }) {
   );
 }
 
+/** @param {Attempt} attempt */
 function whyNoMessages({ incomplete, source, api, message_count }) {
   if (incomplete) return null;
   if (source === "manual") return "This attempt was reported by the program itself, without messages.";
@@ -143,12 +138,10 @@ function whyNoMessages({ incomplete, source, api, message_count }) {
   return `Content was not recorded: this run used content=False or --no-content.${sent}`;
 }
 
-export function drawReply({ text, tool_calls, outcome, messages }) {
-  const blocks = [
-    ...(text ? [{ type: "text", text }] : []),
-    ...tool_calls.map(({ id, name, arguments: input }) => ({ type: "call", id, name, input })),
-  ];
-  if (blocks.length) return drawMessage({ role: outcome === "ok" ? "reply" : "partial reply", blocks });
+/** @param {Attempt} attempt */
+export function drawReply({ replies, outcome, messages }) {
+  const role = outcome === "ok" ? "reply" : "partial reply";
+  if (replies.length) return replies.map(({ parts }) => drawMessage({ role, parts }));
   if (outcome === "running") return h("p.since", {}, "Waiting for the reply…");
   return (
     messages &&
@@ -156,30 +149,33 @@ export function drawReply({ text, tool_calls, outcome, messages }) {
   );
 }
 
+/**
+ * Gives each result the name of the latest call with its id, since some providers use an id again.
+ * @param {Message[]} messages
+ */
+function nameResults(messages) {
+  const names = new Map();
+  for (const part of messages.flatMap(({ parts }) => parts)) {
+    if (part.type === "tool_use" && part.id) names.set(part.id, part.name);
+    if (part.type === "tool_result") part.name ??= names.get(part.id);
+  }
+}
+
+/** @param {Attempt} attempt */
 export function drawSent(attempt) {
-  const { previous, system_prompt: system, incomplete } = attempt;
+  const { previous, system, incomplete, history = [] } = attempt;
+  nameResults(history);
   const fresh = new Set(previous?.new);
-  const messages = (attempt.messages ?? []).map((raw, i) => ({
-    ...readMessage(parseExact(raw)),
-    raw,
+  const messages = history.map((message, i) => ({
+    ...message,
+    raw: attempt.messages?.[i],
     isNew: fresh.has(i),
   }));
-  const calls = messages.flatMap(({ blocks }) => blocks.filter((block) => block.type === "call" && block.id));
-  const calledNames = new Map(calls.map((block) => [block.id, block.name]));
-  // Some APIs carry the system prompt among the messages, where it is shown already.
-  const instructions = messages.filter(({ role }) => role === "system" || role === "developer");
-  const repeated =
-    system && instructions.some(({ blocks }) => blocks[0].text && system.startsWith(blocks[0].text));
-  const prompt = {
-    role: "system",
-    blocks: [{ type: "text", text: system }],
-    isNew: previous?.system_changed,
-  };
   const notice = (text) => text && h("p.notice", {}, text);
   return [
     notice(incomplete && (WHY_INCOMPLETE[incomplete] ?? `This record is incomplete: ${incomplete}.`)),
     attempt.messages ? sinceLine(attempt) : notice(whyNoMessages(attempt)),
-    system && !repeated && drawMessage(prompt, calledNames),
-    drawHistory(messages, calledNames, Boolean(previous)),
+    system && drawMessage({ ...system, isNew: previous?.system_changed }),
+    drawHistory(messages, Boolean(previous)),
   ];
 }

@@ -1,14 +1,23 @@
 // The pane beside the timeline, for one attempt or step.
 
-import { clipped, code, drawReply, drawSent } from "./conversation.js";
-import { emptyState, fill, fold, h, refill } from "./dom.js";
-import { UNKNOWN, bytes, count, dollars, duration, moment, parseExact, percent, pretty } from "./format.js";
-import { badge, icon } from "./icons.js";
-import { toolNames } from "./messages.js";
-import { linkTo } from "./route.js";
-import { attemptBadges, describeMove, durationText, modelName } from "./rows.js";
-import { source } from "./source.js";
-import { costText, firstChunk, isSpend, tokensText, unknownParts } from "./totals.js";
+import { clipped, code, drawReply, drawSent } from "everycall/conversation.js";
+import { emptyState, fill, fold, h, refill } from "everycall/dom.js";
+import {
+  UNKNOWN,
+  bytes,
+  count,
+  dollars,
+  duration,
+  moment,
+  parseExact,
+  percent,
+  pretty,
+} from "everycall/format.js";
+import { badge, icon } from "everycall/icons.js";
+import { linkTo } from "everycall/route.js";
+import { attemptBadges, describeMove, durationText, modelName } from "everycall/rows.js";
+import { source } from "everycall/source.js";
+import { costText, firstChunk, isSpend, tokensText, unknownParts, wasAccepted } from "everycall/totals.js";
 
 const MEANINGS = {
   abandoned: "The caller closed or dropped it before its end.",
@@ -16,9 +25,26 @@ const MEANINGS = {
   interrupted: "The process died before it ended.",
   waiting: "It stopped to wait for an answer from outside.",
 };
-const PLACE = ["session_id", "turn_id", "task_id", "platform", "aux_task", "trace_id", "parent_span_id"];
+const PLACE = [
+  "caller",
+  "session_id",
+  "turn_id",
+  "task_id",
+  "platform",
+  "aux_task",
+  "trace_id",
+  "parent_span_id",
+];
 const REQUEST = ["api", "provider", "base_url", "leg", "source", "streaming", "max_tokens", "message_count"];
-const RESULT = ["status", "response_model", "finish_reason", "provider_finish_reason", "provider_request_id"];
+const RESULT = [
+  "status",
+  "response_model",
+  "finish_reason",
+  "provider_finish_reason",
+  "provider_request_id",
+  "response_id",
+  "cost_source",
+];
 
 export function stat(label, value, detail) {
   return h(
@@ -34,7 +60,10 @@ function facts(pairs) {
   return h(
     "dl.facts",
     {},
-    known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, clipped("div", pretty(value)))]),
+    known.map(([name, value]) => [
+      h("dt", {}, name),
+      h("dd", {}, clipped("div", pretty(typeof value === "string" ? value : JSON.stringify(value)))),
+    ]),
   );
 }
 
@@ -46,20 +75,24 @@ function objectFold(title, text) {
   return pairs.length > 0 && fold(`${title} (${pairs.length})`, () => facts(pairs));
 }
 
+/** @param {Timed & {status?: number}} record */
 function ending({ outcome, status, error_type, error }) {
   if (outcome !== "error") return Object.hasOwn(MEANINGS, outcome) && h("p.notice", {}, MEANINGS[outcome]);
   const title = [status != null && `HTTP ${status}`, error_type].filter(Boolean).join(" · ") || "Error";
   return h("div.failure", {}, h("b", {}, title), error && clipped("div.text", error));
 }
 
+/** @param {{record: Outline, totals: Totals}} node */
 function usageStats({ record, totals }) {
   const usage = record.usage ?? {};
   const { input_tokens: input, cache_read_tokens: read, cache_write_tokens: written } = usage;
   const cache = [read && input && `${percent(read / input)} cached`, written && `${count(written)} to cache`];
   let why = "";
   if (!isSpend(record)) why = `${record.source}, not spend`;
+  else if (record.unpriced_fees.length) why = `plus ${record.unpriced_fees.join(", ")}, price unknown`;
+  else if (totals.estimated_cost_usd) why = "estimated from sizes";
   else if (totals.unpriced) why = "no price known";
-  else if (!record.usage) why = record.status >= 300 ? "request refused" : "not reported";
+  else if (!record.usage) why = wasAccepted(record) ? "not reported" : "request refused";
   return [
     stat("Input tokens", count(input), cache.filter(Boolean).join(", ")),
     stat(
@@ -67,12 +100,13 @@ function usageStats({ record, totals }) {
       count(usage.output_tokens),
       usage.reasoning_tokens ? `${count(usage.reasoning_tokens)} reasoning` : "",
     ),
-    stat("Cost", dollars(record.cost_usd), why),
+    stat("Cost", totals.estimated_cost_usd ? costText(totals) : dollars(record.cost_usd), why),
   ];
 }
 
+/** @param {FallbackEvent} event */
 function describeEvent(event) {
-  const cooling = event.cooldown_remaining_s > 0 && `cooling for ${duration(event.cooldown_remaining_s)}`;
+  const cooling = event.cooldown_remaining_s && `cooling for ${duration(event.cooldown_remaining_s)}`;
   const parts = {
     request: [event.leg, `mode ${event.mode}`],
     retry: [event.leg, `back-off ${duration(event.delay_s)}`],
@@ -82,7 +116,7 @@ function describeEvent(event) {
   return [event.name, parts.filter(Boolean).join(" · ")];
 }
 
-function callSection({ record, call: { attempts, events } }) {
+function callSection(record, { attempts, events }) {
   const item = (attempt) =>
     h(
       "a",
@@ -103,17 +137,19 @@ function callSection({ record, call: { attempts, events } }) {
   );
 }
 
+/** @param {Attempt} attempt */
 function requestSection(attempt) {
-  const tools = attempt.tools.map(parseExact);
+  const { tools, offered } = attempt;
   const identity = [
     ["started", moment(attempt.started_at)],
     ...fieldsOf(attempt, ["id", "call_id", "retry_count"]),
   ];
   const size = ["request size", attempt.request_bytes == null ? undefined : bytes(attempt.request_bytes)];
-  const drawTools = () => tools.map((tool) => fold(toolNames(tool).join(", "), () => code(tool)));
+  const drawTools = () =>
+    tools.map((tool, i) => fold(offered[i].join(", ") || "(not a tool)", () => code(tool)));
   return section(
     "Request",
-    tools.length > 0 && fold(`Tools offered (${tools.flatMap(toolNames).length})`, drawTools),
+    tools.length > 0 && fold(`Tools offered (${offered.flat().length})`, drawTools),
     objectFold("Parameters", attempt.params),
     objectFold("Attributes", attempt.attributes),
     objectFold("Rate-limit headers", attempt.rate_limit),
@@ -122,6 +158,7 @@ function requestSection(attempt) {
   );
 }
 
+/** @param {TreeNode} node */
 function summaryOf(node, now) {
   const { record, totals } = node;
   if (node.kind === "attempt") {
@@ -129,7 +166,7 @@ function summaryOf(node, now) {
     return [
       h("dl.stats", {}, usageStats(node), stat("Time", durationText(node, now), first)),
       ending(record),
-      callSection(node),
+      node.call && callSection(record, node.call),
     ];
   }
   const stats = [
@@ -149,6 +186,7 @@ function summaryOf(node, now) {
   ];
 }
 
+/** @param {TreeNode} node */
 function headingOf(node) {
   const { record } = node;
   const path = [];
@@ -171,8 +209,10 @@ function headingOf(node) {
 }
 
 export function createDetails(runId, onClose) {
-  let shownKey = null;
+  let shownKey = "";
+  /** @type {Outline | null} */
   let loadedRecord = null;
+  /** @type {string | null} */
   let drawnSent = null;
   const heading = h("div.heading");
   const summary = h("div");
@@ -190,6 +230,7 @@ export function createDetails(runId, onClose) {
     body,
   );
 
+  /** @param {Outline} record */
   async function load(record) {
     loadedRecord = record;
     // A held arrow key passes many rows; only the one where it stops is worth fetching.
@@ -201,10 +242,11 @@ export function createDetails(runId, onClose) {
     } catch (error) {
       if (loadedRecord !== record) return;
       drawnSent = null;
-      fill(sent, h("p.notice", {}, error.message));
+      fill(sent, h("p.notice", {}, /** @type {Error} */ (error).message));
     }
   }
 
+  /** @param {Attempt} attempt */
   function show(attempt) {
     // When a running attempt ends, what was sent stays as the reader left it.
     const signature = `${attempt.messages?.length} ${attempt.incomplete}`;

@@ -1,6 +1,12 @@
 // Builds elements. A string child always becomes a text node, and nothing in the viewer parses markup:
 // that is what keeps a model's text from ever running.
 
+/**
+ * Makes an element from a selector such as "button.chip". An attribute named `on…` is a listener.
+ * @template {string} Selector
+ * @param {Selector} selector
+ * @returns {ElementFor<Selector>}
+ */
 export function h(selector, attributes = {}, ...children) {
   const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag);
@@ -40,7 +46,7 @@ function patch(old, fresh) {
     if (!current) old.append(node);
     else if (current.isEqualNode(node)) return;
     else if (current.nodeName === "DETAILS") {
-      if (!current.firstChild.isEqualNode(node.firstChild)) current.replaceWith(node);
+      if (!current.firstChild?.isEqualNode(node.firstChild)) current.replaceWith(node);
     } else if (current.hasChildNodes() && current.cloneNode().isEqualNode(node.cloneNode()))
       patch(current, node);
     else current.replaceWith(node);
@@ -82,8 +88,8 @@ export function searchField(label, onSearch) {
     timer = setTimeout(report, 120);
   };
   const field = h("input.search", { type: "search", placeholder: label, "aria-label": label, oninput });
-  field.show = (text = "") => {
+  const show = (text = "") => {
     if (text !== shown) field.value = shown = text;
   };
-  return field;
+  return Object.assign(field, { show });
 }

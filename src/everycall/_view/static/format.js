@@ -37,23 +37,43 @@ export function bytes(size) {
   return size < 1e6 ? `${(size / 1e3).toFixed(1)} kB` : `${(size / 1e6).toFixed(1)} MB`;
 }
 
-/** Parses JSON, keeping the digits of integers that a double cannot hold, where the browser can. */
+/** Parses JSON, keeping the digits of each number that a double would change, where the browser can. */
 export function parseExact(text) {
   return JSON.parse(text, (_, value, context) =>
-    Number.isInteger(value) && !Number.isSafeInteger(value) && context ? JSON.rawJSON(context.source) : value,
+    typeof value === "number" && context && `${value}` !== context.source
+      ? JSON.rawJSON(context.source)
+      : value,
   );
 }
 
-/** Indented JSON. Text that holds a JSON object or list is indented too; other text is left as it is. */
-export function pretty(value) {
-  if (typeof value === "string") {
-    if (!/^\s*[[{]/.test(value)) return value;
-    try {
-      value = parseExact(value);
-    } catch {
-      return value;
-    }
+/** A pattern for a string in JSON text. */
+export const JSON_STRING = /"[^"\\]*(?:\\.[^"\\]*)*"/g;
+const JSON_TOKEN = new RegExp(`${JSON_STRING.source}|\\{\\s*\\}|\\[\\s*\\]|[[\\]{},:]|\\s+`, "g");
+const MAX_INDENT = 40;
+
+/**
+ * Indents text that holds a JSON object or list, and leaves other text as it is. Numbers and the order of
+ * keys stay as they were written, which parsing would not ensure.
+ * @param {string} text
+ */
+export function pretty(text) {
+  if (!/^\s*[[{]/.test(text)) return text;
+  try {
+    JSON.parse(text);
+  } catch {
+    return text;
   }
-  const indented = JSON.stringify(value ?? null, null, 2);
+  let depth = 0;
+  const newLine = (change) => {
+    depth += change;
+    return `\n${"  ".repeat(Math.min(depth, MAX_INDENT))}`;
+  };
+  const indented = text.replace(JSON_TOKEN, (token) => {
+    if (token[0] === '"') return token.includes("\\u") ? JSON.stringify(JSON.parse(token)) : token;
+    if (token === "{" || token === "[") return token + newLine(1);
+    if (token === "}" || token === "]") return newLine(-1) + token;
+    if (token === ",") return token + newLine(0);
+    return token === ":" ? ": " : token.replace(/\s/g, "");
+  });
   return indented.length < 80 ? indented.replace(/\n */g, " ") : indented;
 }

@@ -1,6 +1,6 @@
 // Icons, and the badges made of them. Each state has a shape and a word as well as a colour.
 
-import { h } from "./dom.js";
+import { h } from "everycall/dom.js";
 
 const RING = "M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2";
 const PATHS = {

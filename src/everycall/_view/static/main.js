@@ -1,11 +1,11 @@
 // The frame around every page: routing, the theme, and the keys that work everywhere.
 
-import { h, refill } from "./dom.js";
-import { icon } from "./icons.js";
-import { currentRoute, go, link } from "./route.js";
-import { createRunPage } from "./run.js";
-import { createRunsPage } from "./runs.js";
-import { source } from "./source.js";
+import { h, refill } from "everycall/dom.js";
+import { icon } from "everycall/icons.js";
+import { currentRoute, go, link } from "everycall/route.js";
+import { createRunPage } from "everycall/run.js";
+import { createRunsPage } from "everycall/runs.js";
+import { source } from "everycall/source.js";
 
 const THEME = "everycall-theme";
 const KEYS = [
@@ -39,7 +39,8 @@ function followTheme() {
 }
 
 function switchTheme() {
-  const theme = (root.dataset.theme = root.dataset.theme === "dark" ? "light" : "dark");
+  const theme = root.dataset.theme === "dark" ? "light" : "dark";
+  root.dataset.theme = theme;
   const isSystems = (theme === "dark") === prefersDark.matches;
   withStorage((storage) => (isSystems ? storage.removeItem(THEME) : storage.setItem(THEME, theme)));
 }
@@ -66,6 +67,7 @@ const tool = (name, label, onclick) =>
 const allRuns = h("a", { href: link({}) }, "All runs");
 const problem = h("p.problem", { role: "status" });
 const frame = { showProblem: (error) => refill(problem, error?.message) };
+/** @type {Page | null} */
 let page = null;
 let pageRun;
 
@@ -91,7 +93,7 @@ function onKey(event) {
   if (event.altKey || event.ctrlKey || event.metaKey || event.target.matches("input, select") || help.open)
     return;
   const actions = {
-    "/": () => document.querySelector(".search")?.focus(),
+    "/": () => document.querySelector("input")?.focus(),
     "?": () => help.showModal(),
     t: switchTheme,
     c() {

@@ -1,5 +1,6 @@
 // The address holds everything worth sharing: #run=ID&attempt=ID&q=…  A fragment works from file:// too.
 
+/** @returns {Route} */
 export function currentRoute() {
   return Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 }

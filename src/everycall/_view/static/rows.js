@@ -1,9 +1,9 @@
 // One row of the timeline: its label, its figures and its bars.
 
-import { h } from "./dom.js";
-import { duration, plural } from "./format.js";
-import { badge, icon } from "./icons.js";
-import { costText, firstChunk, isSpend, tokensText, unknownParts } from "./totals.js";
+import { h } from "everycall/dom.js";
+import { duration, plural } from "everycall/format.js";
+import { badge, icon } from "everycall/icons.js";
+import { costText, firstChunk, isSpend, tokensText, unknownParts } from "everycall/totals.js";
 
 const MAX_INDENT = 12;
 const SHORTEST_BACKOFF_S = 0.01;
@@ -19,6 +19,7 @@ function outcomeBadge({ record, marks }) {
   return badge("failure", status >= 300 ? `HTTP ${status}` : (error_type ?? "error"));
 }
 
+/** @param {TreeNode} node */
 export function attemptBadges(node) {
   const { record, move, isRetry, gap } = node;
   const waited = gap >= SHORTEST_BACKOFF_S ? `, waited ${duration(gap)}` : "";
@@ -27,11 +28,13 @@ export function attemptBadges(node) {
     isRetry && badge("retry", `retry${waited}`),
     move && badge("fallback", move.reason === "cooldown" ? `${move.degrade_from} cooling` : record.leg),
     record.aux_task != null && badge("aux", record.aux_task),
+    record.has_refusal && badge("warning", "refusal"),
     !isSpend(record) && badge("plain", record.source),
     ["length", "content_filter"].includes(record.finish_reason) && badge("warning", record.finish_reason),
   ];
 }
 
+/** @param {FallbackEvent} event */
 export function describeMove(event) {
   if (event.name === "recover") return `${event.leg} recovered after ${duration(event.down_s)}`;
   return `${event.degrade_from} → ${event.degrade_to}`;
@@ -69,12 +72,14 @@ const LABELS = {
 /** When a node ends, as far as is known: an interrupted record has no end. */
 export const endOf = (node, now) => node.end ?? (node.record.outcome === "running" ? now : node.start);
 
+/** @param {TreeNode} node */
 export function durationText(node, now) {
   if (node.kind === "attempt" && node.record.duration_s != null) return duration(node.record.duration_s);
   const known = node.end != null || node.record.outcome === "running";
   return duration(known ? endOf(node, now) - node.start : null);
 }
 
+/** @param {TreeNode} node */
 function toneOf({ kind, record, marks, move }) {
   if (kind !== "attempt") return kind === "step" && marks.error ? "step-error" : kind;
   if (marks.broken) return "broken";
@@ -83,9 +88,12 @@ function toneOf({ kind, record, marks, move }) {
   return marks.aux ? "aux" : "ok";
 }
 
-/** The stretches of time that a row draws, as [tone, start, end]. A folded call draws its attempts'. */
+/**
+ * The stretches of time that a row draws, as [tone, start, end]. A folded call draws its attempts'.
+ * @param {TreeNode} node
+ */
 function stretches(node, now, folded) {
-  if (node.kind === "call" && folded) return node.children.flatMap((child) => stretches(child, now));
+  if (node.kind === "call" && folded) return node.children.flatMap((child) => stretches(child, now, false));
   const { start, gap, record } = node;
   return [
     gap >= SHORTEST_BACKOFF_S && ["gap", start - gap, start],
@@ -94,7 +102,10 @@ function stretches(node, now, folded) {
   ].filter(Boolean);
 }
 
-/** Returns the row, and a function that lays its bars out on a time axis. */
+/**
+ * Returns the row, and a function that lays its bars out on a time axis.
+ * @param {TreeNode} node
+ */
 export function drawRow(node, { now, folded }) {
   const bars = stretches(node, now, folded).map(([tone, start, end]) => ({
     element: h("i.bar", {

@@ -1,17 +1,17 @@
 // The page of one run. It holds the run's records, keeps them current, and hands them to its parts.
 
-import { drawCharts } from "./charts.js";
-import { createDetails, stat } from "./details.js";
-import { emptyState, fill, h, refill } from "./dom.js";
-import { compact, count, duration, moment, percent, plural } from "./format.js";
-import { badge } from "./icons.js";
-import { go, link, selecting } from "./route.js";
-import { runDuration, runName } from "./runs.js";
-import { poll, source } from "./source.js";
-import { createTimeline } from "./timeline.js";
-import { createToolbar } from "./toolbar.js";
-import { costText, tokensText, unknownParts } from "./totals.js";
-import { buildTree, matching } from "./tree.js";
+import { drawCharts } from "everycall/charts.js";
+import { createDetails, stat } from "everycall/details.js";
+import { emptyState, fill, h, refill } from "everycall/dom.js";
+import { compact, count, duration, moment, percent, plural } from "everycall/format.js";
+import { badge } from "everycall/icons.js";
+import { go, link, selecting } from "everycall/route.js";
+import { runDuration, runName } from "everycall/runs.js";
+import { poll, source } from "everycall/source.js";
+import { createTimeline } from "everycall/timeline.js";
+import { createToolbar } from "everycall/toolbar.js";
+import { costText, tokensText, unknownParts } from "everycall/totals.js";
+import { buildTree, matching } from "everycall/tree.js";
 
 const KEYS = {
   attempts: (attempt) => attempt.id,
@@ -19,6 +19,7 @@ const KEYS = {
   events: (event) => [event.call_id, event.name, event.leg, event.at].join(),
 };
 
+/** @param {Run} run */
 function drawSummary(run, now) {
   const { totals } = run;
   const { input_tokens: input, output_tokens: output, cache_read_tokens: cached } = totals.usage;
@@ -46,15 +47,20 @@ function drawSummary(run, now) {
   ];
 }
 
+/** @returns {Page} */
 export function createRunPage(frame, id) {
   const records = { attempts: new Map(), steps: new Map(), events: new Map() };
+  /** @type {Route} */
   let route = {};
-  let latest = null;
+  /** @type {RunAnswer} Unset, as `tree` is, until the first answer. */
+  let latest;
   let now = 0;
-  let tree = null;
+  /** @type {Tree} */
+  let tree;
   let cut = false;
-  let filtered = {};
-  let charted = null;
+  /** @type {Pick<TimelineView, "tree" | "filters" | "matches">} */
+  let filtered;
+  let charted;
 
   const timeline = createTimeline(open);
   const details = createDetails(id, closeDetails);
@@ -88,6 +94,7 @@ export function createRunPage(frame, id) {
     }
   }
 
+  /** @returns {TimelineView["empty"]} */
   function whyEmpty(isFiltered) {
     if (isFiltered) {
       const hint = "Search looks at names, models, tools, errors, ids and attributes, not at message text.";
@@ -120,10 +127,10 @@ export function createRunPage(frame, id) {
   function draw() {
     if (!tree) return;
     const filters = link({ q: route.q, only: route.only, model: route.model });
-    if (filtered.tree !== tree || filtered.filters !== filters)
+    if (filtered?.tree !== tree || filtered.filters !== filters)
       filtered = { tree, filters, matches: matching(tree, route) };
     const kind = ["attempt", "step"].find((each) => route[each]);
-    const selected = kind && `${kind}:${route[kind]}`;
+    const selected = kind ? `${kind}:${route[kind]}` : "";
     const empty = whyEmpty(filters !== link({}));
     const wasHidden = panes.hidden;
     const wasInDetails = details.element.contains(document.activeElement);
@@ -141,16 +148,17 @@ export function createRunPage(frame, id) {
     }
     const node = tree.byKey.get(selected);
     const wasClosed = details.element.hidden;
-    details.update(node || latest.marker !== null ? selected : null, node, now);
+    details.update(node || latest.marker !== null ? selected : "", node, now);
     timeline.update({ ...filtered, selected, axis: route.axis, origin: latest.run.started_at, now, empty });
     if ((wasInDetails && !selected) || (wasHidden && !toolbar.element.contains(document.activeElement)))
       timeline.focus();
     if (wasClosed && selected && details.coversPage()) details.focus();
   }
 
+  /** @param {RunAnswer} answer */
   function merge(answer) {
     latest = answer;
-    cut ||= answer.cut && answer.marker != null;
+    cut ||= Boolean(answer.cut) && answer.marker != null;
     for (const [type, keyOf] of Object.entries(KEYS)) {
       const held = records[type];
       for (const record of answer[type]) held.set(keyOf(record), record);

@@ -1,22 +1,24 @@
 // The list of runs.
 
-import { choose, emptyState, h, refill, searchField } from "./dom.js";
-import { count, duration, moment } from "./format.js";
-import { badge } from "./icons.js";
-import { go, link } from "./route.js";
-import { poll, source } from "./source.js";
-import { costText, tokensText, unknownParts } from "./totals.js";
+import { choose, emptyState, h, refill, searchField } from "everycall/dom.js";
+import { count, duration, moment } from "everycall/format.js";
+import { badge } from "everycall/icons.js";
+import { go, link } from "everycall/route.js";
+import { poll, source } from "everycall/source.js";
+import { costText, tokensText, unknownParts } from "everycall/totals.js";
 
-const OUTCOMES = ["running", "ok", "error", "cancelled", "interrupted"];
+const OUTCOMES = ["running", "ok", "error", "cancelled", "interrupted", "incomplete"];
 const FIGURES = ["Duration", "Calls", "Attempts", "Failed", "Tokens", "Cost"];
 
 export const runName = (run) => run.name || `Run ${run.id.slice(0, 8)}`;
 
+/** @param {Run} run */
 export function runDuration({ started_at, ended_at, outcome }, now) {
   const end = ended_at ?? (outcome === "running" ? now : null);
   return duration(end == null ? null : end - started_at);
 }
 
+/** @param {Run} run */
 function drawRun(run, now) {
   const { totals } = run;
   const figures = [
@@ -42,6 +44,10 @@ function drawRun(run, now) {
   );
 }
 
+/**
+ * @param {RunsAnswer} answer
+ * @param {Route} route
+ */
 function drawRuns({ runs, skipped, total }, route, now) {
   if (!runs.length && (route.q || route.outcome || route.failed || skipped)) {
     const hint =
@@ -83,6 +89,7 @@ function drawRuns({ runs, skipped, total }, route, now) {
   ];
 }
 
+/** @returns {Page} */
 export function createRunsPage(frame) {
   let stop = () => {};
   const filter = (changes, options) => go({ ...changes, page: null }, options);
@@ -100,13 +107,13 @@ export function createRunsPage(frame) {
   );
   const store = h("code.store");
   const list = h("div");
-  const links = () => [...list.querySelectorAll("tbody a")];
+  const links = () => [...(list.querySelector("tbody")?.querySelectorAll("a") ?? [])];
   const onkeydown = (event) => {
     const letters = event.target === search ? {} : { j: 1, k: -1 };
     const step = { ArrowDown: 1, ArrowUp: -1, ...letters }[event.key];
     if (!step || event.target === outcome) return;
     event.preventDefault();
-    (links()[links().indexOf(document.activeElement) + step] ?? (step < 0 ? search : null))?.focus();
+    (links()[links().indexOf(event.target) + step] ?? (step < 0 ? search : null))?.focus();
   };
   const element = h(
     "main.runs-page",
@@ -124,8 +131,9 @@ export function createRunsPage(frame) {
     document.title = "Runs · everycall";
     search.show(route.q);
     choose(outcome, route.outcome);
-    failed.ariaPressed = Boolean(route.failed);
-    let latest = null;
+    failed.ariaPressed = String(Boolean(route.failed));
+    /** @type {RunsAnswer} */
+    let latest;
     stop();
     stop = poll(async (stopped) => {
       const answer = await source.runs({ ...route, since: latest?.marker });
@@ -133,11 +141,11 @@ export function createRunsPage(frame) {
       if (!answer.unchanged) latest = answer;
       frame.showProblem(null);
       refill(store, latest.store);
-      const focused = list.contains(document.activeElement) && document.activeElement.hash;
+      const focused = list.contains(document.activeElement) && document.activeElement?.getAttribute("href");
       refill(list, drawRuns(latest, route, answer.now));
       if (focused)
         links()
-          .find((each) => each.hash === focused)
+          .find((each) => each.getAttribute("href") === focused)
           ?.focus({ preventScroll: true });
       return 1500;
     }, frame.showProblem);

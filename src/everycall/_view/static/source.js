@@ -1,5 +1,7 @@
 // Where records come from: the server, or the data inside a report. Both answer in the same shapes.
 
+import { JSON_STRING } from "everycall/format.js";
+
 async function get(path, query = {}) {
   let response;
   try {
@@ -12,6 +14,7 @@ async function get(path, query = {}) {
   return body;
 }
 
+/** @type {Source} */
 const server = {
   live: true,
   runs: (query) => get("runs", query),
@@ -19,26 +22,38 @@ const server = {
   attempt: (query) => get("attempt", query),
 };
 
-/** `report.py` describes how the contents are packed. */
-function report({ timeline, contents, texts }) {
-  function messagesOf(content) {
+/**
+ * `report.py` describes how the contents are packed.
+ * @returns {Source}
+ */
+function report({ timeline, contents, shared, messages }) {
+  /** @returns {number[]} */
+  function messageIndexes(content) {
     const chain = [content];
     while (chain.at(-1).previous) chain.push(contents[chain.at(-1).previous.id]);
-    return chain.reduceRight(
-      (base, { messages }) =>
-        messages.flatMap((part) => (Array.isArray(part) ? base.slice(...part) : texts[part])),
-      [],
-    );
+    const unpack = (base, each) =>
+      each.messages.flatMap((item) => (Array.isArray(item) ? base.slice(...item) : item));
+    return chain.reduceRight(unpack, []);
+  }
+
+  function unpackMessage([sent, packed]) {
+    const literals = sent.match(JSON_STRING);
+    const restore = (_, value) =>
+      value?.literal === undefined ? value : JSON.parse(literals[value.literal]);
+    return JSON.parse(JSON.stringify(packed), restore);
   }
 
   return {
     live: false,
     onlyRun: timeline.run.id,
+    runs: () => Promise.reject(new Error("A report holds one run.")),
     run: async () => timeline,
     async attempt({ id }) {
       const content = contents[id];
-      const shared = Object.entries(content.shared).map(([name, index]) => [name, JSON.parse(texts[index])]);
-      return { ...content, ...Object.fromEntries(shared), messages: content.messages && messagesOf(content) };
+      const fields = Object.entries(content.shared).map(([name, index]) => [name, JSON.parse(shared[index])]);
+      const rows = content.messages && messageIndexes(content).map((index) => messages[index]);
+      const sent = { messages: rows?.map(([text]) => text), history: rows?.map(unpackMessage) };
+      return { ...content, ...Object.fromEntries(fields), ...sent };
     },
   };
 }

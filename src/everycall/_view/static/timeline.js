@@ -4,11 +4,11 @@
 // - When rows arrive, the top row in view stays where it is, unless the last row was in view and
 //   nothing is selected: then the view follows the end.
 
-import { choose, emptyState, fill, h } from "./dom.js";
-import { duration } from "./format.js";
-import { go } from "./route.js";
-import { drawRow, endOf } from "./rows.js";
-import { visibleRows } from "./tree.js";
+import { choose, emptyState, fill, h } from "everycall/dom.js";
+import { duration } from "everycall/format.js";
+import { go } from "everycall/route.js";
+import { drawRow, endOf } from "everycall/rows.js";
+import { visibleRows } from "everycall/tree.js";
 
 const ROW_PX = 28;
 const SPARE_ROWS = 6;
@@ -29,9 +29,13 @@ function tickLabel(seconds, step) {
 export function createTimeline(onOpen) {
   const folded = new Set();
   const drawn = new Map();
-  let view = null;
+  /** @type {TimelineView} Unset until the first `update`. */
+  let view;
+  /** @type {[number, number] | null} */
+  let wholeRange = null;
+  /** @type {TreeNode[]} */
   let rows = [];
-  let cursor = null;
+  let cursor = "";
   let lastTop = 0;
 
   const axis = h("span.track.axis", { "aria-hidden": "true" });
@@ -80,17 +84,23 @@ export function createTimeline(onOpen) {
     // A step that lasts the whole run must not stretch the axis while its children are in view.
     const leaves = inView.filter((node) => !node.children.length || folded.has(node.key));
     let nodes = leaves.length ? leaves : inView;
-    if (chosen) nodes = [chosen.parent.kind === "call" ? chosen.parent : chosen];
-    return view.axis === "run" ? (view.wholeRange ??= rangeOf(view.tree.nodes)) : rangeOf(nodes);
+    if (chosen) nodes = [chosen.parent?.kind === "call" ? chosen.parent : chosen];
+    if (view.axis !== "run") return rangeOf(nodes);
+    wholeRange ??= rangeOf(view.tree.nodes);
+    return wholeRange;
   }
 
+  /**
+   * @param {TreeNode[]} nodes
+   * @returns {[number, number]}
+   */
   function rangeOf(nodes) {
-    const from = nodes.reduce((least, node) => Math.min(least, node.start - (node.gap ?? 0)), Infinity);
+    const from = nodes.reduce((least, node) => Math.min(least, node.start - node.gap), Infinity);
     const to = nodes.reduce((most, node) => Math.max(most, endOf(node, view.now)), from + 0.001);
     return [from - (to - from) * 0.01, to + (to - from) * 0.01];
   }
 
-  function drawAxis(from, to, width) {
+  function drawAxis([from, to], width) {
     const tickPx = to - view.origin < 60 ? TICK_PX : 1.5 * TICK_PX;
     const least = ((to - from) * tickPx) / width;
     const step = TICK_STEPS_S.find((each) => each >= least) ?? Math.ceil(least / 86400) * 86400;
@@ -120,6 +130,7 @@ export function createTimeline(onOpen) {
       row.element.remove();
       drawn.delete(key);
     }
+    /** @type {HTMLElement | null} */
     let above = null;
     wanted.forEach((node, i) => {
       const row = rowFor(node);
@@ -134,7 +145,7 @@ export function createTimeline(onOpen) {
     });
     if (drawn.has(cursor)) scroller.setAttribute("aria-activedescendant", cursor);
     else scroller.removeAttribute("aria-activedescendant");
-    if (wanted.length && axisWidth) drawAxis(...range, axisWidth);
+    if (wanted.length && axisWidth) drawAxis(range, axisWidth);
     else fill(axis);
   }
 
@@ -214,10 +225,11 @@ export function createTimeline(onOpen) {
     if (view.selected && ["attempt", "step"].includes(target.kind)) onOpen(target, { replace: true });
   }
 
-  /** `next` is {tree, matches, filters, selected, axis, origin, now, empty}. */
+  /** @param {TimelineView} next */
   function update(next) {
     const last = view;
     view = next;
+    wholeRange = null;
     choose(axisChoice, next.axis);
     const refiltered = last?.filters !== next.filters;
     const selected = next.tree.byKey.get(next.selected);

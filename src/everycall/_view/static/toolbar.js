@@ -1,13 +1,15 @@
 // A run's tabs and filters. They only change the address; the page follows it.
 
-import { choose, h, refill, searchField } from "./dom.js";
-import { count } from "./format.js";
-import { icon } from "./icons.js";
-import { currentRoute, go } from "./route.js";
-import { MARKS } from "./tree.js";
+import { choose, h, refill, searchField } from "everycall/dom.js";
+import { count } from "everycall/format.js";
+import { icon } from "everycall/icons.js";
+import { currentRoute, go } from "everycall/route.js";
+import { MARKS } from "everycall/tree.js";
 
 export function createToolbar() {
+  /** @type {Tree | null} */
   let counted = null;
+  /** @type {string[]} */
   let models = [];
   const tab = (name, text) => h("button", { value: name, onclick: () => go({ tab: name }) }, text);
   const tabs = [tab("", "Timeline"), tab("charts", "Charts")];
@@ -19,6 +21,7 @@ export function createToolbar() {
   });
   const element = h("div.toolbar", {}, h("div.tabs", {}, tabs), search, h("div.chips", {}, chips), model);
 
+  /** @param {Tree} tree */
   function recount(tree) {
     counted = tree;
     const attempts = tree.nodes.filter((node) => node.kind === "attempt");
@@ -33,10 +36,11 @@ export function createToolbar() {
     }
   }
 
+  /** @param {Route} route */
   function update(route, tree) {
     if (counted !== tree) recount(tree);
-    for (const each of tabs) each.ariaPressed = each.value === (route.tab ?? "");
-    for (const chip of chips) chip.ariaPressed = chip.value === route.only;
+    for (const each of tabs) each.ariaPressed = String(each.value === (route.tab ?? ""));
+    for (const chip of chips) chip.ariaPressed = String(chip.value === route.only);
     search.show(route.q);
     const names = new Set([...models, route.model].filter(Boolean));
     refill(

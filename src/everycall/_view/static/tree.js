@@ -4,7 +4,7 @@
 // - A call gets a node of its own only when it has more than one thing to show.
 // - Nothing recurses, so depth is no limit.
 
-import { addTotals, noTotals, totalsOf } from "./totals.js";
+import { addTotals, noTotals, totalsOf } from "everycall/totals.js";
 
 /** What can stand out about an attempt, by its name in the address. */
 export const MARKS = {
@@ -15,6 +15,7 @@ export const MARKS = {
   aux: "Auxiliary",
 };
 
+/** @param {Outline} attempt */
 export const isBrokenStream = ({ streaming, outcome, status }) =>
   streaming && outcome !== "ok" && outcome !== "running" && status != null && status < 300;
 
@@ -22,6 +23,10 @@ export const isBrokenStream = ({ streaming, outcome, status }) =>
 const hasRow = (event) =>
   event.name === "recover" || (event.name === "degrade" && event.reason !== "cooldown");
 
+/**
+ * @param {TreeNode["kind"]} kind
+ * @returns {TreeNode}
+ */
 function newNode(kind, id, record, start, end) {
   const totals = noTotals();
   return {
@@ -32,12 +37,19 @@ function newNode(kind, id, record, start, end) {
     start,
     end,
     totals,
+    depth: -1,
+    gap: 0,
     parent: null,
     children: [],
     marks: {},
   };
 }
 
+/**
+ * @param {Outline} attempt
+ * @param {Outline[]} attempts
+ * @param {FallbackEvent[]} events
+ */
 function attemptNode(attempt, index, attempts, events) {
   const node = newNode("attempt", attempt.id, attempt, attempt.started_at, attempt.ended_at);
   const before = attempts[index - 1];
@@ -56,6 +68,7 @@ function attemptNode(attempt, index, attempts, events) {
   return node;
 }
 
+/** @param {FallbackEvent} event */
 function eventNode(event) {
   const node = newNode("event", `${event.call_id}:${event.name}:${event.leg}`, event, event.at, event.at);
   node.marks.fallback = true;
@@ -67,9 +80,13 @@ function adopt(parent, child) {
   parent.children.push(child);
 }
 
-/** `nodes` is in display order, parents first. */
+/**
+ * `nodes` is in display order, parents first.
+ * @param {{attempts: Map<string, Outline>, steps: Map<string, Step>, events: Map<string, FallbackEvent>}} records
+ * @returns {Tree}
+ */
 export function buildTree({ attempts, steps, events }) {
-  const root = newNode("root");
+  const root = newNode("root", "", null, 0, 0);
   const stepNodes = new Map();
   for (const step of steps.values()) {
     const node = newNode("step", step.id, step, step.started_at, step.ended_at);
@@ -88,7 +105,8 @@ export function buildTree({ attempts, steps, events }) {
     const parts = tries.map((attempt, index) => attemptNode(attempt, index, tries, told));
     let holder = stepNodes.get(tries[0].step_id) ?? root;
     if (tries.length > 1) {
-      const call = newNode("call", id, tries.at(-1), tries[0].started_at, tries.at(-1).ended_at);
+      const last = tries[tries.length - 1];
+      const call = newNode("call", id, last, tries[0].started_at, last.ended_at);
       adopt(holder, call);
       holder = call;
     }
@@ -98,10 +116,10 @@ export function buildTree({ attempts, steps, events }) {
     if (!calls.has(id)) for (const event of told.filter(hasRow)) place(eventNode(event), event.step_id);
   }
 
+  /** @type {TreeNode[]} */
   const nodes = [];
-  root.depth = -1;
-  for (const stack = [root]; stack.length;) {
-    const node = stack.pop();
+  const stack = [root];
+  for (let node = stack.pop(); node; node = stack.pop()) {
     if (node !== root) nodes.push(node);
     node.children.sort((a, b) => a.start - b.start);
     for (const child of node.children.toReversed()) {
@@ -113,9 +131,9 @@ export function buildTree({ attempts, steps, events }) {
     ({ kind, record }) => kind === "step" && record.kind === "turn" && record.name === "turn",
   );
   for (const session of Map.groupBy(turns, (node) => node.record.session_id).values()) {
-    session.forEach((node, i) => (node.name = `turn ${i + 1}`));
+    for (const [i, node] of session.entries()) node.name = `turn ${i + 1}`;
   }
-  for (const node of nodes.toReversed()) addTotals(node.parent.totals, node.totals);
+  for (const node of nodes.toReversed()) addTotals((node.parent ?? root).totals, node.totals);
   return { nodes, byKey: new Map(nodes.map((node) => [node.key, node])) };
 }
 
@@ -128,7 +146,11 @@ function searchText({ record }) {
   return [...fields, ...(record.tool_names ?? []), record.attributes].join("\n").toLowerCase();
 }
 
-/** The nodes that pass the filters. A word that matches a step matches everything under it. */
+/**
+ * The nodes that pass the filters. A word that matches a step matches everything under it.
+ * @param {Tree} tree
+ * @param {Route} route
+ */
 export function matching({ nodes }, { q, only, model }) {
   const words = (q ?? "").toLowerCase().split(/\s+/).filter(Boolean);
   const missing = new Map();
@@ -147,7 +169,10 @@ export function matching({ nodes }, { q, only, model }) {
   });
 }
 
-/** The rows to show: the matches with their ancestors, less whatever is folded away. */
+/**
+ * The rows to show: the matches with their ancestors, less whatever is folded away.
+ * @param {Tree} tree
+ */
 export function visibleRows({ nodes }, matches, folded) {
   const kept = new Set();
   for (const match of matches) {
