@@ -68,8 +68,9 @@ def load(pattern="*.jsonl"):
     )
 
 
-def each_exchange(pattern="*.jsonl"):
+def each_exchange(pattern="*.jsonl", streams_only=False):
     """Parametrise a test's `exchange` argument, or skip the test. `disputed.ndjson` has the unclear ones."""
     absent = pytest.mark.skip(reason="the recorded traffic in ../shared/wire is absent")
-    cases = [pytest.param(exchange, id=exchange.id) for exchange in load(pattern)]
+    chosen = (each for each in load(pattern) if not streams_only or (each.stream and each.status == 200))
+    cases = [pytest.param(exchange, id=exchange.id) for exchange in chosen]
     return pytest.mark.parametrize("exchange", cases or [pytest.param(None, marks=absent)])

@@ -101,7 +101,7 @@ def test_value_bomb():
 
 def test_slow_path_is_bounded(monkeypatch):
     """A body whose every piece needs lenient decoding is read at its ends only."""
-    for module in ("bodies", "shapes"):
+    for module in ("bodies", "decoding"):
         monkeypatch.setattr(f"everycall._wire.{module}.MAX_SLOW_OBJECTS", 100_000)
     reply = answer(CHAT, b"".join(data(*[{"model": 1, "padding": [{}] * 99}] * 2000, *s.CHAT_EVENTS)))
     assert (reply.outcome, reply.incomplete, reply.usage) == ("ok", "too_large", s.USAGE)

@@ -6,11 +6,13 @@ from collections.abc import Callable
 from types import CoroutineType
 from typing import Any, TypeVar
 
+from everycall._fallback.errors import raise_for
 from everycall._fallback.journey import Journey
 from everycall._fallback.legs import Leg
-from everycall._fallback.shapes import check_reply
 from everycall._runtime import loops
 from everycall._runtime.context import InContext
+from everycall._runtime.guard import fault
+from everycall._wire.judges import failure_in_object
 
 T = TypeVar("T")
 
@@ -36,7 +38,7 @@ def call(journey: Journey, ask: Callable[[Leg[Any]], T]) -> T:
                 with InContext(journey.context):
                     reply = ask(journey.leg)
                 refuse_coroutine(reply, "await llm.acall(...)")
-                check_reply(reply)
+                _check_reply(reply)
             except Exception as error:
                 journey.fail(error)
             else:
@@ -51,12 +53,21 @@ async def acall(journey: Journey, ask: Callable[[Leg[Any]], Any]) -> Any:
             try:
                 with InContext(journey.context):
                     reply = await settled(ask(journey.leg))
-                check_reply(reply)
+                _check_reply(reply)
             except Exception as error:
                 journey.fail(error)
             else:
                 journey.succeed()
                 return reply
+
+
+def _check_reply(reply: object) -> None:
+    try:
+        failure = failure_in_object(reply)
+    except Exception:
+        fault("reading a reply")
+    else:
+        raise_for(failure)
 
 
 async def settled(result: Any) -> Any:

@@ -1,5 +1,12 @@
 """Failures that no SDK raises. Users catch them as `ConnectionError` and `TimeoutError`."""
 
+from everycall._wire.apis.errors import CUT_DOCUMENT, CUT_STREAM, Failure
+
+_MESSAGES = {
+    CUT_STREAM.kind: "The stream ended before its last event, so the answer is cut short.",
+    CUT_DOCUMENT.kind: "The reply had status 200 but was cut short.",
+}
+
 
 class BrokenReply(ConnectionError):
     """A reply with status 200 that is empty or cut short."""
@@ -20,3 +27,11 @@ class ErrorReply(BrokenReply):
 
 class StreamTimeout(TimeoutError):
     """A stream passed `first_chunk_seconds` or `idle_seconds`."""
+
+
+def raise_for(failure: Failure | None) -> None:
+    if failure is None:
+        return
+    if failure.error_object is not None:
+        raise ErrorReply(failure.error_object)
+    raise BrokenReply(_MESSAGES.get(failure.kind, "The reply had status 200 but no answer in it."))

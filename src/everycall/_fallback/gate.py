@@ -3,18 +3,19 @@
 - Nothing passes until content comes; so far another leg can take over unseen.
 - `first_chunk_s` runs from the request to that content. `idle_s` limits each wait for a chunk, except
   the first wait where `first_chunk_s` does that.
-- A stream must give content or reach its last event, and one of a known API must reach its last event.
+- The judge says which chunks are content, and whether the stream failed, is empty or is cut.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
-from everycall._fallback.errors import BrokenReply, ErrorReply, StreamTimeout
-from everycall._fallback.shapes import PING, UNKNOWN, Sign, read_chunk
+from everycall._fallback.errors import StreamTimeout, raise_for
 from everycall._runtime.guard import fault
 from everycall._runtime.native import monotonic
+from everycall._wire.judges import Override, StreamJudge
 
 MAX_HELD = 10_000
+PING = object()
+"""A chunk that shows only that bytes have come. It is never held back, and passes once the gate is open."""
 
 
 @dataclass(frozen=True)
@@ -30,26 +31,21 @@ class Gate:
         self,
         first_chunk_s: float | None,
         idle_s: float | None,
-        is_content: Callable[[object, bool], bool],
+        judge: StreamJudge,
+        is_content: Override,
         restart: Restart | None,
     ) -> None:
         self._first_chunk_s, self._idle_s, self._is_content = first_chunk_s, idle_s, is_content
         self._started = monotonic()
         self._held: list[object] = [] if restart is None else [restart]
-        self._choices: dict[object, bool] = {}
-        self._heard = self._known = self._last = self._done = self._is_idle_next = False
+        self.judge = judge
+        self._heard = self._is_idle_next = False
         self.is_open = False
         """Whether anything has been let through."""
 
     @property
     def has_deadline(self) -> bool:
         return self._first_chunk_s is not None or self._idle_s is not None
-
-    @property
-    def is_whole(self) -> bool:
-        """Whether the answer's last event has come."""
-        finished = bool(self._choices) and all(self._choices.values())
-        return self._last or finished or (self._done and self.is_open)
 
     def patience(self) -> float | None:
         """How long the next chunk may take. Raises if the time for the first content has run out."""
@@ -68,42 +64,22 @@ class Gate:
     def take(self, chunk: object) -> list[object]:
         """The chunks that may go on now. Raises if this one is an error."""
         self._heard = True
+        if chunk is PING:
+            return [chunk] if self.is_open else []
         try:
-            sign = read_chunk(chunk)
+            failure = self.judge.read(chunk)
+            passes = self.is_open or (failure is None and self.judge.is_content(chunk, self._is_content))
         except Exception:
             fault("reading a stream's chunk")
-            sign = UNKNOWN
-        if sign.error is not None:
-            raise ErrorReply(sign.error)
-        self._follow(sign)
-        if self.is_open:
-            return [chunk]
-        # A ping that the caller will never see need not wait in line.
-        if chunk is not PING:
-            self._held.append(chunk)
-        content = sign.content if chunk is sign else self._is_content(chunk, sign.content)
-        return self._open() if content or len(self._held) >= MAX_HELD else []
+            failure, passes = None, True
+        raise_for(failure)
+        self._held.append(chunk)
+        return self._open() if passes or len(self._held) >= MAX_HELD else []
 
     def finish(self) -> list[object]:
         """What was still held when the stream ended. Raises if it was empty or cut."""
-        if not self.is_whole:
-            if not self.is_open:
-                raise BrokenReply("The stream ended without any content.")
-            if self._known:
-                raise BrokenReply("The stream ended before its last event, so the answer is cut short.")
+        raise_for(self.judge.finish(self.is_open))
         return self._open()
-
-    def _follow(self, sign: Sign) -> None:
-        self._known = self._known or sign.known
-        if sign.last:
-            self._last, self._done = self._last or sign.known, True
-        elif sign.known and sign.content:
-            # An SDK that runs tools itself streams several answers in a row.
-            self._last = self._done = False
-        for index in sign.opens:
-            self._choices.setdefault(index, False)
-        for index in sign.closes:
-            self._choices[index] = True
 
     def _open(self) -> list[object]:
         held, self._held, self.is_open = self._held, [], True

@@ -21,6 +21,8 @@ from everycall._runtime.context import Context
 from everycall._runtime.guard import fault
 from everycall._runtime.interceptors import Refusal
 from everycall._runtime.pending import CallLink, FallbackCall
+from everycall._wire.judges import StreamJudge
+from everycall._wire.parsed import Request
 
 # Leaves the user's seeded sequence alone, and differs between forked workers.
 _jitter = random.SystemRandom().random
@@ -51,6 +53,7 @@ class Journey:
         "_is_over",
         "_listeners",
         "_model",
+        "_request",
         "_restarts",
         "_route",
         "_streaming",
@@ -62,12 +65,13 @@ class Journey:
     """The leg of the request in flight."""
 
     def __init__(
-        self, chain: Chain, context: Context, streaming: bool, http_model: str | None = None
+        self, chain: Chain, context: Context, streaming: bool, request: Request | None = None
     ) -> None:
-        """`http_model` is given for an HTTP request: the model that it names, or the empty string."""
-        self._chain, self._streaming, self._model = chain, streaming, http_model
+        """`request` is given by the HTTP clients, since the other drivers see only an SDK's objects."""
+        self._chain, self._streaming, self._request = chain, streaming, request
+        self._model = request and request.model
         # Bytes have no way to tell their reader of a restart.
-        self._restarts = chain.restarts and http_model is None
+        self._restarts = chain.restarts and request is None
         self._call = FallbackCall()
         self.context = context.with_call(self._call)
         """Where the leg's function and its stream run, so that their attempts join this call."""
@@ -88,7 +92,7 @@ class Journey:
         self._error = None
         if not self._route.in_flight:
             return
-        if self._gate is not None and self._gate.is_whole:
+        if self._gate is not None and self._gate.judge.is_answered:
             self.succeed()
         else:
             with lock:
@@ -120,7 +124,9 @@ class Journey:
     def open_gate(self) -> Gate:
         chain = self._chain
         restart = Restart(self.leg.name) if self._has_delivered else None
-        self._gate = Gate(chain.first_chunk_s, chain.idle_s, chain.is_content, restart)
+        self._gate = Gate(
+            chain.first_chunk_s, chain.idle_s, StreamJudge(self._request), chain.is_content, restart
+        )
         if self._gate.has_deadline:
             self.context = self.context.with_call(_PinnedCall(self._call))
         return self._gate

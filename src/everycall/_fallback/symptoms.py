@@ -12,6 +12,7 @@ from traceback import walk_tb
 from typing import Any, NamedTuple
 
 from everycall._runtime.endings import message_of
+from everycall._wire.apis.errors import ErrorDetails, read_details
 
 _MAX_BODY = 2**16
 _MAX_CAUSES = 16
@@ -45,15 +46,14 @@ _REPLY_DECODERS = frozenset({"httpx", "openai", "anthropic", "google", "requests
 
 
 class Symptoms(NamedTuple):
+    """What an exception says of a failure. The table gives its verdict from this alone."""
+
     status: int | None = None
     """The HTTP status, if a reply came."""
     network: bool = False
-    inner_status: int | None = None
-    """A status given in the body, as errors inside a 200 may have."""
-    codes: tuple[str, ...] = ()
-    types: tuple[str, ...] = ()
-    message: str = ""
+    details: ErrorDetails = ErrorDetails()
     retry_after: float | None = None
+    """The seconds that the headers ask for, or else the body."""
 
 
 def read(error: BaseException) -> Symptoms | None:
@@ -87,7 +87,7 @@ def _read_one(error: BaseException) -> Symptoms | None:
     classes = [f"{_package(kind.__module__)}.{kind.__name__}" for kind in type(error).__mro__]
     names = {kind.__name__ for kind in type(error).__mro__}
     if code := next(filter(None, map(_CODES_OF_CLASSES.get, classes)), None):
-        return Symptoms(_status(error), codes=(code,))
+        return Symptoms(_status(error), details=ErrorDetails(codes=(code,)))
     status, body = _status(error), _body(error)
     in_stream = "botocore.EventStreamError" in classes or ("APIError" in names and body is not None)
     if status is None and in_stream:
@@ -101,9 +101,9 @@ def _read_one(error: BaseException) -> Symptoms | None:
         )
         return Symptoms(network=True) if network else None
     # An address is no statement about the failure, whatever words it has.
-    symptoms = _from_body(status, re.sub(r"https?://\S+", "", message_of(error)) if body is None else body)
+    details = read_details(re.sub(r"https?://\S+", "", message_of(error)) if body is None else body)
     asked = retry_after(_headers(error), time.time())
-    return symptoms if asked is None else symptoms._replace(retry_after=asked)
+    return Symptoms(status, False, details, details.retry_after if asked is None else asked)
 
 
 def _package(module: str) -> str:
@@ -168,43 +168,6 @@ def _is_unreadable_reply(error: BaseException) -> bool:
         return False
     packages = [_package(frame.f_globals.get("__name__", "")) for frame, _ in walk_tb(error.__traceback__)]
     return next((each for each in reversed(packages) if each != "json"), "") in _REPLY_DECODERS
-
-
-def _from_body(status: int, body: object) -> Symptoms:
-    if isinstance(body, bytes):
-        body = body[:_MAX_BODY].decode("utf-8", "replace")
-    if isinstance(body, str):
-        with suppress(ValueError, RecursionError):
-            body = json.loads(body)
-    parts = list(_objects(body, 4))
-    if not parts:
-        return Symptoms(status, message=str(body)[:_MAX_BODY])
-
-    def values(*names: str) -> list[Any]:
-        return [part[name] for part in parts for name in names if part.get(name) is not None]
-
-    def words(*names: str) -> tuple[str, ...]:
-        return tuple(each for each in values(*names) if isinstance(each, str) and each and not each.isdigit())
-
-    numbers = (_as_status(each, 400) for each in values("code", "status_code", "status"))
-    delays = (_number(each.removesuffix("s")) for each in words("retryDelay"))
-    return Symptoms(
-        status,
-        inner_status=next(filter(None, numbers), None),
-        codes=words("error_code", "code", "Code", "reason"),
-        types=words("type", "status"),
-        message=" ".join(words("message", "Message", "detail", "error", "quotaId"))[:_MAX_BODY],
-        retry_after=next(filter(None, delays), None),
-    )
-
-
-def _objects(value: object, depth: int) -> Iterator[Mapping[str, Any]]:
-    """The objects in an error body that may hold a code, a message or a delay."""
-    for item in value[:32] if isinstance(value, list) else (value,):
-        if isinstance(item, Mapping):
-            yield item
-            for name in ("error", "detail", "details", "violations", "innererror") if depth else ():
-                yield from _objects(item.get(name), depth - 1)
 
 
 def retry_after(headers: Mapping[str, str], now: float) -> float | None:

@@ -8,6 +8,8 @@ import re
 
 from everycall._fallback.machine import Verdict
 from everycall._fallback.symptoms import Symptoms
+from everycall._wire.api import ErrorClass
+from everycall._wire.apis.registry import APIS
 
 TRANSIENT = Verdict(retry=True, next_leg=True, cooldown=True)
 UNUSABLE = Verdict(retry=False, next_leg=True, cooldown=True)
@@ -24,36 +26,19 @@ def _codes(text: str) -> frozenset[str]:
     return frozenset(map(_plain, text.split()))
 
 
-_QUOTA = _codes("""
-    insufficient_quota billing_hard_limit_reached billing_not_active billing_error billing_disabled
-    insufficient_balance insufficient_credits insufficient_funds credit_balance_exhausted payment_required
-    exceeded_current_quota_error usage_limit_reached ServiceQuotaExceededException
-    contract_spend_limit_reached enforced_spend_limit_reached linked_organization_spend_limit_reached
-    linked_billing_required linked_organization_billing_unavailable organization_on_hold
-""")
-_ACCESS = _codes("""
-    invalid_api_key API_KEY_INVALID API_KEY_EXPIRED authentication_error permission_error UNAUTHENTICATED
-    PERMISSION_DENIED account_deactivated AccessDeniedException UnrecognizedClientException
-    ExpiredTokenException
-""")
-_NO_MODEL = _codes("""
-    model_not_found model_not_available model_not_supported model_decommissioned model_deprecated
-    unknown_model invalid_model DeploymentNotFound ResourceNotFoundException
-""")
-_TOO_LONG = _codes("""
-    context_length_exceeded context_window_exceeded model_context_window_exceeded exceed_context_size_error
-    too_many_prompt_tokens prompt_too_long
-""")
-_FILTERED = _codes("""
-    content_filter content_filtered content_policy_violation image_content_policy_violation moderation_blocked
-    ResponsibleAIPolicyViolation bio_policy misalignment_policy_violation
-""")
-_THROTTLED = _codes("ThrottlingException Throttling TooManyRequestsException")
-_RATE_LIMIT = _codes("rate_limit_exceeded rate_limit_error")
-_BAD_REQUEST = _codes("""
-    invalid_request_error invalid_request bad_request BadRequestError INVALID_ARGUMENT FAILED_PRECONDITION
-    ValidationException not_found not_found_error NotFoundError
-""")
+def _codes_of(error_class: ErrorClass) -> frozenset[str]:
+    """Every API's codes of one class: an exception does not say which API it came from."""
+    return _codes(" ".join(api.errors.codes.get(error_class, "") for api in APIS.values()))
+
+
+_QUOTA = _codes_of("quota")
+_ACCESS = _codes_of("access")
+_NO_MODEL = _codes_of("no_model")
+_TOO_LONG = _codes_of("too_long")
+_FILTERED = _codes_of("filtered")
+_THROTTLED = _codes_of("throttled")
+_RATE_LIMIT = _codes_of("rate_limit")
+_BAD_REQUEST = _codes_of("bad_request")
 _GENERIC = _BAD_REQUEST | _codes("error unknown unknown_error api_error RESOURCE_EXHAUSTED too_many_requests")
 
 _SHORT_WINDOW = re.compile(
@@ -86,8 +71,8 @@ def verdict(symptoms: Symptoms | None) -> Verdict:
         return FINAL
     if symptoms.network:
         return TRANSIENT
-    codes = set(map(_plain, symptoms.codes))
-    named = codes | set(map(_plain, symptoms.types))
+    codes = set(map(_plain, symptoms.details.codes))
+    named = codes | set(map(_plain, symptoms.details.types))
     if named & (_TOO_LONG | _FILTERED):
         return UNSUITABLE
     if named & (_QUOTA | _ACCESS | _NO_MODEL):
@@ -97,10 +82,10 @@ def verdict(symptoms: Symptoms | None) -> Verdict:
     status = symptoms.status or 200
     if status < 300:
         is_bad = named & _BAD_REQUEST or any(code.startswith("invalid") for code in codes)
-        status = symptoms.inner_status or (400 if is_bad else 500)
+        status = symptoms.details.status or (400 if is_bad else 500)
     if status in (401, 402, 403):
         return UNUSABLE
-    message = "" if codes - _GENERIC or named & _RATE_LIMIT else symptoms.message
+    message = "" if codes - _GENERIC or named & _RATE_LIMIT else symptoms.details.message
     if status == 429:
         return UNUSABLE if _is_spent(message, symptoms.retry_after) else TRANSIENT
     if status in (408, 409) or status >= 500:

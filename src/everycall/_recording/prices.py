@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from everycall._records.attempts import Usage
+from everycall._wire.apis.registry import api_named
 from everycall._wire.parsed import Billing, Request
-from everycall._wire.routes import EMBEDDINGS
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice, Provider
@@ -90,7 +90,7 @@ class Prices:
         else:
             return None
         if given is None or made is None:
-            has_output = request.api != EMBEDDINGS and not (billing and billing.no_output)
+            has_output = api_named(request.api).has_output_tokens and not (billing and billing.no_output)
             if (given is None and rates.input) or (made is None and rates.output != 0 and has_output):
                 return None
             given, made = given or 0, made or 0

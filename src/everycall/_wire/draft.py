@@ -1,23 +1,19 @@
 """A reply while it is being read: what each API's parser fills in, from a document or from events."""
 
-from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from msgspec import Raw, Struct
 
 from everycall._records.attempts import ToolCall, Usage
+from everycall._wire.apis import finish_reasons
+from everycall._wire.apis.errors import NO_ERROR, ErrorObject, Failure, describe
 from everycall._wire.arguments import Leaf, assemble
-from everycall._wire.errors import NO_PROBLEM, Problem, describe
-from everycall._wire.parsed import Billing
-from everycall._wire.shapes import Shape
-
-D = TypeVar("D")
-E = TypeVar("E")
+from everycall._wire.parsed import Billing, Incomplete
 
 MAX_TOOL_CALLS = 10_000
 
 
-class Call(Struct, gc=False):
+class ToolCallDraft(Struct, gc=False):
     """A client tool call whose arguments may still be arriving."""
 
     id: str | None
@@ -36,8 +32,8 @@ class Call(Struct, gc=False):
 
 class Draft(Struct, gc=False):
     text: list[str] = []
-    calls: list[Call] = []
-    open_calls: dict[int | None, Call] = {}
+    calls: list[ToolCallDraft] = []
+    open_calls: dict[int | None, ToolCallDraft] = {}
     """The latest call at each of the stream's own indexes."""
     model: str | None = None
     finish: str | None = None
@@ -52,17 +48,20 @@ class Draft(Struct, gc=False):
     """If the body ends here, the reply is whole."""
     ended: bool = False
     """The API's last event has arrived."""
+    answered: bool = False
+    """The answer is all there, and only the usage or an empty last event is still to come."""
     blocked: bool = False
     """A filter refused the prompt, whatever `finish` calls the reason."""
-    failure: tuple[str | None, str | None] | None = None
-    """The type and message of an error inside the body."""
-    incomplete: str | None = None
+    failure: Failure | None = None
+    incomplete: Incomplete | None = None
 
     # What the framing showed.
     whole: bool = False
     """The body is one whole JSON document."""
+    is_blank: bool = False
+    """The body is empty, or JSON with nothing in it."""
     streamed: bool = False
-    done_mark: bool = False
+    has_done_mark: bool = False
     """The stream had OpenAI's `[DONE]`."""
     slow_objects: int = 0
     """Roughly, the objects in events that were decoded one by one."""
@@ -71,8 +70,8 @@ class Draft(Struct, gc=False):
     ends_in_junk: bool = False
     """The last of them looks like an event that was cut short."""
 
-    def call(self, index: int | None, id: str | None, name: str | None, initial: str = "") -> Call:
-        call = Call(id, name or "", [], initial)
+    def call(self, index: int | None, id: str | None, name: str | None, initial: str = "") -> ToolCallDraft:
+        call = ToolCallDraft(id, name or "", [], initial)
         if len(self.calls) < MAX_TOOL_CALLS:
             self.calls.append(call)
             self.open_calls[index] = call
@@ -80,32 +79,13 @@ class Draft(Struct, gc=False):
             self.incomplete = "too_large"
         return call
 
-    def fail(self, problem: Problem | str) -> None:
-        if problem and problem != NO_PROBLEM and self.failure is None:
-            self.failure = describe(problem)
+    def fail(self, error: ErrorObject | str) -> None:
+        if error and error != NO_ERROR and self.failure is None:
+            self.failure = describe(error)
 
-
-class Parser(Struct, Generic[D, E], frozen=True, gc=False):
-    """One API's replies: the shape of a whole document and of a stream's event, and what to do with each."""
-
-    document: Shape[D]
-    read_document: Callable[[Draft, D], None]
-    event: Shape[E]
-    read_events: Callable[[Draft, list[E]], None]
-    events: Shape[list[E]]
-    """A stream sent as one JSON array."""
-
-
-def parser(
-    document: type[D],
-    read_document: Callable[[Draft, D], None],
-    event: type[E],
-    read_events: Callable[[Draft, list[E]], None],
-    *,
-    flat: bool = False,
-) -> Parser[D, E]:
-    events = Shape(list[event])  # type: ignore[valid-type]
-    return Parser(Shape(document, flat=flat), read_document, Shape(event), read_events, events)
+    def stated_failure(self) -> Failure | None:
+        """The failure that the body tells of, in an error object or in its finish reason."""
+        return self.failure or (Failure(None, None) if self.finish in finish_reasons.FAILURES else None)
 
 
 def text_of(raw: Raw) -> str:

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 from msgspec import Struct
 
-from everycall._wire.routes import CHAT, CONVERSE, INVOKE, INVOKE_STREAM, MESSAGES, OTHER, Route
+from everycall._wire.routes import Route, fitting
 
 # A pattern matches a whole host or any subdomain of it. The names are genai-prices' where it has one.
 _HOSTS = {
@@ -47,7 +47,8 @@ _GOOGLE_MODEL = re.compile(r"(.*?)/(?:models/|(?=tunedModels/|endpoints/))(.+):\
 
 
 class Endpoint(Struct, frozen=True, gc=False):
-    api: str
+    routes: list[Route]
+    """Those that the path fits, in the order in which they are asked."""
     provider: str | None
     well_known: bool
     """Whether the host is a model provider's."""
@@ -67,10 +68,8 @@ def _locate(route: Route, url: str) -> Endpoint:
     host = re.sub(r":\d*$", "", authority).strip("[]").rstrip(".").lower()
     provider = _provider(host)
     base, model = _split_path(route, path.rstrip("/"))
-    api = route.api
-    if api is MESSAGES and route.suffix.startswith(":") and "/publishers/anthropic/" not in path:
-        api = CHAT if "/publishers/mistralai/" in path else OTHER
-    return Endpoint(api, provider or host or None, provider is not None, scheme + authority + base, model)
+    routes = fitting(route, path)
+    return Endpoint(routes, provider or host or None, provider is not None, scheme + authority + base, model)
 
 
 @lru_cache(maxsize=256)
@@ -86,7 +85,7 @@ def _split_path(route: Route, path: str) -> tuple[str, str | None]:
         found = _GOOGLE_MODEL.fullmatch(re.sub("%3[Aa]", ":", path))
         return (found[1], unquote(found[2])) if found else (path.rpartition("/")[0], None)
     base = path.removesuffix(route.suffix)
-    if route.api is CONVERSE or route is INVOKE or route is INVOKE_STREAM:
-        base, _, model = base.partition("/model/")
+    if route.names_model:
+        base, _, model = base.partition(route.within)
         return base, unquote(model) or None
     return base, unquote(base.partition("/openai/deployments/")[2]) or None

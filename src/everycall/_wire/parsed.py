@@ -1,11 +1,16 @@
 """What the parsers take and give. Nothing here is redacted yet."""
 
+from typing import Literal
+
 from msgspec import Raw, Struct
 
 from everycall._records.attempts import ToolCall, Usage
 
 MAX_BODY = 64 * 2**20
 """The most bytes of one body that are kept, before or after decompression."""
+
+Outcome = Literal["ok", "error", "abandoned"]
+Incomplete = Literal["unparsed", "too_large"]
 
 
 class Request(Struct, frozen=True, kw_only=True, gc=False):
@@ -16,6 +21,8 @@ class Request(Struct, frozen=True, kw_only=True, gc=False):
     model: str | None = None
     streaming: bool = False
     system_prompt: str | None = None
+    system: list[Raw] | None = None
+    """The system prompt's blocks as sent, with their cache markers, where it was a list of them."""
     messages: list[Raw] | None = None
     """One JSON value a message, as sent. `None` where the body could not be read."""
     tools: list[Raw] | None = None

@@ -1,57 +1,21 @@
-"""From a reply's status, headers and bytes to its outcome, text, tool calls and usage.
+"""From a reply's status, headers and bytes to its outcome, text, tool calls and usage."""
 
-The outcome is the first of these that holds:
-
-1. `error`: the status is 300 or more, or the body holds an error.
-2. `ok`: the whole document, or the stream's last event, arrived.
-3. `abandoned`: the reader did not reach the end of the body.
-4. `error`: the body is empty, or stops early: within a JSON document, or in a stream of a known API.
-5. `ok`, with `incomplete` set if we could not read it.
-"""
-
-import re
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
 
-from everycall._wire import routes, sse
-from everycall._wire.apis import chat, converse, embeddings, gemini, messages, other, responses
-from everycall._wire.bodies import read_body, read_ends
+from everycall._wire import sse
+from everycall._wire.apis.errors import Failure, read_error
+from everycall._wire.apis.finish_reasons import MEANINGS, FinishReason
+from everycall._wire.apis.registry import api_named
+from everycall._wire.bodies import has_content, read_body, read_ends
 from everycall._wire.compression import decompress
-from everycall._wire.draft import Draft, Parser
-from everycall._wire.errors import read_error
-from everycall._wire.parsed import MAX_BODY, Reply, Request
+from everycall._wire.draft import Draft
+from everycall._wire.outcomes import judge
+from everycall._wire.parsed import MAX_BODY, Outcome, Reply, Request
 
-_PARSERS: dict[str, Parser[Any, Any]] = {
-    routes.CHAT: chat.PARSER,
-    routes.RESPONSES: responses.PARSER,
-    routes.EMBEDDINGS: embeddings.PARSER,
-    routes.MESSAGES: messages.PARSER,
-    routes.GENERATE: gemini.PARSER,
-    routes.CONVERSE: converse.PARSER,
-}
 # Most telling first: Azure and gateways add ids of their own.
 _REQUEST_IDS = ("request-id", "x-request-id", "x-amzn-requestid", "apim-request-id", "mistral-correlation-id")
 _RATE_LIMITS = ("ratelimit", "rate-limit", "retry-after", "x-should-retry")
-_FINISH_REASONS: dict[str, str | None] = {
-    reason: meaning
-    for meaning, reasons in {
-        "stop": "stop eos eos_token end_turn stop_sequence completed complete",
-        "length": "length model_length max_tokens max_output_tokens model_context_window_exceeded",
-        "tool_calls": "tool_calls tool_call function_call tool_use",
-        "content_filter": "content_filter content_filtered guardrail_intervened refusal sensitive safety "
-        "recitation blocklist prohibited_content spii model_armor image_safety image_prohibited_content "
-        "image_recitation",
-        None: "queued in_progress",
-    }.items()
-    for reason in reasons.split()
-}
-_SMALL = 4096
-_SAYS_ERROR = re.compile(rb'"(object|type|status)"\s*:\s*"error"')
-_ASKS_FOR_USAGE = re.compile(rb'"include_usage"\s*:\s*true')
-_EMPTY = ("empty_reply", "The reply is empty.")
-_CUT = ("stream_cut", "The stream ended before its last event.")
-_CUT_DOCUMENT = ("reply_cut", "The reply ended in the middle of its JSON.")
 
 
 def read_reply(
@@ -77,24 +41,21 @@ def read_reply(
         tail = b"" if encoding else body
     draft = Draft()
     if status >= 300:
-        draft.failure = _read_refusal(status, headers, body)
-        outcome = "error"
+        draft.failure = _read_bad_status(status, headers, body)
+        outcome: Outcome = "error"
     else:
-        parser = _PARSERS.get(request.api, other.PARSER)
+        api = api_named(request.api)
         if tail is None:
-            read_body(draft, parser, body, streaming=request.streaming)
+            read_body(draft, api, body, streaming=request.streaming)
         else:
-            read_ends(draft, parser, body, tail)
+            read_ends(draft, api, body, tail)
             draft.may_end = draft.may_end or not tail
-        if "x-amzn-bedrock-input-token-count" in headers and draft.usage is None:
-            other.read_bedrock_headers(draft, headers)
-        if draft.whole and draft.recognised and draft.failure is None and draft.finish != "error":
-            outcome = "ok"
-        else:
-            outcome = _judge(draft, request, body, complete)
+        if api.read_headers:
+            api.read_headers(draft, headers)
+        outcome = judge(draft, api, request.params, lambda: has_content(api, body), complete)
 
     id_header, limit_headers = _sort_headers(tuple(headers))
-    error_type, error = draft.failure or (None, None)
+    error_type, error, _ = draft.failure or (None, None, None)
     kept = draft.incomplete != "too_large"
     return Reply(
         outcome=outcome,
@@ -112,17 +73,16 @@ def read_reply(
         else (),
         usage=draft.usage,
         billing=draft.billing,
-        # LiteLLM's sync stream stops at Anthropic's `message_delta`, which has the stop reason and the usage.
-        answered=outcome == "abandoned" and request.api == routes.MESSAGES and bool(draft.finish),
+        answered=outcome == "abandoned" and draft.answered,
     )
 
 
-def _read_refusal(status: int, headers: Mapping[str, str], body: bytes) -> tuple[str, str | None]:
+def _read_bad_status(status: int, headers: Mapping[str, str], body: bytes) -> Failure:
     if body.startswith((b"data:", b"event:")):
         body = next((event.data for event in sse.split(body[: 2**18])), body)
-    kind, message = read_error(body)
+    kind, message, _ = read_error(body)
     named = _header_text(headers.get("x-amzn-errortype", "")).partition(":")[0]
-    return named or kind or f"http_{status}", message
+    return Failure(named or kind or f"http_{status}", message)
 
 
 def _header_text(value: str) -> str:
@@ -130,68 +90,12 @@ def _header_text(value: str) -> str:
     return value if value.isascii() else value.encode("utf-8", "replace").decode()
 
 
-def _judge(draft: Draft, request: Request, body: bytes, complete: bool) -> str:
-    """The outcome of a reply with a good status. Sets the draft's `failure` and `incomplete` to match."""
-    known = request.api != routes.OTHER
-    # Only for Chat is `[DONE]` the last event. Gateways add it to other streams, cut ones too.
-    ended = draft.whole or draft.ended or (draft.done_mark and request.api in (routes.CHAT, routes.OTHER))
-    if draft.failure is None:
-        draft.failure = _quiet_failure(draft, body, known, complete or ended)
-    if draft.failure is None and not draft.incomplete and _unreadable(draft, body, known, complete or ended):
-        draft.incomplete = "unparsed"
-    if draft.failure is None and not ended:
-        if not complete:
-            return "abandoned"
-        if known and draft.streamed and _is_cut(draft, request):
-            draft.failure = _CUT
-        elif draft.ends_in_junk and not draft.streamed:
-            draft.failure = _CUT_DOCUMENT
-    if draft.failure is None:
-        return "ok"
-    kind, message = draft.failure
-    draft.failure = (kind or ("stream_error" if draft.streamed else "reply_error"), message)
-    return "error"
-
-
-def _quiet_failure(
-    draft: Draft, body: bytes, known: bool, over: bool
-) -> tuple[str | None, str | None] | None:
-    """A failure that has no error object to show it. `over` says that nothing more was to come."""
-    if draft.finish == "error":
-        return None, None
-    if draft.recognised or not over or len(body) > _SMALL or draft.incomplete:
-        return None
-    if not body or (known and b"".join(body.split()) in (b"", b"{}", b"[]", b"null", b"data:[DONE]")):
-        return _EMPTY
-    return read_error(body) if known and draft.whole and _SAYS_ERROR.search(body) else None
-
-
-def _unreadable(draft: Draft, body: bytes, known: bool, over: bool) -> bool:
-    if not known:
-        # Audio and plain text are proper replies here; only broken JSON is not.
-        return over and draft.junk > 0 and not draft.streamed
-    if not draft.streamed:
-        return over and not draft.recognised
-    if draft.junk > draft.ends_in_junk:
-        return True
-    # A stream of pings, or of half an event, is cut, which is not the same as strange.
-    return over and not draft.recognised and not draft.ends_in_junk and b"}" in body and body[0] != 0
-
-
-def _is_cut(draft: Draft, request: Request) -> bool:
-    """Whether a stream that ended without its last event is one that should have had it."""
-    if draft.incomplete == "unparsed" and not draft.recognised:
-        return False
-    owes_usage = draft.usage is None and not draft.incomplete and _ASKS_FOR_USAGE.search(request.params)
-    return draft.ends_in_junk or not draft.may_end or bool(owes_usage)
-
-
-def _finish_reason(draft: Draft, outcome: str) -> str | None:
+def _finish_reason(draft: Draft, outcome: Outcome) -> FinishReason | None:
     if draft.blocked:
         return "content_filter"
     if not draft.finish:
         return "tool_calls" if draft.calls and outcome == "ok" else None
-    reason = _FINISH_REASONS.get(draft.finish.lower(), "other")
+    reason = MEANINGS.get(draft.finish.lower(), "other")
     return "tool_calls" if draft.calls and reason == "stop" else reason
 
 

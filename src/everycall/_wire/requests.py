@@ -5,19 +5,21 @@ The body is decoded once and one level deep: each message and tool stays the JSO
 
 from collections.abc import Mapping
 
+from msgspec import structs
+
 from everycall._records.jsontext import dumps
-from everycall._wire import mending, routes
+from everycall._wire import repair
+from everycall._wire.apis.fields import FIELDS, Fields, Prompt, take_model, take_streaming
+from everycall._wire.apis.registry import APIS, HISTORY_FIELDS
 from everycall._wire.compression import decompress
+from everycall._wire.decoding import TooManyValues
 from everycall._wire.endpoints import Endpoint, locate
 from everycall._wire.forms import read_form
-from everycall._wire.parsed import MAX_BODY, Request
-from everycall._wire.prompts import FIELDS, READERS, Fields, Prompt
-from everycall._wire.routes import Route
-from everycall._wire.shapes import TooManyValues
+from everycall._wire.parsed import MAX_BODY, Incomplete, Request
+from everycall._wire.routes import Candidate, Route
 
 _HEAD = 2**16
 _SDK_AGENTS = ("OpenAI/", "Anthropic", "google-genai")
-_NO_PROMPT: Prompt = (None, None, None, None)
 
 
 def read_request(
@@ -28,53 +30,48 @@ def read_request(
     *,
     too_large: bool = False,
     tail: bytes | None = None,
+    from_sdk: bool = False,
 ) -> Request | None:
     """Read a request, or return `None` if it is not a model call after all. Never raises.
 
     `headers` has lower-case names. `body` is `None` if it could not be seen. With `too_large` it is only
     the body's start, and `tail` may give its end, where the openai and anthropic SDKs put the model.
+    `from_sdk` says that a provider's SDK is known to have sent the request, whatever its host and headers.
     """
     endpoint = locate(route, url)
     fields, incomplete = _read_fields(headers, body, too_large, tail)
-    api = endpoint.api
-    if route.marks:
-        if not _is_model_call(route, endpoint, headers, fields, incomplete, unseen=body is None):
-            return None
-        if api is routes.EMBEDDINGS and "prompt" in fields:
-            api = routes.OTHER
-    elif route is routes.INVOKE or route is routes.INVOKE_STREAM:
-        if not (endpoint.well_known or "anthropic_version" in fields or _is_bedrock_model(endpoint, headers)):
-            return None
-        if "anthropic." in (endpoint.model or "") or "anthropic_version" in fields:
-            api = routes.OTHER if "prompt" in fields else routes.MESSAGES
-    elif route is routes.PREDICT and not (
-        endpoint.well_known or "/publishers/" in url or "x-goog-api-client" in headers
-    ):
+    if from_sdk:
+        endpoint = structs.replace(endpoint, well_known=True)
+    for route in endpoint.routes:
+        if (route.accepts is None or route.accepts(Candidate(endpoint, headers, fields))) and (
+            not route.prompt_fields
+            or _is_model_call(
+                route, endpoint, headers, fields, None if from_sdk else incomplete, body is None
+            )
+        ):
+            break
+    else:
         return None
 
-    model = fields.pop("model", None)
-    if type(model) is not str or not model or (endpoint.model and route.suffix[0] == ":"):
+    model = take_model(fields)
+    if model is None or (endpoint.model and route.suffix[0] == ":"):
         model = endpoint.model
-    stream = fields.pop("stream", None)
-    if stream is None:
-        streaming = route.streaming or (api is routes.OTHER and fields.get("stream_format") == "sse")
-    else:
-        streaming = stream is True or stream == "true"
+    streaming = take_streaming(fields, route.streaming)
     try:
-        prompt = _NO_PROMPT if incomplete else READERS[api](fields)
+        prompt = Prompt() if incomplete else APIS[route.api].read_prompt(fields)
     except TooManyValues:
-        prompt, incomplete = _NO_PROMPT, "too_large"
-    system_prompt, messages, tools, max_tokens = prompt
+        prompt, incomplete = Prompt(), "too_large"
     return Request(
-        api=api,
+        api=route.api,
         provider=endpoint.provider,
         base_url=endpoint.base_url,
         model=model,
         streaming=streaming,
-        system_prompt=system_prompt,
-        messages=messages,
-        tools=tools,
-        max_tokens=max_tokens,
+        system_prompt=prompt.system_prompt,
+        system=prompt.system,
+        messages=prompt.messages,
+        tools=prompt.tools,
+        max_tokens=prompt.max_tokens,
         params=dumps(fields) if fields and not incomplete else b"{}",
         incomplete=incomplete,
     )
@@ -82,7 +79,7 @@ def read_request(
 
 def _read_fields(
     headers: Mapping[str, str], body: bytes | None, too_large: bool, tail: bytes | None
-) -> tuple[Fields, str | None]:
+) -> tuple[Fields, Incomplete | None]:
     """The body's top-level fields, and why they are not all there."""
     if body is None:
         return {}, "too_large" if too_large else "unparsed"
@@ -94,15 +91,15 @@ def _read_fields(
         return dict(form), "too_large" if too_large else None
     if not too_large:
         try:
-            fields = FIELDS.read(mending.valid_utf8(body))
+            fields = FIELDS.read(repair.valid_utf8(body))
         except TooManyValues:
             tail = body
         else:
             return ({}, "unparsed") if fields is None else (fields, None)
-    ends = (mending.close_head(body[:_HEAD]), mending.open_tail((tail or b"")[-_HEAD:]))
+    ends = (repair.close_head(body[:_HEAD]), repair.open_tail((tail or b"")[-_HEAD:]))
     fields = {name: value for end in ends for name, value in (FIELDS.read(end) or {}).items()}
     # The field that the cut fell in shows the body's shape, though its value is lost.
-    fields.update({name: [] for name in ("messages", "input") if f'"{name}"'.encode() in body[:_HEAD]})
+    fields.update({name: [] for name in HISTORY_FIELDS if f'"{name}"'.encode() in body[:_HEAD]})
     return fields, "too_large"
 
 
@@ -111,16 +108,13 @@ def _is_model_call(
     endpoint: Endpoint,
     headers: Mapping[str, str],
     fields: Fields,
-    incomplete: str | None,
-    *,
+    incomplete: Incomplete | None,
     unseen: bool,
 ) -> bool:
     """For a suffix that others use too, any two of: a prompt, a model, a provider's host or SDK."""
-    prompted = False
-    for mark in route.marks:
-        if mark in fields and (mark != "messages" or type(fields[mark]) is list):
-            prompted = True
-            break
+    prompted = any(
+        name in fields and (name != "messages" or type(fields[name]) is list) for name in route.prompt_fields
+    )
     named = type(fields.get("model")) is str or endpoint.model is not None
     if prompted and named:
         return True
@@ -131,8 +125,3 @@ def _is_model_call(
         return prompted or named
     # All that is left to go by when the body was not seen is its type and a provider's usual path.
     return unseen and "json" in headers.get("content-type", "json") and endpoint.base_url.endswith("/v1")
-
-
-def _is_bedrock_model(endpoint: Endpoint, headers: Mapping[str, str]) -> bool:
-    model = endpoint.model or ""
-    return "." in model or model.startswith("arn:") or "amz-sdk-request" in headers

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from everycall._wire.mending import BOM
 from everycall._wire.parsed import MAX_BODY
+from everycall._wire.repair import BOM
 
 # Small enough that a block and its copies stay in the cache and off the allocator's mmap path.
 _BLOCK = 2**15

@@ -8,7 +8,7 @@ from everycall._runtime import native
 from everycall._runtime.interceptors import FakeReply, Interception, Stage
 from everycall._taps import intercepting
 from everycall.testing._block import Block
-from everycall.testing._faults import FAULTS, canned_fault
+from everycall.testing._faults import FAULTS, Fault, fault_reply
 
 
 class Injection:
@@ -46,7 +46,7 @@ def _injecting(injector: "_Injector") -> Iterator[Injection]:
 class _Injector:
     stage = Stage.FAULTS
 
-    def __init__(self, fault: str, times: int | None, model: str | None) -> None:
+    def __init__(self, fault: Fault, times: int | None, model: str | None) -> None:
         self._fault, self._times, self._model = fault, times, model
         self._lock = native.Lock()
         self.injection = Injection()
@@ -58,7 +58,7 @@ class _Injector:
             if self.injection.count == self._times:
                 return None
             self.injection.count += 1
-        return canned_fault(self._fault, request.route, request.parsed)
+        return fault_reply(self._fault, request.route, request.parsed)
 
     def ended(self, *_: object) -> None:
         pass

@@ -13,12 +13,12 @@ from urllib.parse import parse_qs, urlsplit
 from everycall._records.jsontext import loads
 from everycall._records.redaction import Redactor
 from everycall._runtime.interceptors import Interception
+from everycall._wire.apis.registry import HISTORY_FIELDS
 from everycall._wire.compression import decompress
 from everycall._wire.parsed import MAX_BODY
 from everycall.testing._file import Asked
 
 _MASK = "<ignored>"
-_HISTORY = ("messages", "input", "contents")
 _SHOWN_FIELDS = 8
 _SHOWN_CHARACTERS = 160
 
@@ -44,7 +44,7 @@ def describe(request: Interception, redactor: Redactor) -> Asked:
 def redacted(asked: Asked, redactor: Redactor) -> Asked:
     body = asked.body
     if isinstance(body, dict):
-        history = {name: body[name] for name in _HISTORY if name in body}
+        history = {name: body[name] for name in HISTORY_FIELDS if name in body}
         settings = {name: body[name] for name in sorted(body) if name not in history}
         body = redactor.value(settings, settings=True) | redactor.value(history)
     else:

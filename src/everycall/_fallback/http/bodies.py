@@ -10,9 +10,9 @@ from contextlib import suppress
 from typing import Any, Self
 
 from everycall._fallback.errors import BrokenReply, StreamTimeout
+from everycall._fallback.gate import PING
 from everycall._fallback.http import httpx
 from everycall._fallback.http.replies import Reply
-from everycall._fallback.shapes import PING
 
 _CLOSED = "The reply was closed while it was being read."
 
@@ -44,6 +44,7 @@ class Body(httpx.SyncByteStream):
                     yield from self._reply.drain()
         except (BrokenReply, StreamTimeout) as error:
             failure = error
+            self._reply.withhold_done_mark(error)
         yield from self._reply.drain()
         # An SDK that knows the error event has raised its own exception by now, and reads no further.
         if failure is not None:
@@ -79,6 +80,7 @@ class AsyncBody(httpx.AsyncByteStream):
                         yield data
         except (BrokenReply, StreamTimeout) as error:
             failure = error
+            self._reply.withhold_done_mark(error)
         for data in self._reply.drain():
             yield data
         if failure is not None:

@@ -1,38 +1,35 @@
 """Judges a leg's HTTP reply, and makes the one that the SDK gets.
 
-A streamed reply goes through the same driver as an SDK's stream. Its chunks are the decoded events, for
+A streamed reply goes through the same driver as an SDK's stream. Its chunks are its events, for
 the gate to judge, and after those of each read a `PING`. The bytes wait in `Reply.unsent` until a `PING`
 passes the gate, so the SDK never sees an event before the gate has.
 """
 
 from collections import deque
-from collections.abc import AsyncIterator, Iterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterable, Iterator
 
-import msgspec
-
-from everycall._fallback.errors import BrokenReply
+from everycall._fallback.errors import BrokenReply, ErrorReply, StreamTimeout, raise_for
+from everycall._fallback.gate import PING
 from everycall._fallback.http import httpx
-from everycall._fallback.shapes import DONE, PING, UNKNOWN, Sign, check_reply
-from everycall._wire import sse
+from everycall._wire.apis.registry import api_named
+from everycall._wire.framing import DONE, OPAQUE, SSE, Splitter
+from everycall._wire.judges import failure_in_body
+from everycall._wire.parsed import Request
 
 _MAX_UNSENT = 16 * 2**20
 _MAX_ERROR_CHARS = 2**16
 # The body is passed on decoded, so these would no longer describe it.
 _OF_THE_WIRE = (b"content-encoding", b"content-length", b"transfer-encoding")
-_SSE_STARTS = (b"data:", b"event:", b"id:", b":")
 
 _Stream = httpx.SyncByteStream | httpx.AsyncByteStream
 
 
 class Reply:
-    def __init__(self, response: httpx.Response, is_home: bool) -> None:
+    def __init__(self, request: Request, response: httpx.Response, is_home: bool) -> None:
         self.response = response
-        self._is_home = is_home
+        self._request, self._is_home = request, is_home
         self._kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-        self._events = sse.Decoder()
-        self._is_sse: bool | None = True if self._kind == "text/event-stream" else None
-        self._json: bytearray | None = None
+        self._splitter = Splitter(api_named(request.api).framing)
         self._size = 0
         self.unsent: deque[bytes] = deque()
 
@@ -50,34 +47,31 @@ class Reply:
             vars(error)["status_code"] = response.status_code
             raise error
         self._refuse_page(response.content)
-        if response.status_code == 200 and self._kind in ("application/json", ""):
-            _check_json(response.content, self._kind != "")
+        if response.status_code == 200:
+            raise_for(failure_in_body(self._request, response.content))
 
     def chunks(self, data: bytes) -> Iterator[object]:
         self.unsent.append(data)
         self._size += len(data)
-        if self._is_sse is None and data.strip():
+        if self._splitter.framing is None:
             self._refuse_page(data)
-            self._is_sse = data.lstrip().startswith(_SSE_STARTS)
-            if self._kind == "application/json" and data.lstrip().startswith(b"{"):
-                self._json = bytearray()
-        if self._json is not None:
-            self._json += data
-        elif self._is_sse:
-            yield from map(_decoded, self._events.feed(data))
-        elif self._is_sse is not None:
-            yield UNKNOWN
+        yield from self._splitter.feed(data)
         if self._size > _MAX_UNSENT:
-            self._json = None
-            yield UNKNOWN
+            yield OPAQUE
         yield PING
 
-    def last_chunks(self) -> Iterator[object]:
-        if self._json is not None:
-            _check_json(bytes(self._json), False)
-            yield UNKNOWN
-        # What is left of an event that was cut in two is not content.
-        yield from (chunk for chunk in map(_decoded, self._events.close()) if chunk is not UNKNOWN)
+    def last_chunks(self) -> Iterable[object]:
+        return self._splitter.close()
+
+    def withhold_done_mark(self, failure: Exception) -> None:
+        """An SDK that gets a failed stream's `[DONE]` stops there, and never hears of the failure."""
+        if (
+            self.unsent
+            and self._splitter.framing is SSE
+            and not isinstance(failure, ErrorReply | StreamTimeout)
+        ):
+            # Where the mark is not in the latest read, that read is only the end of it.
+            self.unsent[-1] = self.unsent[-1].rpartition(DONE)[0]
 
     def _refuse_page(self, start: bytes) -> None:
         """A proxy may answer in the provider's place. The type alone is no proof: servers mislabel JSON."""
@@ -106,7 +100,7 @@ class Reply:
 
     def as_failure(self) -> httpx.Response:
         """An SDK raises for an error event, but would return an error body with status 200 as an answer."""
-        is_hidden = self.response.status_code < 400 and not self._is_sse
+        is_hidden = self.response.status_code < 400 and self._splitter.framing is not SSE
         return self.for_sdk(status=httpx.codes.BAD_GATEWAY.value if is_hidden else None)
 
 
@@ -133,31 +127,3 @@ class Chunks:
 
     async def aclose(self) -> None:
         await self.response.aclose()
-
-
-def _check_json(body: bytes, must_parse: bool) -> None:
-    if not body.strip():
-        raise BrokenReply("The reply had status 200 but no body.")
-    try:
-        reply = msgspec.json.decode(body)
-    except (ValueError, RecursionError, msgspec.DecodeError) as error:
-        # Whatever else is wrong with it, such as a NaN, the SDK's own parser may well accept.
-        if must_parse and "truncated" in str(error):
-            raise BrokenReply("The reply had status 200 but was cut short.") from None
-        return
-    if reply in (None, {}):
-        raise BrokenReply("The reply had status 200 but no answer in it.")
-    check_reply(reply)
-
-
-def _decoded(event: sse.Event) -> object:
-    if event.data.startswith(b"[DONE]"):
-        return DONE
-    if event.name == "ping" or not event.data.strip():
-        return PING
-    chunk: object = UNKNOWN
-    with suppress(ValueError, RecursionError, msgspec.DecodeError):
-        chunk = msgspec.json.decode(event.data)
-    if event.name == "error":
-        return Sign(False, error=event.data.decode("utf-8", "replace") if chunk is UNKNOWN else chunk)
-    return chunk

@@ -7,46 +7,37 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
-import msgspec
+from msgspec import structs
 
 from everycall._fallback.clients import credentials, is_stainless, own_headers
 from everycall._fallback.http import httpx
 from everycall._fallback.http.addresses import Address
 from everycall._fallback.legs import Leg, model_label
 from everycall._records.redaction import credentials_in, is_credential_header
-from everycall._wire.routes import GENERATE, MESSAGES, Route
+from everycall._wire.apis.fields import with_model
+from everycall._wire.apis.registry import api_named
+from everycall._wire.parsed import Request
+from everycall._wire.routes import Route
 
 _KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 _ACCOUNT_HEADER = re.compile(r"organi[sz]ation|project|workspace|tenant|account|\Ax-amz-")
 _PER_REQUEST_HEADER = re.compile(
     r"x-stainless-|accept\Z|content-type\Z|user-agent\Z|anthropic-(?:version|beta)"
 )
-_FORM_MODEL = re.compile(rb'(; name="model"\r\n\r\n)([^\r\n]*)')
-_FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 class ModelRequest:
     """A request that an SDK sent to a model's endpoint, with its body read."""
 
-    def __init__(self, request: httpx.Request, route: Route, legs: Sequence[Leg[Any]]) -> None:
-        self._request, self._route, self._legs = request, route, legs
+    def __init__(
+        self, request: httpx.Request, route: Route, parsed: Request, legs: Sequence[Leg[Any]]
+    ) -> None:
+        self._request, self._legs = request, legs
         self._address = Address(request.url, route)
-        self._fields: dict[str, msgspec.Raw] = {}
-        self._form = None
-        if request.headers.get("content-type", "").startswith("multipart/"):
-            self._form = _FORM_MODEL.search(request.content)
-        else:
-            with suppress(ValueError, RecursionError, msgspec.DecodeError):
-                self._fields = _FIELDS.decode(request.content)
-        named = self._form[2].decode("utf-8", "replace") if self._form else self._field("model")
-        self._body_model = named if isinstance(named, str) else None
-        self.model = self._address.model or self._body_model or ""
-        asked = self._field("stream")
-        self.streaming = asked if isinstance(asked, bool) else route.streaming
-        self.is_model_call = not route.marks or bool(self.model) or any(map(self._fields.get, route.marks))
+        self.model = self._address.model or parsed.model or ""
+        self.parsed = structs.replace(parsed, model=self.model)
 
     def to(self, leg: Leg[Any]) -> httpx.Request:
         original = self._request
@@ -89,11 +80,6 @@ class ModelRequest:
     def is_home(self, leg: Leg[Any]) -> bool:
         return self._address.is_under(_base(leg))
 
-    def _field(self, name: str) -> object:
-        with suppress(KeyError, ValueError, RecursionError, msgspec.DecodeError):
-            return msgspec.json.decode(self._fields[name])
-        return None
-
     def _keys_of_others(self, own: list[str], sent: list[str], is_same_account: bool) -> set[str]:
         keys = {key for leg in self._legs for key in credentials(leg)}
         return (keys if is_same_account else keys.union(sent)).difference(own, [""])
@@ -104,17 +90,12 @@ class ModelRequest:
         if "api-key" in names and not is_home and not self._address.is_azure(base):
             names.append("authorization")
         if not names:
-            usual = {MESSAGES: "x-api-key", GENERATE: "x-goog-api-key"}
-            names = [usual.get(self._route.api, "authorization")]
+            names = [api_named(self.parsed.api).key_header]
         return {name: f"Bearer {key}" if name == "authorization" else key for name in names}
 
     def _body(self, model: str) -> bytes:
         content = self._request.content
-        if model == self.model or (self._body_model is None and (self._address.model or not self._fields)):
-            return content
-        if self._form is not None:
-            return content[: self._form.start(2)] + model.encode() + content[self._form.end(2) :]
-        return msgspec.json.encode({**self._fields, "model": model})
+        return content if model == self.model else with_model(content, model, add=not self._address.model)
 
 
 def _base(leg: Leg[Any]) -> httpx.URL | None:

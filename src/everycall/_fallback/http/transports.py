@@ -20,6 +20,7 @@ from everycall._fallback.journey import Journey
 from everycall._fallback.legs import Leg
 from everycall._runtime.context import current_context
 from everycall._runtime.generators import adopt
+from everycall._wire.requests import read_request
 from everycall._wire.routes import Route, match
 
 _INNER_OPTIONS = ("verify", "cert", "trust_env", "http1", "http2", "proxy", "mounts", "limits", "transport")
@@ -53,8 +54,8 @@ class _Relay:
 
     def __init__(self, chain: Chain, original: httpx.Request, request: ModelRequest, echoes: Echoes) -> None:
         self._original, self._request, self._echoes = original, request, echoes
-        self.streaming = request.streaming
-        self.start = partial(Journey, chain, current_context(), request.streaming, request.model)
+        self.streaming = request.parsed.streaming
+        self.start = partial(Journey, chain, current_context(), self.streaming, request.parsed)
         self._replies: list[Reply] = []
 
     @property
@@ -66,7 +67,7 @@ class _Relay:
         # A request that has passed its deadline may still get its reply, on another thread.
         replies = self._replies = []
         response = client.send(self._request.to(leg), stream=True, follow_redirects=True)
-        replies.append(reply := Reply(response, self._request.is_home(leg)))
+        replies.append(reply := Reply(self._request.parsed, response, self._request.is_home(leg)))
         if self.streaming and response.status_code < 400:
             return Chunks(reply)
         try:
@@ -78,7 +79,7 @@ class _Relay:
 
     async def asend(self, client: httpx.AsyncClient, leg: Leg[Any]) -> Chunks | None:
         response = await client.send(self._request.to(leg), stream=True, follow_redirects=True)
-        self._replies = [Reply(response, self._request.is_home(leg))]
+        self._replies = [Reply(self._request.parsed, response, self._request.is_home(leg))]
         if self.streaming and response.status_code < 400:
             return Chunks(self.reply)
         try:
@@ -98,11 +99,11 @@ class _Relay:
 
 
 def _relay(chain: Chain, request: httpx.Request, route: Route, echoes: Echoes) -> _Relay | None:
-    model_request = ModelRequest(request, route, chain.legs)
-    if not model_request.is_model_call:
+    parsed = read_request(route, str(request.url), request.headers, request.content, from_sdk=True)
+    if parsed is None:
         return None
     echoes.repeat(request)
-    return _Relay(chain, request, model_request, echoes)
+    return _Relay(chain, request, ModelRequest(request, route, parsed, chain.legs), echoes)
 
 
 class Transport(httpx.BaseTransport):

@@ -1,1 +1,1 @@
-"""One module an API: the fields of its replies that we read, and what they mean."""
+"""One module a provider API, and the JSON that several of them share. Start at `registry`."""

@@ -1,80 +1,103 @@
 """OpenAI's Chat Completions, and the many servers that speak it. Only the first choice is read."""
 
+import re
+
 from msgspec import UNSET, Raw, UnsetType
 
 from everycall._records.jsontext import dumps
+from everycall._wire.api import Api, Json, Parser, StreamStart
+from everycall._wire.apis import gemini, openai_errors
+from everycall._wire.apis.errors import (
+    ErrorObject,
+    Failure,
+)
+from everycall._wire.apis.fields import (
+    Fields,
+    Prompt,
+    as_limit,
+    as_list,
+    leading_system_prompt,
+    says_something,
+)
 from everycall._wire.apis.openai_usage import Counts, read_usage
-from everycall._wire.draft import Call, Draft, parser
-from everycall._wire.errors import Problem
-from everycall._wire.shapes import Part
+from everycall._wire.decoding import WireObject
+from everycall._wire.draft import Draft, ToolCallDraft
+from everycall._wire.objects import fields_of
+from everycall._wire.routes import Route
 
+_NAME = "openai.chat"
 _MAX_NAME = 1000
+_MAX_CHOICES = 10_000
 
 
-class Piece(Part):
+class Piece(WireObject):
     type: str | None = None
     text: str | None = None
 
 
-class Function(Part):
+class Function(WireObject):
     name: str | None = None
     arguments: str | dict[str, Raw] | None = None
 
 
-class Custom(Part):
+class Custom(WireObject):
     name: str | None = None
     input: str | None = None
 
 
-class Tool(Part):
+class Tool(WireObject):
     index: int | None = None
     id: str | None = None
     function: Function | None = None
     custom: Custom | None = None
 
 
-class Message(Part):
+class Message(WireObject):
     content: str | list[Piece] | None = None
     tool_calls: list[Tool] | None = None
     function_call: Function | None = None
 
 
-class Choice(Part):
+class Choice(WireObject):
     index: int | None = None
     message: Message | None = None
     finish_reason: str | None = None
-    error: Problem | str | None = None
+    error: ErrorObject | str | None = None
 
 
-class Groq(Part):
+class Groq(WireObject):
     usage: Counts | None = None
-    error: Problem | str | None = None
+    error: ErrorObject | str | None = None
 
 
-class Completion(Part):
+class Completion(WireObject):
+    object: str | None = None
     choices: list[Choice] | UnsetType | None = UNSET
     model: str | None = None
     usage: Counts | None = None
     service_tier: str | None = None
-    error: Problem | str | None = None
+    error: ErrorObject | str | None = None
 
 
-class ChunkChoice(Part):
+class ChunkChoice(WireObject):
     index: int | None = None
     delta: Message | None = None
     finish_reason: str | None = None
-    error: Problem | str | None = None
+    error: ErrorObject | str | None = None
 
 
-class Chunk(Part):
+class Chunk(WireObject):
     choices: list[ChunkChoice] | None = None
     model: str | None = None
     usage: Counts | None = None
     service_tier: str | None = None
-    error: Problem | str | None = None
+    error: ErrorObject | str | None = None
     x_groq: Groq | None = None
     message: str | None = None
     """vLLM and Mistral put an error's fields at the top level."""
+
+
+_BLANK_DELTAS = (None, Message(), Message(content=""))
 
 
 def _read_completion(draft: Draft, completion: Completion) -> None:
@@ -83,11 +106,11 @@ def _read_completion(draft: Draft, completion: Completion) -> None:
         read_usage(draft, completion.usage, completion.service_tier)
     if completion.error:
         draft.fail(completion.error)
-    if completion.choices is UNSET:
+    if completion.choices is UNSET and completion.object != "chat.completion":
         return
     draft.recognised = True
     if not completion.choices:
-        draft.failure = draft.failure or ("empty_reply", "The reply has no choices.")
+        draft.failure = draft.failure or Failure("empty_reply", "The reply has no choices.")
         return
     choice = completion.choices[0]
     if choice.index:
@@ -103,6 +126,7 @@ def _read_chunks(draft: Draft, chunks: list[Chunk]) -> None:
         if chunk.choices:
             for choice in chunk.choices:
                 if choice.index:
+                    _follow_other_choice(draft, choice)
                     continue
                 if (delta := choice.delta) is not None:
                     content = delta.content
@@ -110,7 +134,7 @@ def _read_chunks(draft: Draft, chunks: list[Chunk]) -> None:
                         add_text(content)
                     else:
                         _read_message(draft, delta, whole=False)
-                if choice.finish_reason or choice.error:
+                if choice.finish_reason is not None or choice.error:
                     _read_end(draft, choice)
         elif chunk.message:
             draft.fail(chunk.error or chunk.message)
@@ -118,6 +142,22 @@ def _read_chunks(draft: Draft, chunks: list[Chunk]) -> None:
             _read_extras(draft, chunk)
     draft.model = next((chunk.model for chunk in reversed(chunks) if chunk.model), draft.model)
     draft.recognised = draft.recognised or any(chunk.choices is not None for chunk in chunks)
+    others_finished = (draft.state or {}).values()
+    draft.may_end = all(others_finished) and (
+        _is_finished(draft) or (any(others_finished) and not draft.text)
+    )
+
+
+def _follow_other_choice(draft: Draft, choice: ChunkChoice) -> None:
+    """Note in `draft.state`, by its index, whether a choice that has begun has finished."""
+    finished = draft.state = draft.state or {}
+    if len(finished) < _MAX_CHOICES and (choice.finish_reason or choice.delta not in _BLANK_DELTAS):
+        finished[choice.index] = finished.get(choice.index) or bool(choice.finish_reason)
+
+
+def _is_finished(draft: Draft) -> bool:
+    # Snowflake never gives a reason: it leaves the field empty, and ends with the usage.
+    return bool(draft.finish or (draft.finish == "" and draft.usage and draft.usage.input_tokens))
 
 
 def _read_extras(draft: Draft, chunk: Chunk) -> None:
@@ -129,8 +169,8 @@ def _read_extras(draft: Draft, chunk: Chunk) -> None:
 
 
 def _read_end(draft: Draft, choice: Choice | ChunkChoice) -> None:
-    if choice.finish_reason:
-        draft.finish, draft.may_end = choice.finish_reason, True
+    if choice.finish_reason is not None:
+        draft.finish = choice.finish_reason or draft.finish or ""
     if choice.error:
         draft.fail(choice.error)
 
@@ -151,7 +191,7 @@ def _read_message(draft: Draft, message: Message, *, whole: bool) -> None:
         _add_arguments(_call_for(draft, Tool(index=-1), function.name, whole), function)
 
 
-def _call_for(draft: Draft, tool: Tool, name: str | None, whole: bool) -> Call:
+def _call_for(draft: Draft, tool: Tool, name: str | None, whole: bool) -> ToolCallDraft:
     """The call that a delta continues, or a new one. Some servers give no index, or the same to all."""
     call = None if whole else draft.open_calls.get(tool.index)
     if call is None and not whole and tool.index is None and draft.calls:
@@ -171,10 +211,87 @@ def _call_for(draft: Draft, tool: Tool, name: str | None, whole: bool) -> Call:
     return call
 
 
-def _add_arguments(call: Call, function: Function) -> None:
+def _add_arguments(call: ToolCallDraft, function: Function) -> None:
     if arguments := function.arguments:
         text = arguments if isinstance(arguments, str) else dumps(arguments).decode("utf-8", "replace")
         call.pieces.append(text)
 
 
-PARSER = parser(Completion, _read_completion, Chunk, _read_chunks)
+def _read_prompt(fields: Fields) -> Prompt:
+    messages, tools = as_list(fields.pop("messages", None)), as_list(fields.pop("tools", None))
+    if "functions" in fields:
+        tools += as_list(fields.pop("functions"))
+    limit = fields.get("max_completion_tokens")
+    return Prompt(
+        leading_system_prompt(messages),
+        messages,
+        tools,
+        as_limit(fields.get("max_tokens") if limit is None else limit),
+    )
+
+
+def _choices(fields: Json) -> list[Json] | None:
+    """The choices of a reply or chunk, or `None` if the field holds something else."""
+    listed = [] if fields.get("choices") is None else fields["choices"]
+    if not isinstance(listed, list):
+        return None
+    choices = list(map(fields_of, listed))
+    is_ours = all("delta" in each or "message" in each or "finish_reason" in each for each in choices)
+    return choices if is_ours else None
+
+
+def _is_content(chunk: Json) -> bool:
+    choices = _choices(chunk)
+    if choices is None or ("choices" not in chunk and chunk.get("object") != "chat.completion.chunk"):
+        return True
+    return says_something([choice.get(name) for choice in choices for name in ("delta", "text", "message")])
+
+
+def _event_from_sdk(chunk: Json) -> Json | None:
+    # The openai SDK's stream helper wraps each chunk, and then repeats its text in an event of its own.
+    if "snapshot" in chunk and chunk.get("type") == "chunk":
+        return fields_of(chunk.get("chunk"))
+    if chunk.get("type") in ("content.delta", "refusal.delta"):
+        return None if chunk.get("delta") else {"choices": []}
+    is_chunk = isinstance(chunk.get("choices"), list) or chunk.get("object") == "chat.completion.chunk"
+    return chunk if is_chunk and _choices(chunk) is not None else None
+
+
+def _is_sdk_reply(reply: Json) -> bool:
+    is_named = isinstance(reply.get("object"), str) and reply["object"] == "chat.completion"
+    has_shape = "choices" in reply and (len(reply) == 1 or not {"usage", "object", "error"}.isdisjoint(reply))
+    return (is_named or has_shape) and _choices(reply) is not None
+
+
+def _start_stream(model: str, text: str) -> StreamStart:
+    def chunk(**delta: str) -> Json:
+        choices = [{"index": 0, "delta": delta, "finish_reason": None}]
+        return {
+            "id": "injected",
+            "model": model,
+            "object": "chat.completion.chunk",
+            "created": 0,
+            "choices": choices,
+        }
+
+    return StreamStart([chunk(role="assistant", content="")], [chunk(content=text)])
+
+
+API = Api(
+    name=_NAME,
+    routes=(
+        Route(_NAME, "/chat/completions"),
+        *gemini.vertex_routes(_NAME, "mistralai/", gemini.ERRORS),
+    ),
+    read_prompt=_read_prompt,
+    parser=Parser(Completion, _read_completion, Chunk, _read_chunks),
+    is_content=_is_content,
+    ends_at_done_mark=True,
+    # Perplexity's.
+    is_last_event=lambda event: b'"chat.completion.done"' in event.data,
+    promises_usage=re.compile(rb'"include_usage"\s*:\s*true').search,
+    event_from_sdk=_event_from_sdk,
+    is_sdk_reply=_is_sdk_reply,
+    errors=openai_errors.ERRORS,
+    start_stream=_start_stream,
+)

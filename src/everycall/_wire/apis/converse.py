@@ -2,45 +2,59 @@
 
 from msgspec import Raw
 
-from everycall._wire.draft import Draft, billing_of, parser, text_of, usage_of
-from everycall._wire.shapes import Count, Part
+from everycall._wire.api import Api, Json, Parser, StreamStart
+from everycall._wire.apis import bedrock
+from everycall._wire.apis.fields import (
+    Fields,
+    Prompt,
+    as_list,
+    limit_in,
+    plain_text,
+)
+from everycall._wire.decoding import Count, Schema, WireObject
+from everycall._wire.draft import Draft, billing_of, text_of, usage_of
+from everycall._wire.framing import AWS_FRAMES
+from everycall._wire.objects import fields_of
+from everycall._wire.routes import Route
+
+_NAME = "bedrock.converse"
 
 
-class ToolUse(Part, rename="camel"):
+class ToolUse(WireObject, rename="camel"):
     tool_use_id: str | None = None
     name: str | None = None
     type: str | None = None
     input: Raw = Raw()
 
 
-class Text(Part):
+class Text(WireObject):
     text: str | None = None
 
 
-class Cited(Part):
+class Cited(WireObject):
     content: list[Text] | None = None
 
 
-class Block(Part, rename="camel"):
+class Block(WireObject, rename="camel"):
     text: str | None = None
     tool_use: ToolUse | None = None
     citations_content: Cited | None = None
 
 
-class Message(Part):
+class Message(WireObject):
     content: list[Block] | None = None
 
 
-class Output(Part):
+class Output(WireObject):
     message: Message | None = None
 
 
-class CacheDetail(Part, rename="camel"):
+class CacheDetail(WireObject, rename="camel"):
     ttl: str | None = None
     input_tokens: Count | None = None
 
 
-class Counts(Part, rename="camel"):
+class Counts(WireObject, rename="camel"):
     input_tokens: Count | None = None
     output_tokens: Count | None = None
     cache_read_input_tokens: Count | None = None
@@ -50,32 +64,34 @@ class Counts(Part, rename="camel"):
     cache_details: list[CacheDetail] | None = None
 
 
-class Response(Part, rename="camel"):
+class Response(WireObject, rename="camel"):
     output: Output | None = None
     stop_reason: str | None = None
     usage: Counts | None = None
 
 
-class ToolDelta(Part):
+class ToolDelta(WireObject):
     input: str | None = None
 
 
-class Delta(Part, rename="camel"):
+class Delta(WireObject, rename="camel"):
     text: str | None = None
     tool_use: ToolDelta | None = None
 
 
-class Event(Part, rename="camel"):
+class Event(WireObject, rename="camel"):
     role: str | None = None
     content_block_index: int | None = None
     start: Block | None = None
     delta: Delta | None = None
     stop_reason: str | None = None
     usage: Counts | None = None
-    metrics: Part | None = None
+    metrics: WireObject | None = None
 
 
 _METADATA_SEEN = object()
+_TOOLS = Schema(list[Raw])
+_EVENTS = ("messageStart", "contentBlockStart", "contentBlockDelta", "contentBlockStop", "messageStop")
 
 
 def _read_response(draft: Draft, response: Response) -> None:
@@ -114,7 +130,8 @@ def _read_events(draft: Draft, events: list[Event]) -> None:
         elif not event.role:
             continue
         draft.recognised = True
-    draft.ended = draft.finish is not None and draft.state is _METADATA_SEEN
+    draft.answered = draft.finish is not None
+    draft.ended = draft.answered and draft.state is _METADATA_SEEN
 
 
 def _read_usage(draft: Draft, counts: Counts) -> None:
@@ -129,4 +146,48 @@ def _read_usage(draft: Draft, counts: Counts) -> None:
             draft.billing = billing_of(None, cache_write_1h_tokens=detail.input_tokens)
 
 
-PARSER = parser(Response, _read_response, Event, _read_events)
+def _read_prompt(fields: Fields) -> Prompt:
+    tools: list[Raw] = []
+    if isinstance(config := fields.get("toolConfig"), dict):
+        tools = _TOOLS.read(config.pop("tools", b"[]")) or []
+        if not config:
+            del fields["toolConfig"]
+    limit = limit_in(fields.get("inferenceConfig"), "maxTokens")
+    system = fields.pop("system", None)
+    blocks = system if isinstance(system, list) else None
+    return Prompt(plain_text(system), as_list(fields.pop("messages", None)), tools, limit, blocks)
+
+
+def _is_content(event: Json) -> bool:
+    is_known = not {"role", "contentBlockIndex", "start", "stopReason", "usage", "metrics"}.isdisjoint(event)
+    return not is_known or "delta" in event or bool(event.get("start"))
+
+
+def _event_from_sdk(chunk: Json) -> Json | None:
+    """boto3 gives each event under its name."""
+    if len(chunk) != 1:
+        return None
+    [(name, event)] = chunk.items()
+    is_metadata = name == "metadata" and not {"usage", "metrics"}.isdisjoint(fields_of(event))
+    return fields_of(event) if name in _EVENTS or is_metadata else None
+
+
+def _start_stream(model: str, text: str) -> StreamStart:
+    delta = {"contentBlockIndex": 0, "delta": {"text": text}}
+    return StreamStart([{"messageStart": {"role": "assistant"}}], [{"contentBlockDelta": delta}])
+
+
+API = Api(
+    name=_NAME,
+    routes=(
+        Route(_NAME, "/converse", within="/model/", names_model=True),
+        Route(_NAME, "/converse-stream", within="/model/", names_model=True, streaming=True),
+    ),
+    read_prompt=_read_prompt,
+    parser=Parser(Response, _read_response, Event, _read_events),
+    framing=AWS_FRAMES,
+    is_content=_is_content,
+    event_from_sdk=_event_from_sdk,
+    errors=bedrock.ERRORS,
+    start_stream=_start_stream,
+)

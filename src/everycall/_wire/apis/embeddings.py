@@ -3,17 +3,31 @@
 from msgspec import Raw
 
 from everycall._records.attempts import Usage
+from everycall._records.jsontext import dumps
+from everycall._wire.api import Api, Parser
+from everycall._wire.apis import openai_errors
+from everycall._wire.apis.errors import (
+    ErrorObject,
+    Failure,
+)
+from everycall._wire.apis.fields import (
+    Fields,
+    Prompt,
+    as_list,
+)
 from everycall._wire.apis.openai_usage import Counts
-from everycall._wire.draft import Draft, parser
-from everycall._wire.errors import Problem
-from everycall._wire.shapes import Part
+from everycall._wire.decoding import WireObject
+from everycall._wire.draft import Draft
+from everycall._wire.routes import Route
+
+_NAME = "openai.embeddings"
 
 
-class Embeddings(Part):
+class Embeddings(WireObject):
     data: Raw = Raw()
     model: str | None = None
     usage: Counts | None = None
-    error: Problem | str | None = None
+    error: ErrorObject | str | None = None
 
 
 def _read_document(draft: Draft, reply: Embeddings) -> None:
@@ -26,7 +40,7 @@ def _read_document(draft: Draft, reply: Embeddings) -> None:
     if reply.error:
         draft.fail(reply.error)
     elif reply.data == Raw(b"null"):
-        draft.failure = ("empty_reply", "The reply has no data.")
+        draft.failure = Failure("empty_reply", "The reply has no data.")
 
 
 def _read_events(draft: Draft, replies: list[Embeddings]) -> None:
@@ -35,4 +49,22 @@ def _read_events(draft: Draft, replies: list[Embeddings]) -> None:
         draft.may_end = True
 
 
-PARSER = parser(Embeddings, _read_document, Embeddings, _read_events, flat=True)
+def _read_prompt(fields: Fields) -> Prompt:
+    inputs = as_list(fields.pop("input", None))
+    if inputs and bytes(inputs[0]).isdigit():
+        # A flat list of numbers is the tokens of one input.
+        inputs = [Raw(dumps(inputs))]
+    return Prompt(None, inputs, [], None)
+
+
+API = Api(
+    name=_NAME,
+    operation="embeddings",
+    # With a `prompt`, it is Ollama's old endpoint.
+    routes=(Route(_NAME, "/embeddings", ("input",), accepts=lambda request: "prompt" not in request.fields),),
+    history_field="input",
+    read_prompt=_read_prompt,
+    parser=Parser(Embeddings, _read_document, Embeddings, _read_events, flat=True),
+    has_output_tokens=False,
+    errors=openai_errors.ERRORS,
+)

@@ -2,56 +2,76 @@
 
 from msgspec import Raw, structs
 
-from everycall._wire.draft import Draft, add, billing_of, parser, text_of, usage_of
-from everycall._wire.errors import Problem
+from everycall._wire.api import Api, ErrorFormat, Json, Parser, ProviderError, StreamStart
+from everycall._wire.apis.errors import (
+    EMPTY,
+    OUT_OF_QUOTA,
+    OVERLOADED,
+    RATE_LIMITED,
+    SERVER_FAILED,
+    ErrorObject,
+)
+from everycall._wire.apis.fields import (
+    Fields,
+    Prompt,
+    as_list,
+    limit_in,
+    plain_text,
+    says_something,
+)
+from everycall._wire.decoding import Count, WireObject
+from everycall._wire.draft import Draft, add, billing_of, text_of, usage_of
+from everycall._wire.framing import SSE
+from everycall._wire.objects import fields_of
 from everycall._wire.parsed import Billing
-from everycall._wire.shapes import Count, Part
+from everycall._wire.routes import Route
 
+_NAME = "gemini.generate"
 # With `enum-encoding=int`. From 6 on, the two services number their reasons differently.
 _FINISH_REASONS = {1: "STOP", 2: "MAX_TOKENS", 3: "SAFETY", 4: "RECITATION", 5: "OTHER"}
 _BLOCK_REASONS = {1: "SAFETY", 2: "OTHER", 3: "BLOCKLIST", 4: "PROHIBITED_CONTENT"}
 
 
-class PartialArgument(Part, rename="camel"):
+class PartialArgument(WireObject, rename="camel"):
     json_path: str | None = None
     string_value: str | None = None
     number_value: int | float | None = None
     bool_value: bool | None = None
 
 
-class FunctionCall(Part, rename="camel"):
+class FunctionCall(WireObject, rename="camel"):
     id: str | None = None
     name: str | None = None
     args: Raw = Raw()
     partial_args: list[PartialArgument] | None = None
 
 
-class Piece(Part, rename="camel"):
+class Piece(WireObject, rename="camel"):
     text: str | None = None
     thought: bool | None = None
     function_call: FunctionCall | None = None
 
 
-class Content(Part):
+class Content(WireObject):
     parts: list[Piece] | None = None
 
 
-class Candidate(Part, rename="camel"):
+class Candidate(WireObject, rename="camel"):
     index: int | None = None
     content: Content | None = None
     finish_reason: str | int | None = None
 
 
-class Feedback(Part, rename="camel"):
+class Feedback(WireObject, rename="camel"):
     block_reason: str | int | None = None
 
 
-class Modality(Part, rename="camel"):
+class Modality(WireObject, rename="camel"):
     modality: str | int | None = None
     token_count: Count | None = None
 
 
-class Counts(Part, rename="camel"):
+class Counts(WireObject, rename="camel"):
     prompt_token_count: Count | None = None
     tool_use_prompt_token_count: Count | None = None
     candidates_token_count: Count | None = None
@@ -64,16 +84,24 @@ class Counts(Part, rename="camel"):
     service_tier: str | int | None = None
 
 
-class Response(Part, rename="camel"):
+class Response(WireObject, rename="camel"):
     candidates: list[Candidate] | None = None
     prompt_feedback: Feedback | None = None
     usage_metadata: Counts | None = None
     model_version: str | None = None
-    error: Problem | str | None = None
+    error: ErrorObject | str | None = None
 
 
 def _read_response(draft: Draft, response: Response) -> None:
     _read_responses(draft, [response])
+    # A prompt may be blocked, but then the reply says so.
+    if (
+        draft.recognised
+        and not response.candidates
+        and response.prompt_feedback is None
+        and not draft.incomplete
+    ):
+        draft.failure = draft.failure or EMPTY
 
 
 def _read_responses(draft: Draft, responses: list[Response]) -> None:
@@ -156,4 +184,83 @@ def _tokens(details: list[Modality] | None, modality: str) -> int | None:
     return None
 
 
-PARSER = parser(Response, _read_response, Response, _read_responses)
+def _read_prompt(fields: Fields) -> Prompt:
+    # Google's APIs take either spelling of a field.
+    system = fields.pop("systemInstruction", None)
+    system = fields.pop("system_instruction", system)
+    config = fields.get("generationConfig") or fields.get("generation_config")
+    return Prompt(
+        plain_text(system.get("parts") if isinstance(system, dict) else system),
+        as_list(fields.pop("contents", None)),
+        as_list(fields.pop("tools", None)),
+        limit_in(config, "maxOutputTokens", "max_output_tokens"),
+    )
+
+
+def _candidates(chunk: Json) -> list[Json] | None:
+    """The candidates of a reply or chunk, or `None` if it is not Gemini's."""
+    listed = [] if chunk.get("candidates") is None else chunk["candidates"]
+    if not isinstance(listed, list) or {"candidates", "usageMetadata", "promptFeedback"}.isdisjoint(chunk):
+        return None
+    candidates = list(map(fields_of, listed))
+    is_ours = all(
+        "content" in each or "finishReason" in each or "finish_reason" in each for each in candidates
+    )
+    return candidates if is_ours else None
+
+
+def _is_content(chunk: Json) -> bool:
+    candidates = _candidates(chunk)
+    return candidates is None or says_something([candidate.get("content") for candidate in candidates])
+
+
+def _start_stream(model: str, text: str) -> StreamStart:
+    return StreamStart(
+        [], [{"candidates": [{"content": {"role": "model", "parts": [{"text": text}]}, "index": 0}]}]
+    )
+
+
+def _error_body(error: ProviderError) -> Json:
+    return {"error": {"code": error.status, "message": error.message, "status": error.code}}
+
+
+def vertex_routes(api: str, publisher: str, errors: ErrorFormat) -> list[Route]:
+    """The routes on which Vertex serves another maker's models, in that maker's API."""
+    within = f"/publishers/{publisher}"
+    return [
+        Route(api, verb, streaming=streaming, within=within, unless="/count-tokens:", errors=errors)
+        for verb, streaming in ((":rawPredict", False), (":streamRawPredict", True))
+    ]
+
+
+ERRORS = ErrorFormat(
+    codes={
+        "quota": "BILLING_DISABLED",
+        "access": "API_KEY_INVALID API_KEY_EXPIRED UNAUTHENTICATED PERMISSION_DENIED",
+        "bad_request": "INVALID_ARGUMENT FAILED_PRECONDITION NOT_FOUND",
+    },
+    faults={
+        "rate_limit": ProviderError(429, "RESOURCE_EXHAUSTED", RATE_LIMITED),
+        "quota": ProviderError(
+            429, "RESOURCE_EXHAUSTED", f"{OUT_OF_QUOTA} Quota exceeded for requests per day."
+        ),
+        "server_error": ProviderError(500, "INTERNAL", SERVER_FAILED),
+        "stream_error": ProviderError(503, "UNAVAILABLE", OVERLOADED),
+    },
+    body=_error_body,
+    event=lambda error: SSE.write(_error_body(error)),
+)
+
+API = Api(
+    name=_NAME,
+    routes=(Route(_NAME, ":generateContent"), Route(_NAME, ":streamGenerateContent", streaming=True)),
+    key_header="x-goog-api-key",
+    history_field="contents",
+    read_prompt=_read_prompt,
+    parser=Parser(Response, _read_response, Response, _read_responses),
+    is_content=_is_content,
+    event_from_sdk=lambda chunk: None if _candidates(chunk) is None else chunk,
+    is_sdk_reply=lambda reply: "prompt_feedback" in reply and _candidates(reply) is not None,
+    errors=ERRORS,
+    start_stream=_start_stream,
+)

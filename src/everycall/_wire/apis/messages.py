@@ -3,19 +3,42 @@
 from msgspec import Raw, structs
 
 from everycall._records.attempts import Usage
-from everycall._wire.draft import Draft, add, billing_of, parser, text_of, usage_of
-from everycall._wire.errors import Problem
+from everycall._wire.api import Api, ErrorFormat, Json, Parser, ProviderError, StreamStart
+from everycall._wire.apis import bedrock, gemini
+from everycall._wire.apis.errors import (
+    EMPTY,
+    OVERLOADED,
+    RATE_LIMITED,
+    SERVER_FAILED,
+    ErrorObject,
+)
+from everycall._wire.apis.fields import (
+    Fields,
+    Prompt,
+    as_limit,
+    as_list,
+    plain_text,
+    says_something,
+)
+from everycall._wire.apis.openai_errors import retry_at_once
+from everycall._wire.decoding import Count, WireObject
+from everycall._wire.draft import Draft, add, billing_of, text_of, usage_of
+from everycall._wire.framing import SSE
 from everycall._wire.parsed import Billing
-from everycall._wire.shapes import Count, Part
+from everycall._wire.routes import Candidate, Route
+
+_NAME = "anthropic.messages"
+_EVENTS_WITHOUT_CONTENT = ("message_start", "content_block_stop", "message_delta", "message_stop")
+_EVENTS = (*_EVENTS_WITHOUT_CONTENT, "content_block_start", "content_block_delta")
 
 
-class Details(Part):
+class Details(WireObject):
     thinking_tokens: Count | None = None
     ephemeral_1h_input_tokens: Count | None = None
     web_search_requests: Count | None = None
 
 
-class Tokens(Part):
+class Tokens(WireObject):
     input_tokens: Count | None = None
     output_tokens: Count | None = None
     cache_read_input_tokens: Count | None = None
@@ -36,7 +59,7 @@ class Counts(Tokens):
     iterations: list[Iteration] | None = None
 
 
-class Block(Part):
+class Block(WireObject):
     type: str | None = None
     text: str | None = None
     id: str | None = None
@@ -44,31 +67,38 @@ class Block(Part):
     input: Raw = Raw()
 
 
-class Message(Part):
+class Message(WireObject):
     model: str | None = None
     content: list[Block] | None = None
     stop_reason: str | None = None
     usage: Counts | None = None
-    error: Problem | str | None = None
+    error: ErrorObject | str | None = None
 
 
-class Delta(Part):
+class Delta(WireObject):
     text: str | None = None
     partial_json: str | None = None
     stop_reason: str | None = None
 
 
-class Event(Part):
+class Event(WireObject):
     type: str | None = None
     index: int | None = None
     delta: Delta | None = None
     content_block: Block | None = None
     message: Message | str | None = None
     usage: Counts | None = None
-    error: Problem | str | None = None
+    error: ErrorObject | str | None = None
 
 
 _NO_DETAILS = Details()
+
+
+def _read_document(draft: Draft, message: Message) -> None:
+    _read_message(draft, message)
+    # A model may rightly end its turn with nothing, but then the reply says so.
+    if message.content == [] and message.stop_reason is None:
+        draft.failure = draft.failure or EMPTY
 
 
 def _read_message(draft: Draft, message: Message) -> None:
@@ -99,15 +129,17 @@ def _read_events(draft: Draft, events: list[Event]) -> None:
             if delta.partial_json and (call := draft.open_calls.get(event.index)):
                 call.pieces.append(delta.partial_json)
             draft.finish = delta.stop_reason or draft.finish
+            # LiteLLM's sync stream stops here, with the stop reason and the usage.
+            draft.answered = bool(draft.finish)
+        elif event.type == "message_stop":
+            draft.ended = True
         elif event.content_block:
             _read_block(draft, event.index, event.content_block)
         elif isinstance(event.message, Message):
             _read_message(draft, event.message)
             draft.recognised = True
-        elif event.type == "message_stop":
-            draft.ended = True
         elif event.error or event.type == "error":
-            draft.fail(event.error or Problem(type="error", message=event.message))
+            draft.fail(event.error or ErrorObject(type="error", message=event.message))
         elif event.type == "ping":
             draft.recognised = True
         if event.usage:
@@ -153,4 +185,88 @@ def _usage(counts: Tokens) -> Usage | None:
     return usage_of(given, counts.output_tokens, read, written, thinking)
 
 
-PARSER = parser(Message, _read_message, Event, _read_events)
+def _read_prompt(fields: Fields) -> Prompt:
+    messages, tools = as_list(fields.pop("messages", None)), as_list(fields.pop("tools", None))
+    system = fields.pop("system", None)
+    blocks = system if isinstance(system, list) else None
+    return Prompt(plain_text(system), messages, tools, as_limit(fields.get("max_tokens")), blocks)
+
+
+def _is_claude_on_bedrock(request: Candidate) -> bool:
+    if "prompt" in request.fields:  # The older text completions.
+        return False
+    return "anthropic_version" in request.fields or "anthropic." in (request.endpoint.model or "")
+
+
+def _is_content(event: Json) -> bool:
+    if event.get("type") in _EVENTS_WITHOUT_CONTENT:
+        return False
+    parts = [event[name] for name in ("delta", "content_block") if name in event]
+    return not parts or says_something(parts)
+
+
+def _event_from_sdk(chunk: Json) -> Json | None:
+    kind = chunk.get("type")
+    return chunk if kind in _EVENTS or (kind == "error" and "error" in chunk) else None
+
+
+def _start_stream(model: str, text: str) -> StreamStart:
+    message = {"id": "injected", "model": model, "type": "message", "role": "assistant", "content": []}
+    rest = {"stop_reason": None, "usage": {"input_tokens": 0, "output_tokens": 0}}
+    return StreamStart(
+        [{"type": "message_start", "message": {**message, **rest}}],
+        [
+            {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
+            {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}},
+        ],
+    )
+
+
+def _error_body(error: ProviderError) -> Json:
+    return {"type": "error", "error": {"type": error.code, "message": error.message}}
+
+
+ERRORS = ErrorFormat(
+    codes={
+        "quota": "billing_error",
+        "access": "authentication_error permission_error",
+        "too_long": "model_context_window_exceeded prompt_too_long",
+        "rate_limit": "rate_limit_error",
+        "bad_request": "invalid_request_error not_found_error",
+    },
+    faults={
+        "rate_limit": ProviderError(429, "rate_limit_error", RATE_LIMITED),
+        "quota": ProviderError(
+            400, "invalid_request_error", "Your credit balance is too low to access the API."
+        ),
+        "server_error": ProviderError(500, "api_error", SERVER_FAILED),
+        "stream_error": ProviderError(529, "overloaded_error", OVERLOADED),
+    },
+    body=_error_body,
+    headers=retry_at_once,
+    event=lambda error: SSE.write(_error_body(error)),
+)
+
+# Vertex refuses a request in Google's words, and passes a stream on in Anthropic's.
+_ON_VERTEX = structs.replace(
+    gemini.ERRORS, event=lambda error: ERRORS.event(error._replace(code="overloaded_error"))
+)
+
+API = Api(
+    name=_NAME,
+    routes=(
+        Route(_NAME, "/messages", ("messages",), unless="/threads/"),
+        *gemini.vertex_routes(_NAME, "anthropic/", _ON_VERTEX),
+        *bedrock.invoke_routes(_NAME, _is_claude_on_bedrock),
+    ),
+    key_header="x-api-key",
+    read_prompt=_read_prompt,
+    parser=Parser(Message, _read_document, Event, _read_events),
+    is_content=_is_content,
+    is_last_event=lambda event: event.name == "message_stop",
+    read_headers=bedrock.read_headers,
+    event_from_sdk=_event_from_sdk,
+    is_sdk_reply=lambda reply: "stop_sequence" in reply and "stop_reason" in reply and "content" in reply,
+    errors=ERRORS,
+    start_stream=_start_stream,
+)

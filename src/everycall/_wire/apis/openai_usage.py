@@ -1,10 +1,10 @@
 """Token counts as OpenAI's APIs, and the servers that copy them, report them."""
 
+from everycall._wire.decoding import Count, WireObject
 from everycall._wire.draft import Draft, billing_of, usage_of
-from everycall._wire.shapes import Count, Part
 
 
-class Details(Part):
+class Details(WireObject):
     cached_tokens: Count | None = None
     cache_write_tokens: Count | None = None
     reasoning_tokens: Count | None = None
@@ -12,7 +12,7 @@ class Details(Part):
     image_tokens: Count | None = None
 
 
-class Counts(Part):
+class Counts(WireObject):
     prompt_tokens: Count | None = None
     completion_tokens: Count | None = None
     prompt_tokens_details: Details | None = None

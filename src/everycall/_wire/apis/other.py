@@ -1,16 +1,33 @@
 """Every other model endpoint: the model, any error, and usage in whichever known shape it comes."""
 
-from collections.abc import Mapping
+import re
 
 from msgspec import field
 
-from everycall._wire.apis import gemini
+from everycall._wire.api import Api, Json, Parser
+from everycall._wire.apis import bedrock, chat, gemini, messages, openai_errors
+from everycall._wire.apis.errors import (
+    ErrorObject,
+)
+from everycall._wire.apis.fields import (
+    Fields,
+    Prompt,
+    as_limit,
+    as_list,
+)
 from everycall._wire.apis.openai_usage import Counts, read_usage
-from everycall._wire.draft import Draft, add, parser, usage_of
-from everycall._wire.errors import Problem
-from everycall._wire.shapes import Count, Part
+from everycall._wire.decoding import Count, WireObject
+from everycall._wire.draft import Draft, add, usage_of
+from everycall._wire.objects import fields_of
+from everycall._wire.routes import Candidate, Route
 
+_NAME = "other"
 _LAST_EVENTS = (".completed", ".complete", ".done")
+# The text settings of `other` endpoints. Any other text may be a prompt, and is kept as content.
+_SETTING = re.compile(
+    r"agent|background|(encoding_|output_|response_|stream_)?format|input_fidelity|input_type|language"
+    r"|moderation|n|quality|seconds|service_tier|size|style|taskType|temperature|voice"
+)
 
 
 class AnyCounts(Counts):
@@ -23,39 +40,32 @@ class AnyCounts(Counts):
     total_cached_tokens: Count | None = None
 
 
-class InvocationMetrics(Part, rename="camel"):
-    input_token_count: Count | None = None
-    output_token_count: Count | None = None
-    cache_read_input_token_count: Count | None = None
-    cache_write_input_token_count: Count | None = None
-
-
-class Statistics(Part):
+class Statistics(WireObject):
     token_count: Count | None = None
 
 
-class Embedding(Part):
+class Embedding(WireObject):
     statistics: Statistics | None = None
 
 
-class Prediction(Part):
+class Prediction(WireObject):
     embeddings: Embedding | None = None
 
 
-class Interaction(Part):
+class Interaction(WireObject):
     model: str | None = None
     usage: AnyCounts | None = None
 
 
-class Anything(Part):
+class Anything(WireObject):
     type: str | None = None
     event_type: str | None = None
     model: str | None = None
     usage: AnyCounts | None = None
-    error: Problem | str | None = None
+    error: ErrorObject | str | None = None
     interaction: Interaction | None = None
     usage_metadata: gemini.Counts | None = field(default=None, name="usageMetadata")
-    metrics: InvocationMetrics | None = field(default=None, name="amazon-bedrock-invocationMetrics")
+    metrics: bedrock.InvocationMetrics | None = field(default=None, name="amazon-bedrock-invocationMetrics")
     # Ollama's own API.
     done: bool | None = None
     prompt_eval_count: Count | None = None
@@ -74,7 +84,7 @@ def _read_document(draft: Draft, reply: Anything) -> None:
     if reply.usage_metadata:
         gemini.read_usage(draft, reply.usage_metadata)
     if reply.metrics:
-        _read_metrics(draft, reply.metrics)
+        bedrock.read_metrics(draft, reply.metrics)
     statistics = [one.embeddings.statistics for one in reply.predictions or () if one.embeddings]
     given = add(reply.prompt_eval_count, *(one.token_count for one in statistics if one))
     draft.usage = usage_of(given, reply.eval_count) or draft.usage
@@ -93,23 +103,82 @@ def _read_counts(draft: Draft, counts: AnyCounts) -> None:
     draft.usage = interaction or draft.usage
 
 
-def _read_metrics(draft: Draft, metrics: InvocationMetrics) -> None:
-    read, written = metrics.cache_read_input_token_count, metrics.cache_write_input_token_count
-    given = None if metrics.input_token_count is None else add(metrics.input_token_count, read, written)
-    draft.usage = usage_of(given, metrics.output_token_count, read, written) or draft.usage
-
-
-def read_bedrock_headers(draft: Draft, headers: Mapping[str, str]) -> None:
-    """InvokeModel reports usage in headers, whatever the model's own format."""
-    names = ("input", "output", "cache-read-input", "cache-write-input")
-    texts = (headers.get(f"x-amzn-bedrock-{name}-token-count", "") for name in names)
-    counts = (int(text) if text.isdecimal() and len(text) <= 12 else None for text in texts)
-    _read_metrics(draft, InvocationMetrics(*counts))
-
-
 def _read_events(draft: Draft, events: list[Anything]) -> None:
     for event in events:
         _read_document(draft, event)
 
 
-PARSER = parser(Anything, _read_document, Anything, _read_events)
+def _read_prompt(fields: Fields) -> Prompt:
+    """Numbers, flags and known settings stay; all the rest is one message, so `content=False` drops it."""
+    content = {
+        name: value
+        for name, value in fields.items()
+        if isinstance(value, list | dict)
+        or (isinstance(value, str) and (len(value) > 64 or not _SETTING.fullmatch(name)))
+    }
+    for name in content:
+        del fields[name]
+    return Prompt(None, as_list(content or None), [], as_limit(fields.get("max_tokens")))  # type: ignore[arg-type]
+
+
+def _is_vertex(request: Candidate) -> bool:
+    endpoint = request.endpoint
+    return (
+        endpoint.well_known or "/publishers/" in endpoint.base_url or "x-goog-api-client" in request.headers
+    )
+
+
+def _is_lone_error(fields: Json) -> bool:
+    """Whether this is a provider's error, as opposed to data of the user's with a field of that name."""
+    others = (value for name, value in fields.items() if name not in ("error", "user_id", "request_id"))
+    # Not `not value`: the user's data may be an array that has no truth.
+    return "message" in fields_of(fields.get("error")) and all(
+        value is None or (isinstance(value, str | list | dict) and not value) for value in others
+    )
+
+
+API = Api(
+    name=_NAME,
+    operation="inference",
+    routes=(
+        *(Route(_NAME, f"/images/{verb}") for verb in ("generations", "edits", "variations")),
+        *(Route(_NAME, f"/audio/{verb}") for verb in ("speech", "transcriptions", "translations")),
+        *(
+            Route(_NAME, suffix, ("prompt",))
+            for suffix in (
+                "/completions",
+                "/embeddings",
+                "/videos",
+                "/videos/edits",
+                "/videos/extensions",
+                "/remix",
+            )
+        ),
+        *(
+            Route(_NAME, verb, errors=gemini.ERRORS)
+            for verb in (":embedContent", ":batchEmbedContents", ":predictLongRunning")
+        ),
+        *gemini.vertex_routes(_NAME, "", gemini.ERRORS),
+        *bedrock.invoke_routes(_NAME, bedrock.is_model_call),
+        Route(_NAME, ":predict", accepts=_is_vertex, errors=gemini.ERRORS),
+        Route(_NAME, "/interactions", ("input",), errors=gemini.ERRORS),
+        Route(_NAME, "/v1/complete", ("prompt",), errors=messages.ERRORS),
+        Route(_NAME, "/responses/compact"),
+        Route(_NAME, "/moderations", ("input",)),
+        Route(_NAME, "/decisions", ("questions",)),
+        Route(_NAME, "/rerank", ("documents",)),
+        Route(_NAME, "/api/chat", ("messages",), streaming=True),
+        Route(_NAME, "/api/generate", ("prompt",), streaming=True),
+        Route(_NAME, "/api/embed", ("input",)),
+    ),
+    read_prompt=_read_prompt,
+    parser=Parser(Anything, _read_document, Anything, _read_events),
+    is_generic=True,
+    # The legacy completions have Chat's chunks, and all else counts as content.
+    is_content=chat.API.is_content,
+    ends_at_done_mark=True,
+    read_headers=bedrock.read_headers,
+    event_from_sdk=lambda chunk: chunk if _is_lone_error(chunk) else None,
+    is_sdk_reply=_is_lone_error,
+    errors=openai_errors.ERRORS,
+)

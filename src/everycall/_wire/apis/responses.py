@@ -1,23 +1,41 @@
 """OpenAI's Responses API. Events are known by `type`, since some servers send no event names."""
 
-from msgspec import Raw
+from msgspec import Raw, structs
 
 from everycall._records.jsontext import dumps
+from everycall._wire.api import Api, Json, Parser, ProviderError, StreamStart
+from everycall._wire.apis import openai_errors
 from everycall._wire.apis.chat import Piece
+from everycall._wire.apis.errors import (
+    ErrorObject,
+    Failure,
+)
+from everycall._wire.apis.fields import (
+    Fields,
+    Prompt,
+    as_limit,
+    as_list,
+    leading_system_prompt,
+    plain_text,
+    says_something,
+)
 from everycall._wire.apis.openai_usage import Counts, read_usage
-from everycall._wire.draft import Draft, parser, text_of
-from everycall._wire.errors import Problem
-from everycall._wire.shapes import Part
+from everycall._wire.decoding import WireObject
+from everycall._wire.draft import Draft, text_of
+from everycall._wire.framing import SSE
+from everycall._wire.routes import Route
 
+_NAME = "openai.responses"
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done")
+_EVENTS_WITHOUT_CONTENT = (*_LAST_EVENTS, "response.created", "response.queued", "response.in_progress")
 _BUILT_IN_CLIENT_TOOLS = ("computer_call", "local_shell_call", "apply_patch_call")
 
 
-class Environment(Part):
+class Environment(WireObject):
     type: str | None = None
 
 
-class Item(Part):
+class Item(WireObject):
     type: str | None = None
     id: str | None = None
     call_id: str | None = None
@@ -32,27 +50,27 @@ class Item(Part):
     environment: Environment | None = None
 
 
-class Incomplete(Part):
+class Incomplete(WireObject):
     reason: str | None = None
 
 
-class Response(Part):
+class Response(WireObject):
     status: str | None = None
     model: str | None = None
     output: list[Item] | None = None
     usage: Counts | None = None
     service_tier: str | None = None
     incomplete_details: Incomplete | None = None
-    error: Problem | str | None = None
+    error: ErrorObject | str | None = None
 
 
-class Event(Part):
+class Event(WireObject):
     type: str | None = None
     delta: str | dict[str, Raw] | None = None
     output_index: int | None = None
     item: Item | None = None
     response: Response | None = None
-    error: Problem | str | None = None
+    error: ErrorObject | str | None = None
     code: str | int | None = None
     message: str | None = None
 
@@ -64,7 +82,7 @@ def _read_response(draft: Draft, response: Response) -> None:
     if response.error:
         draft.fail(response.error)
     if response.status == "failed":
-        draft.failure = draft.failure or ("response_failed", None)
+        draft.failure = draft.failure or Failure("response_failed", None)
     draft.finish = (response.incomplete_details and response.incomplete_details.reason) or response.status
     draft.recognised = draft.recognised or response.output is not None or response.status is not None
     # Some servers leave the last event's output empty, and then the deltas stand.
@@ -126,15 +144,73 @@ def _read_events(draft: Draft, events: list[Event]) -> None:
         elif kind in _LAST_EVENTS or (kind is None and event.response and event.response.usage):
             _read_response(draft, event.response or Response())
             if kind == "response.failed":
-                draft.failure = draft.failure or ("response_failed", None)
+                draft.failure = draft.failure or Failure("response_failed", None)
             draft.ended = True
         elif event.response:
             draft.model = event.response.model or draft.model
             if event.response.usage:
                 read_usage(draft, event.response.usage, event.response.service_tier)
         elif event.error or kind in ("error", "response.error"):
-            draft.fail(event.error or Problem(type="error", code=event.code, message=event.message))
+            draft.fail(event.error or ErrorObject(type="error", code=event.code, message=event.message))
     draft.recognised = draft.recognised or any((event.type or "").startswith("response.") for event in events)
 
 
-PARSER = parser(Response, _read_response, Event, _read_events)
+def _read_prompt(fields: Fields) -> Prompt:
+    messages = as_list(fields.pop("input", None))
+    system = plain_text(fields.pop("instructions", None))
+    if not system and messages and memoryview(messages[0])[0] == ord("{"):
+        system = leading_system_prompt(messages)
+    return Prompt(
+        system, messages, as_list(fields.pop("tools", None)), as_limit(fields.get("max_output_tokens"))
+    )
+
+
+def _is_content(event: Json) -> bool:
+    parts = [event[name] for name in ("delta", "item", "part") if name in event]
+    return says_something(parts) if parts else event.get("type") not in _EVENTS_WITHOUT_CONTENT
+
+
+def _event_from_sdk(chunk: Json) -> Json | None:
+    kind = chunk.get("type")
+    is_error = kind == "error" and "code" in chunk and "message" in chunk
+    return chunk if is_error or (isinstance(kind, str) and kind.startswith("response.")) else None
+
+
+def _start_stream(model: str, text: str) -> StreamStart:
+    response = {"id": "injected", "model": model, "object": "response", "created_at": 0, "output": []}
+    response |= {"status": "in_progress", "parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
+    item = {"type": "message", "id": "msg", "role": "assistant", "status": "in_progress", "content": []}
+    part = {"type": "output_text", "text": "", "annotations": []}
+    where = {"item_id": "msg", "output_index": 0, "content_index": 0}
+    events: list[Json] = [
+        {"type": "response.created", "response": response},
+        {"type": "response.output_item.added", "output_index": 0, "item": item},
+        {"type": "response.content_part.added", **where, "part": part},
+        {"type": "response.output_text.delta", **where, "delta": text, "logprobs": []},
+    ]
+    events = [{**event, "sequence_number": at} for at, event in enumerate(events)]
+    return StreamStart(events[:1], events[1:])
+
+
+def _error_event(error: ProviderError) -> bytes:
+    # The documented event has the fields at its top, and the SDK raises only where they are under `error`.
+    body = openai_errors.ERRORS.body(error)
+    return SSE.write({**body["error"], "type": "error", "sequence_number": 1, **body})
+
+
+API = Api(
+    name=_NAME,
+    routes=(
+        Route(
+            _NAME, "/responses", ("input", "previous_response_id", "conversation", "prompt", "instructions")
+        ),
+    ),
+    history_field="input",
+    read_prompt=_read_prompt,
+    parser=Parser(Response, _read_response, Event, _read_events),
+    is_content=_is_content,
+    event_from_sdk=_event_from_sdk,
+    is_sdk_reply=lambda reply: "object" in reply and "output" in reply and "status" in reply,
+    errors=structs.replace(openai_errors.ERRORS, event=_error_event),
+    start_stream=_start_stream,
+)

@@ -1,8 +1,7 @@
-"""Typed JSON decoding that bends instead of breaking.
+"""Typed JSON decoding in which a value of an unexpected type costs only the field or item that holds it.
 
 A parser declares the fields that it reads, once, as structs whose fields all have defaults. Well-formed
-JSON takes one msgspec call. Anything else is mended and then fitted to the same structs piece by piece,
-so a value of an unexpected type costs only the field or list item that holds it.
+JSON takes one msgspec call. Anything else is repaired and then fitted to the same structs piece by piece.
 No struct may contain itself: fitting reads a value once for each level above it.
 
 No `str` that comes out has a lone surrogate; a `Raw` keeps the escape as it was sent.
@@ -16,7 +15,7 @@ from typing import Annotated, Any, Generic, TypeVar, Union, get_args, get_origin
 
 from msgspec import DecodeError, Meta, Raw, Struct, ValidationError, json, structs
 
-from everycall._wire import mending
+from everycall._wire import repair
 
 T = TypeVar("T")
 
@@ -38,15 +37,15 @@ class TooManyValues(Exception):
     """Decoding this document could take far more memory or time than its size suggests."""
 
 
-class Part(Struct, gc=False):
+class WireObject(Struct, gc=False):
     """The base of every wire struct. Decoded JSON has no cycles, so the collector need not track it."""
 
 
-class Shape(Generic[T]):
+class Schema(Generic[T]):
     """A decoder for one type. `flat` says that the type has no list or dict, and so a fixed size."""
 
     def __init__(self, kind: type[T], *, flat: bool = False) -> None:
-        self._kind = kind
+        self.kind: Any = kind
         self._flat = flat
         decoder = json.Decoder(kind)
         self._decode = decoder.decode
@@ -73,7 +72,7 @@ class Shape(Generic[T]):
     def _screen(self, data: bytes) -> bytes:
         if len(data) > MAX_VALUES and not self._flat and data.count(b",") > MAX_VALUES:
             raise TooManyValues
-        return mending.flatten(data) if _stack_at_risk(data) else data
+        return repair.flatten(data) if _stack_at_risk(data) else data
 
     def _read_leniently(self, data: bytes) -> T | None:
         if len(data) > MAX_SLOW_OBJECTS and (
@@ -81,12 +80,12 @@ class Shape(Generic[T]):
         ):
             raise TooManyValues
         try:
-            data = mending.mend(data)
-            marked = mending.SURROGATE_MARK in data
+            data = repair.repaired(data)
+            marked = repair.SURROGATE_MARK in data
             try:
-                value = _fit(self._kind, Raw(data), marked)
+                value = _fit(self.kind, Raw(data), marked)
             except RecursionError:
-                value = _fit(self._kind, Raw(mending.flatten(data)), marked)
+                value = _fit(self.kind, Raw(repair.flatten(data)), marked)
         except _FAULTS:
             return None
         return None if value is _MISFIT else value
@@ -112,34 +111,34 @@ def _stack_at_risk(data: bytes) -> bool:
 @cache
 def _decoder(kind: Any) -> Callable[[bytes | Raw], Any]:
     # Lax, for a count alone: some servers write 12.0 or "12".
-    return json.Decoder(kind, strict=Count not in _options(kind)).decode
+    return json.Decoder(kind, strict=Count not in options_of(kind)).decode
 
 
 @cache
-def _options(kind: Any) -> tuple[Any, ...]:
+def options_of(kind: Any) -> tuple[Any, ...]:
     return get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
 
 
 @cache
-def _fields(kind: type[Struct]) -> list[tuple[str, str, Any]]:
-    return [(field.encode_name, field.name, field.type) for field in structs.fields(kind)]
+def members_of(kind: type[Struct]) -> tuple[structs.FieldInfo, ...]:
+    return structs.fields(kind)
 
 
 def _fit(kind: Any, data: Raw, marked: bool) -> Any:
-    """As much of mended JSON as fits `kind`, else `_MISFIT`. `marked` says it may have lone surrogates."""
-    marked = marked and mending.SURROGATE_MARK in bytes(data)
+    """As much of repaired JSON as fits `kind`, else `_MISFIT`. `marked` says it may have lone surrogates."""
+    marked = marked and repair.SURROGATE_MARK in bytes(data)
     if kind is Raw:
-        return Raw(mending.restore_surrogates(bytes(data))) if marked else data
+        return Raw(repair.restore_surrogates(bytes(data))) if marked else data
     if not marked:
         try:
             return _decoder(kind)(data)
         except ValidationError:
             pass
     opener = bytes(memoryview(data)[:1])
-    for option in _options(kind):
+    for option in options_of(kind):
         origin = get_origin(option)
         if opener == b'"' and option is str:
-            return _decoder(str)(mending.forget_surrogates(bytes(data)))
+            return _decoder(str)(repair.forget_surrogates(bytes(data)))
         if opener == b"[" and origin is list:
             (item_kind,) = get_args(option)
             items = (_fit(item_kind, item, marked) for item in _decoder(list[Raw])(data))
@@ -150,8 +149,7 @@ def _fit(kind: Any, data: Raw, marked: bool) -> Any:
             return {key: value for key, value in pairs if value is not _MISFIT}
         if opener == b"{" and origin is None and issubclass(option, Struct):
             raws = _decoder(dict[str, Raw])(data)
-            pairs = (
-                (name, _fit(inner, raws[key], marked)) for key, name, inner in _fields(option) if key in raws
-            )
+            found = (member for member in members_of(option) if member.encode_name in raws)
+            pairs = ((each.name, _fit(each.type, raws[each.encode_name], marked)) for each in found)
             return option(**{name: value for name, value in pairs if value is not _MISFIT})
     return _MISFIT

@@ -38,7 +38,7 @@ def valid_utf8(data: bytes) -> bytes:
     return data
 
 
-def mend(data: bytes) -> bytes:
+def repaired(data: bytes) -> bytes:
     """Drop a BOM, replace invalid UTF-8, mark lone surrogates, and turn NaN and infinities into `null`."""
     data = valid_utf8(data.removeprefix(BOM)).strip()
     if rb"\ud" in data or rb"\uD" in data:
@@ -50,13 +50,13 @@ def mend(data: bytes) -> bytes:
 
 def _substitute(data: bytes, pattern: re.Pattern[bytes], template: bytes) -> bytes:
     """Rewrite the matches that have a group. `re.sub` would hold an object for every match at once."""
-    mended, done = bytearray(), 0
+    result, done = bytearray(), 0
     for found in islice(pattern.finditer(data), _MAX_TOKENS):
         if found.lastindex:
-            mended += data[done : found.start()]
-            mended += template % found[1]
+            result += data[done : found.start()]
+            result += template % found[1]
             done = found.end()
-    return bytes(mended) + data[done:]
+    return bytes(result) + data[done:]
 
 
 def restore_surrogates(data: bytes) -> bytes:

@@ -1,0 +1,20 @@
+"""What the providers' words for why a reply ended mean. One table serves all, since gateways mix them."""
+
+from typing import Literal
+
+FinishReason = Literal["stop", "length", "tool_calls", "content_filter", "other"]
+
+_WORDS: dict[FinishReason | None, str] = {
+    "stop": "stop eos eos_token end_turn stop_sequence completed complete",
+    "length": "length model_length max_tokens max_output_tokens model_context_window_exceeded",
+    "tool_calls": "tool_calls tool_call function_call tool_use",
+    "content_filter": "content_filter content_filtered guardrail_intervened refusal sensitive safety "
+    "recitation blocklist prohibited_content spii model_armor image_safety image_prohibited_content "
+    "image_recitation",
+    None: "queued in_progress",
+}
+MEANINGS = {word: meaning for meaning, words in _WORDS.items() for word in words.split()}
+"""By the word in lower case. A word that is not here means `other`."""
+
+FAILURES = frozenset({"error"})
+"""The words that say that the reply failed."""

@@ -1,0 +1,44 @@
+"""Errors as OpenAI's APIs, and the servers that copy them, name and write them."""
+
+from everycall._wire.api import ErrorFormat, Json, ProviderError
+from everycall._wire.apis.errors import OUT_OF_QUOTA, OVERLOADED, RATE_LIMITED, SERVER_FAILED
+from everycall._wire.framing import SSE
+
+
+def _body(error: ProviderError) -> Json:
+    kind = "requests" if error.code == "rate_limit_exceeded" else error.code
+    return {"error": {"message": error.message, "type": kind, "param": None, "code": error.code}}
+
+
+def retry_at_once(error: ProviderError) -> list[tuple[str, str]]:
+    """The headers that make the openai and anthropic SDKs retry a rate limit without their usual wait."""
+    return [("retry-after-ms", "1")] if error.code.startswith("rate_limit") else []
+
+
+ERRORS = ErrorFormat(
+    codes={
+        "quota": "insufficient_quota billing_hard_limit_reached billing_not_active insufficient_balance "
+        "insufficient_credits insufficient_funds credit_balance_exhausted payment_required "
+        "exceeded_current_quota_error usage_limit_reached contract_spend_limit_reached "
+        "enforced_spend_limit_reached linked_organization_spend_limit_reached linked_billing_required "
+        "linked_organization_billing_unavailable organization_on_hold",
+        "access": "invalid_api_key account_deactivated",
+        "no_model": "model_not_found model_not_available model_not_supported model_decommissioned "
+        "model_deprecated unknown_model invalid_model DeploymentNotFound",
+        "too_long": "context_length_exceeded context_window_exceeded exceed_context_size_error "
+        "too_many_prompt_tokens",
+        "filtered": "content_filter content_filtered content_policy_violation image_content_policy_violation "
+        "moderation_blocked ResponsibleAIPolicyViolation bio_policy misalignment_policy_violation",
+        "rate_limit": "rate_limit_exceeded",
+        "bad_request": "invalid_request_error invalid_request bad_request BadRequestError NotFoundError",
+    },
+    faults={
+        "rate_limit": ProviderError(429, "rate_limit_exceeded", RATE_LIMITED),
+        "quota": ProviderError(429, "insufficient_quota", OUT_OF_QUOTA),
+        "server_error": ProviderError(500, "server_error", SERVER_FAILED),
+        "stream_error": ProviderError(503, "server_error", OVERLOADED),
+    },
+    body=_body,
+    headers=retry_at_once,
+    event=lambda error: SSE.write(_body(error)),
+)

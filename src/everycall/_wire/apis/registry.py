@@ -1,0 +1,24 @@
+"""Every API that everycall knows. Where two claim one route or one SDK object, the first has it."""
+
+from everycall._wire.api import Api
+from everycall._wire.apis import chat, converse, embeddings, gemini, messages, other, responses
+
+APIS: dict[str, Api] = {
+    api.name: api
+    for api in (
+        chat.API,
+        responses.API,
+        embeddings.API,
+        messages.API,
+        gemini.API,
+        converse.API,
+        other.API,
+    )
+}
+
+HISTORY_FIELDS = tuple(dict.fromkeys(api.history_field for api in APIS.values()))
+
+
+def api_named(name: str) -> Api:
+    """The API of an attempt. A name that this version does not know is read as `other`."""
+    return APIS.get(name, other.API)
