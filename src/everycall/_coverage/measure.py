@@ -1,7 +1,7 @@
 """Holds records against the inventory. pytest and `everycall coverage` both come here.
 
-An agent resends its history and its tools with every call, so each distinct message, tool and set of
-parameters is read once. Give a meter a run's attempts in start order.
+An agent resends its history and its tools with every call, so each distinct message, tool and output
+format is read once. Give a meter a run's attempts in start order.
 """
 
 import fnmatch
@@ -10,48 +10,42 @@ from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
-from everycall._coverage import traffic
 from everycall._coverage.decisions import Decisions
 from everycall._coverage.items import KINDS, Item, Report, Tests
-from everycall._coverage.matching import Matcher, Pattern
+from everycall._coverage.model_calls import CACHED, AttemptReader, ModelCall, tool_parts
+from everycall._coverage.replies import bare_value, json_in, react_action
 from everycall._coverage.rules import Rule
-from everycall._coverage.schemas import WRAPPER_KEY, shape_of
+from everycall._coverage.schemas import WRAPPER_KEY, Offer, shape_of
+from everycall._coverage.sent_prompts import SentPrompts
 from everycall._coverage.settings import Settings
 from everycall._coverage.shapes import Shape
 from everycall._coverage.source.inventory import RECOVERIES, Inventory
 from everycall._coverage.toolbox import Offered, Toolbox
 from everycall._records.attempts import Attempt
+from everycall._records.conversation import Message, OutputFormat, Tool, ToolUse
 from everycall._records.events import FallbackEvent
-from everycall._records.jsontext import loads
 from everycall._records.redaction import Redactor
 from everycall._records.runs import Run
 from everycall._records.steps import Step
 from everycall._store.queries import Queries
 
-_CACHED = 20_000
-
 Record = Attempt | Step | FallbackEvent
 
 
-class _Message(NamedTuple):
-    patterns: list[Pattern]
-    calls: list[tuple[str | None, str]]
-    results: list[traffic.Result]
+class _Output(NamedTuple):
+    """The form that a request wants its reply's text to take."""
 
-
-class _Params(NamedTuple):
-    patterns: list[Pattern]
-    output: Shape | None
+    shape: Shape
     is_bare: bool
-    """The output is a lone value or a list of them, which has been given a wrapper."""
-    forced_tool: str | None
+    """It is a lone value or a list of them, and `shape` is that of a wrapper around it."""
 
 
 class Meter:
     def __init__(self, settings: Settings, rules: list[Rule]) -> None:
         self._settings = settings
         self._inventory = inventory = Inventory(settings)
-        self._matcher = Matcher(inventory.prompts)
+        self._reader = AttemptReader()
+        self._prompts = SentPrompts(inventory)
         self._decisions = Decisions(rules, inventory.outputs.shapes)
         self._toolbox = Toolbox(inventory, self._decisions)
         self._called: dict[str | None, str] = {}
@@ -59,16 +53,20 @@ class Meter:
         self._ran: set[tuple[str, Tests, bool]] = set()
         """Tool steps wait for the report, when every tool that any process offered is known."""
         self._warnings: dict[str, None] = {}
-        self._attempts = 0
-        cached = lru_cache(_CACHED)
-        self._system_prompt, self._message = cached(self._matcher.search), cached(self._read_message)
-        self._tool, self._params = cached(self._read_tool), cached(self._read_params)
+        self._calls = 0
+        cached = lru_cache(CACHED)
+        self._offered, self._output = cached(self._read_tool), cached(self._read_output)
+        self._tool_parts = cached(tool_parts)
 
     def read(self, records: Iterable[Record], tests_of: Callable[[Record], Tests] = lambda _: ()) -> None:
         for record in records:
             if isinstance(record, Attempt):
+                if record.encoded.messages is None and record.message_count:
+                    self._warn(
+                        "Some attempts were recorded without content, so they cover no prompt or decision."
+                    )
                 try:
-                    self._attempt(record, tests_of(record))
+                    self._call(self._reader.read(record), tests_of(record))
                 except RecursionError:
                     self._warn("Some attempts hold JSON that nests too deep to be read to its end.")
             elif isinstance(record, Step):
@@ -87,7 +85,7 @@ class Meter:
         for name, tests, failed in self._ran:
             self._toolbox.finished(name, "ran", tests, failed=failed)
         found = [
-            *(prompt.item for prompt in inventory.prompts),
+            *self._prompts.items(),
             *self._toolbox.items(),
             *self._decisions.items(),
             *(item for recovery in inventory.recoveries for item in recovery.items.values()),
@@ -100,7 +98,7 @@ class Meter:
             item.description = _shortened(redact(item.description))
         for name in sorted(self._toolbox.in_doubt):
             self._warn(f"Several files have a tool {name!r}, and a record did not tell which. Rename one.")
-        if items and not self._attempts:
+        if items and not self._calls:
             self._warn(
                 "No model call was recorded. A mock above the HTTP client hides calls; a replay does not."
             )
@@ -124,84 +122,76 @@ class Meter:
             if ":" in each
         )
 
-    def _read_message(self, data: bytes) -> _Message:
-        message = loads(data)
-        patterns = self._matcher.search(traffic.text_of(message))
-        return _Message(patterns, *traffic.tool_traffic(message))
-
-    def _read_tool(self, data: bytes) -> tuple[list[Pattern], dict[str, Offered]]:
-        tool = loads(data)
-        offered = {offer.name: self._toolbox.offered(offer) for offer in traffic.offers(tool)}
-        return self._matcher.search(traffic.text_of(tool)), offered
-
-    def _read_params(self, data: bytes) -> _Params:
-        params = loads(data)
-        output = traffic.output_format(params)
-        patterns = self._matcher.search(traffic.text_of(params))
-        is_bare = output is not None and bool(shape_of(output.schema, "").all_values())
-        if output is not None and is_bare:
-            output = output._replace(schema={"properties": {WRAPPER_KEY: output.schema}})
-        return _Params(
-            patterns, output and self._toolbox.output(output), is_bare, traffic.forced_tool(params)
-        )
-
-    def _attempt(self, attempt: Attempt, tests: Tests) -> None:
-        self._attempts += 1
-        if attempt.encoded.messages is None and attempt.message_count:
-            self._warn("Some attempts were recorded without content, so they cover no prompt or decision.")
-        messages = list(map(self._message, attempt.encoded.messages or ()))
-        tools = list(map(self._tool, attempt.encoded.tools))
-        params = self._params(attempt.encoded.params)
-        offered = {name: each for _, by_name in tools for name, each in by_name.items()}
+    def _call(self, call: ModelCall, tests: Tests) -> None:
+        self._calls += 1
+        offered = {
+            tool.name: self._offered(tool) for tool in call.tools if tool.name and not tool.by_provider
+        }
         for name, each in offered.items():
-            if each.tool is not None and (name != params.forced_tool or len(offered) > 1):
+            if each.tool is not None and (name != call.settings.forced_tool or len(offered) > 1):
                 self._toolbox.optional(each.tool)
-        # An attempt that failed with no status may never have reached the provider.
-        if attempt.status is not None or attempt.outcome != "error":
-            found = set(params.patterns).union(
-                *(each.patterns for each in messages), *(each for each, _ in tools)
-            )
-            found.update(self._system_prompt(attempt.system_prompt) if attempt.system_prompt else ())
-            for prompt in self._matcher.sent(found):
-                prompt.item.cover(tests)
-            self._results(messages, offered, tests)
-        if attempt.outcome != "error":
-            self._reply(attempt, params, offered, tests)
+        output = self._output(call.settings.output_format)
+        if call.delivered:
+            self._prompts.saw(call, tests)
+            self._results(call.messages, offered, tests)
+        for reply in call.replies:
+            self._reply(reply, call, offered, output, tests)
 
-    def _results(self, messages: list[_Message], offered: dict[str, Offered], tests: Tests) -> None:
-        called: dict[str | None, str] = {}
-        for message in messages:
-            called.update(message.calls)
-            for result in message.results:
-                name = called.get(result.call_id) if result.call_id or not result.name else None
-                name = name or result.name or self._called.get(result.call_id)
-                # A model may ask for a tool that it was not offered, and be told so in a result.
-                if name and (name in offered or not offered):
-                    tool = offered[name].tool if offered else None
-                    self._toolbox.finished(name, "returned", tests, failed=result.failed, tool=tool)
+    def _read_tool(self, tool: Tool) -> Offered:
+        return self._toolbox.offered(Offer(tool.name, tool.description or "", bare_value(tool.schema or "")))
 
-    def _reply(self, attempt: Attempt, params: _Params, offered: dict[str, Offered], tests: Tests) -> None:
-        calls = [(call.id, call.name, call.arguments) for call in attempt.tool_calls]
-        text = attempt.text or ""
-        if action := traffic.react_action(text):
-            calls, text = [*calls, (None, *action)], ""
-        for call_id, name, arguments in calls:
+    def _read_output(self, wanted: OutputFormat | None) -> _Output | None:
+        if wanted is None:
+            return None
+        schema = bare_value(wanted.schema)
+        if is_bare := bool(shape_of(schema, "").all_values()):
+            schema = {"properties": {WRAPPER_KEY: schema}}
+        return _Output(self._toolbox.output(Offer(wanted.name or "output", "", schema)), is_bare)
+
+    def _results(self, messages: Iterable[Message], offered: dict[str, Offered], tests: Tests) -> None:
+        """Note each tool whose result a request takes back to the model."""
+        called: dict[str | None, str | None] = {}
+        for part in chain.from_iterable(map(self._tool_parts, messages)):
+            if isinstance(part, ToolUse):
+                called[part.id] = part.name
+                continue
+            name = called.get(part.id) if part.id or not part.name else None
+            name = name or part.name or self._called.get(part.id)
+            # A model may ask for a tool that it was not offered, and be told so in a result.
+            if name and (name in offered or not offered):
+                tool = offered[name].tool if offered else None
+                self._toolbox.finished(name, "returned", tests, failed=part.failed, tool=tool)
+
+    def _reply(
+        self,
+        reply: Message,
+        call: ModelCall,
+        offered: dict[str, Offered],
+        output: _Output | None,
+        tests: Tests,
+    ) -> None:
+        """Note the tools that a reply asks for, and the values that it chooses."""
+        uses = [part for part in tool_parts(reply) if isinstance(part, ToolUse)]
+        for use in uses:
+            name = use.name or ""
             tool, shape = offered.get(name) or self._toolbox.unoffered(name)
-            if call_id:
-                self._called[call_id] = name
+            if use.id:
+                self._called[use.id] = name
             if tool is not None:
                 self._toolbox.requested(tool, name, tests)
-            for data in traffic.json_in(arguments or ""):
+            for data in json_in(use.arguments or ""):
                 self._decisions.saw_json(data, shape, tests)
-        for data in traffic.json_in(text):
-            self._decisions.saw_json(data, params.output, tests)
-            if params.output is None:
-                self._decisions.saw_prompted(data, attempt.system_prompt or "", tests)
+        if not (text := reply.text) or react_action(text):
+            return
+        for data in json_in(text):
+            self._decisions.saw_json(data, output.shape if output else None, tests)
+            if output is None:
+                self._decisions.saw_prompted(data, call.instructions, tests)
         # A reply that was cut short may be the start of another value.
-        if text and attempt.outcome == "ok" and attempt.finish_reason != "length":
+        if call.ended:
             self._decisions.saw_text(text, tests)
-            if params.is_bare:
-                self._decisions.saw_json({WRAPPER_KEY: traffic.bare_value(text)}, params.output, tests)
+            if output is not None and output.is_bare:
+                self._decisions.saw_json({WRAPPER_KEY: bare_value(text)}, output.shape, tests)
 
     def _recovery(self, event: FallbackEvent, tests: Tests) -> None:
         fitting = [each for each in self._inventory.recoveries if each.instance.fullmatch(event.fallback)]

@@ -5,7 +5,7 @@ That is what makes a decision one item, whether it was found in the source, on t
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from everycall._coverage.items import NOWHERE, Spot
@@ -17,6 +17,15 @@ WRAPPER_KEY = "response"
 
 Lookup = Callable[[str | None], Sequence[Model]]
 """The project's models of one name; for `None`, those that are known to be used as outputs."""
+
+
+class Offer(NamedTuple):
+    """A tool or an output format, as a request or the source describes it to a model."""
+
+    name: str
+    description: str
+    schema: Any
+    """Its JSON Schema, decoded."""
 
 
 class Written(dict[str, Any]):

@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 from everycall._coverage.decisions import Decisions
 from everycall._coverage.items import NOWHERE, Item, Tests
-from everycall._coverage.schemas import same_description, shape_of
+from everycall._coverage.schemas import Offer, same_description, shape_of
 from everycall._coverage.shapes import Shape, fold
 from everycall._coverage.source.inventory import Inventory
 from everycall._coverage.source.tools import Tool
-from everycall._coverage.traffic import Offer, at
 
 _PYDANTIC_AI_OUTPUT = "final_result"
 
@@ -135,7 +134,7 @@ class Toolbox:
 
 
 def _likeness(tool: Tool, offer: Offer) -> tuple[int, bool, bool, int]:
-    properties = at(offer.schema, "properties")
+    properties = offer.schema.get("properties") if isinstance(offer.schema, dict) else None
     keys = set(map(fold, properties)) if isinstance(properties, dict) else set()
     return (
         -len(keys - tool.keys()),

@@ -3,9 +3,9 @@
 import ast
 import re
 
-from everycall._coverage import traffic
 from everycall._coverage.schemas import WRAPPER_KEY, shape_of
 from everycall._coverage.shapes import Field, Model, Shape, union
+from everycall._coverage.source import declarations
 from everycall._coverage.source.annotations import Annotations
 from everycall._coverage.source.modules import Binding, Function, Scope
 from everycall._coverage.source.project import Project, argument, last_name, target_of
@@ -103,6 +103,6 @@ class OutputFinder:
         if isinstance(value, ast.expr) and isinstance(
             written := self._annotations.data(value, scope), dict | Shape
         ):
-            offer = traffic.output_format({"response_format": written})
+            offer = declarations.output_format(written)
             return shape_of(offer.schema, offer.name) if offer else shape_of(written, "output")
         return self._annotations.of_class(found)

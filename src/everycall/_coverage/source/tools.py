@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from everycall._coverage import traffic
 from everycall._coverage.items import Item, Spot
 from everycall._coverage.schemas import Written, shape_of
 from everycall._coverage.shapes import Model, Shape
+from everycall._coverage.source import declarations
 from everycall._coverage.source.annotations import Annotations
 from everycall._coverage.source.modules import Binding, Function, Module, Scope
 from everycall._coverage.source.project import Project, argument, last_name
@@ -130,11 +130,11 @@ class ToolFinder:
         if not isinstance(inner, Written) or not (listed or inner.keys() & {"description", *_SCHEMA_KEYS}):
             return
         self._done.update((node, *entries.values()))
-        for offer in traffic.offers(written):
+        for offer in declarations.offers(written):
             is_schema = (
                 isinstance(offer.schema, Shape)
-                or traffic.at(offer.schema, "type")
-                or (traffic.at(offer.schema, "properties") is not None)
+                or declarations.at(offer.schema, "type")
+                or (declarations.at(offer.schema, "properties") is not None)
             )
             if is_schema or written.get("type") == "function":
                 spot = written.spot._replace(excluded=inner.spot.excluded or _name_has_pragma(node, scope))

@@ -1,0 +1,66 @@
+"""A call of a model, reduced to what coverage reads."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from everycall._coverage.replies import react_action
+from everycall._records.attempts import Attempt
+from everycall._records.conversation import SYSTEM_ROLES, Message, Settings, Tool, ToolResult, ToolUse
+from everycall._wire import conversation
+
+CACHED = 20_000
+"""How many distinct messages, tools and settings each cache remembers."""
+
+
+class ModelCall(NamedTuple):
+    messages: Sequence[Message]
+    """The system prompt included."""
+    tools: Sequence[Tool]
+    settings: Settings
+    replies: Sequence[Message]
+    delivered: bool = True
+    """Whether the request is known to have reached the model."""
+    ended: bool = True
+    """Whether the replies' text is whole."""
+
+    @property
+    def instructions(self) -> str:
+        return "\n".join(message.text for message in self.messages if message.role in SYSTEM_ROLES)
+
+
+class AttemptReader:
+    """An agent resends its history and its tools with every call, so this reads each distinct piece once."""
+
+    def __init__(self) -> None:
+        self._message = lru_cache(CACHED)(conversation.read_message)
+        self._tools = lru_cache(CACHED)(conversation.read_tools)
+        self._settings = lru_cache(CACHED)(conversation.read_settings)
+
+    def read(self, attempt: Attempt) -> ModelCall:
+        api, encoded = attempt.api, attempt.encoded
+        history = [self._message(api, each) for each in encoded.messages or ()]
+        system = conversation.read_system(attempt)
+        return ModelCall(
+            [system, *history] if system else history,
+            self._tools(api, encoded.tools),
+            self._settings(api, encoded.params),
+            conversation.read_replies(attempt) if attempt.outcome != "error" else (),
+            # An attempt that failed with no status may never have reached the provider.
+            delivered=attempt.status is not None or attempt.outcome != "error",
+            ended=attempt.outcome == "ok" and attempt.finish_reason != "length",
+        )
+
+
+def tool_parts(message: Message) -> list[ToolUse | ToolResult]:
+    """A message's calls of the client's tools and their results, also where ReAct writes them as text."""
+    found: list[ToolUse | ToolResult] = [
+        part
+        for part in message.parts
+        if isinstance(part, ToolResult) or (isinstance(part, ToolUse) and part.name and not part.by_provider)
+    ]
+    if message.role == "assistant" and (action := react_action(message.text)):
+        found.append(action)
+    elif message.role == "user" and message.text.startswith("Observation:"):
+        found.append(ToolResult(None, None, ()))
+    return found
