@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import sys
 
 import anthropic
 import boto3
@@ -14,7 +13,7 @@ from google import genai
 import everycall
 from everycall import Fallback, Leg
 from tests.fallback.rig import KEYS, MESSAGES, TLS, chat, http, text_of
-from tests.support.programs import HAS_GIL, eventually
+from tests.support.programs import eventually
 from tests.support.provider import Answer, Drop, Failure, Raw
 
 CONVERSATION = [{"role": "user", "content": [{"text": "Hi"}]}]
@@ -192,7 +191,6 @@ async def test_each_kind_of_stream(api, is_async, primary):
         await owner.aio.aclose()
 
 
-@pytest.mark.skipif(not HAS_GIL, reason="without the GIL these connections close at the SDK's own timeout")
 @pytest.mark.parametrize("api", ["anthropic helper", "gemini", "boto3"])
 @pytest.mark.parametrize("stuck", [{"hold": True}, {"stall_after": 0}], ids=str)
 def test_a_deadline_frees_the_connection_of_any_sdk(api, stuck, primary):
@@ -205,9 +203,8 @@ def test_a_deadline_frees_the_connection_of_any_sdk(api, stuck, primary):
     assert request.done.wait(30) and request.hung_up
 
 
-def test_without_the_gil_a_reply_is_still_freed(primary, monkeypatch):
-    """The socket is then taken from the SDK's response."""
-    monkeypatch.setattr(sys, "_is_gil_enabled", lambda: False, raising=False)
+def test_a_reply_that_only_pings_is_freed(primary):
+    """The SDK reads on and on, and hands over no chunk."""
     primary.default = Answer(ping_after=0)
     llm = Fallback(
         Leg(make_openai(primary.url)), Leg(max_attempts=9), first_chunk_seconds=0.2, max_attempts=1

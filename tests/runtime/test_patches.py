@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from unittest import mock
 
 import pytest
+import wrapt
 
 from everycall import patch
 from everycall._runtime import guard
 from everycall._runtime.imports import when_imported
-from everycall._runtime.patches import patch_method
+from everycall._runtime.patches import hook, patch_method
 
 
 def tagging(tag):
@@ -184,3 +185,38 @@ def test_a_failing_hook_does_not_fail_the_import(late_module):
     with guard.strict() as faults, when_imported({late_module: broken}):
         assert importlib.import_module(late_module).function() == "x"
     assert len(faults) == 1 and "hooking late_module" in faults[0]
+
+
+def peel(owner, name):
+    """Undo a patch as OpenTelemetry and ddtrace do."""
+    setattr(owner, name, getattr(owner, name).__wrapped__)
+
+
+def tagging_method(beneath, gate):
+    return lambda self: f"ours({beneath(self)})" if gate else beneath(self)
+
+
+@pytest.mark.parametrize("as_method", [False, True])
+@pytest.mark.parametrize("ours_first", [False, True])
+@pytest.mark.parametrize("theirs_ends_first", [False, True])
+def test_a_hook_and_a_tracers_wrapper_come_and_go_in_any_order(
+    owner, as_method, ours_first, theirs_ends_first
+):
+    """Each works for just as long as it is on, and nothing is left."""
+    original = vars(owner)["method"]
+    ours = (
+        patch_method(owner, "method", tagging_method) if as_method else hook(owner, "method", tagging("ours"))
+    )
+    if not ours_first:
+        wrapt.wrap_function_wrapper(owner, "method", tagging("theirs"))
+    with ours:
+        if ours_first:
+            wrapt.wrap_function_wrapper(owner, "method", tagging("theirs"))
+        assert owner().method() == "theirs(ours(x))"
+        if theirs_ends_first:
+            peel(owner, "method")
+            assert owner().method() == "ours(x)"
+    if not theirs_ends_first:
+        assert owner().method() == "theirs(x)"
+        peel(owner, "method")
+    assert vars(owner)["method"] is original
