@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from everycall._runtime import guard
 
-pytest_plugins = ["pytester", "tests.support.fixtures", "tests.support.postgres"]
+pytest_plugins = ["pytester", "tests.support.fixtures", "tests.support.missing", "tests.support.postgres"]
 
 OFFLINE = {
     "AWS_ACCESS_KEY_ID": "AKIAEVERYCALLTEST000",

@@ -87,7 +87,7 @@ def test_the_example_suite_runs_offline(project):
 def test_promptflow_tools_and_templates(served):
     """A flow's tool is covered by running, though it never appears on the wire."""
     if find_spec("promptflow") is None:
-        pytest.skip("promptflow-core is not installed")
+        pytest.skip("needs `.ci/matrix promptflow`")
     served.write(
         {
             "chat.jinja2": "# system:\nYou answer briefly.\n# user:\n{{ question }}",
