@@ -1,6 +1,6 @@
 """The viewer's one HTML page.
 
-A browser loads no module from file://, so an import map holds each of them as a data URL, unchanged. The
+A browser loads no module from file://, so each is a data URL, unchanged, which an import map names. The
 page's Content-Security-Policy allows exactly these modules and the inline styles, by hash. Recorded text
 enters the page in one place only: a JSON block in which every "<" is escaped.
 """
@@ -8,13 +8,13 @@ enters the page in one place only: a JSON block in which every "<" is escaped.
 import base64
 import hashlib
 from dataclasses import dataclass
+from graphlib import TopologicalSorter
 from importlib.resources import files
 
 from everycall._records.jsontext import dumps
 
 _STYLES = ("theme.css", "parts.css", "runs.css", "timeline.css", "details.css", "charts.css")
 _STATIC = files(__package__) / "static"
-_START = 'import "everycall/main.js";'
 
 
 @dataclass(frozen=True)
@@ -26,17 +26,16 @@ class Page:
 
 def build_page(report_data: object = None) -> Page:
     """With `report_data` the page may make no request at all; without, it asks its own server."""
-    urls, hashes = {}, {}
-    for name in sorted(file.name for file in _STATIC.iterdir() if file.name.endswith(".js")):
-        # The comment gives the module its name in stack traces and in the debugger.
-        source = f"{_read(name)}//# sourceURL=everycall/{name}\n"
-        url = f"data:text/javascript;base64,{base64.b64encode(source.encode()).decode()}"
-        urls[f"everycall/{name}"], hashes[url] = url, _hash(source)
-    import_map = dumps({"imports": urls, "integrity": hashes}).decode()
-    scripts = " ".join(f"'{each}'" for each in (_hash(import_map), _hash(_START), *hashes.values()))
+    urls, hashes, tags = {}, [], []
+    for name, source in _modules().items():
+        urls[name] = f"data:text/javascript;base64,{base64.b64encode(source.encode()).decode()}"
+        hashes.append(_hash(source))
+        tags.append(f'<script type="module" src="{urls[name]}" integrity="{hashes[-1]}"></script>')
+    import_map = dumps({"imports": urls}).decode()
+    allowed = " ".join(f"'{each}'" for each in (_hash(import_map), *hashes))
     style = "\n".join(map(_read, _STYLES))
     policy = (
-        f"default-src 'none'; script-src {scripts}; style-src '{_hash(style)}'; img-src data:; "
+        f"default-src 'none'; script-src {allowed}; style-src '{_hash(style)}'; img-src data:; "
         "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
     )
     data = ""
@@ -46,9 +45,22 @@ def build_page(report_data: object = None) -> Page:
         escaped = dumps(report_data).decode().replace("<", "\\u003c")
         data = f'<script type="application/json" id="report-data">{escaped}</script>'
     html = _read("index.html").format(
-        policy=policy, style=style, data=data, import_map=import_map, start=_START
+        policy=policy, style=style, data=data, import_map=import_map, modules="\n".join(tags)
     )
     return Page(html.encode(), policy)
+
+
+def _modules() -> dict[str, str]:
+    """The source of each module by the name that imports it, each after those that it names.
+
+    The policy lets a module load only through a tag of its own, which carries its hash, so that tag must
+    come before any import of it. The import map could carry the hashes, but WebKit's policy ignores those.
+    """
+    names = sorted(file.name for file in _STATIC.iterdir() if file.name.endswith(".js"))
+    # The comment gives a module its name in stack traces and in the debugger.
+    sources = {f"everycall/{name}": f"{_read(name)}//# sourceURL=everycall/{name}" for name in names}
+    needs = {name: [other for other in sources if f'"{other}"' in source] for name, source in sources.items()}
+    return {name: sources[name] for name in TopologicalSorter(needs).static_order()}
 
 
 def _read(name: str) -> str:
