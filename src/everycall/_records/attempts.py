@@ -76,7 +76,7 @@ class Attempt(Record, frozen=True, kw_only=True):
     call_id: str
     retry_count: int = 0
     leg: str | None = None
-    source: str = "live"
+    source: Source = "live"
 
     step_id: str | None = None
     session_id: str | None = None
@@ -107,7 +107,7 @@ class Attempt(Record, frozen=True, kw_only=True):
     lost_s: float = 0.0
     """Seconds since the call's previous attempt started: that failure plus the back-off."""
 
-    outcome: str = "running"
+    outcome: Outcome = "running"
     status: int | None = None
     error_type: str | None = None
     error: str | None = None
@@ -118,7 +118,7 @@ class Attempt(Record, frozen=True, kw_only=True):
     # The reply. A late one replaces every field from here to `encoded`: see late.py.
     response_id: str | None = None
     response_model: str | None = None
-    finish_reason: str | None = None
+    finish_reason: FinishReason | None = None
     provider_finish_reason: str | None = None
     text: str | None = None
     reasoning: str | None = None

@@ -1,5 +1,6 @@
 """The record of a run."""
 
+from everycall._records.attempts import Outcome
 from everycall._records.base import Record
 from everycall._records.totals import Totals
 
@@ -11,7 +12,7 @@ class Run(Record, frozen=True, kw_only=True):
     name: str | None = None
     started_at: float
     ended_at: float | None = None
-    outcome: str = "running"
+    outcome: Outcome = "running"
     totals: Totals = Totals()
     dropped: int = 0
     """Records known to be lost."""

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from everycall._records.attempts import Outcome
 from everycall._records.base import Record
 from everycall._records.jsontext import loads
 
@@ -26,7 +27,7 @@ class Step(Record, frozen=True, kw_only=True):
 
     started_at: float
     ended_at: float | None = None
-    outcome: str = "running"
+    outcome: Outcome = "running"
     error_type: str | None = None
     error: str | None = None
 

@@ -1,6 +1,6 @@
 """Sums over attempts. Every total is a plain sum of one attempt's share, so partial totals add up."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from msgspec import structs
@@ -32,30 +32,30 @@ class Totals(Record, frozen=True, kw_only=True):
 
     def __add__(self, other: "Totals") -> "Totals":
         tokens = zip(structs.astuple(self.usage), structs.astuple(other.usage), strict=True)
-        sums = {name: (getattr(self, name) or 0) + (getattr(other, name) or 0) for name in PLAIN_SUMS}
+        sums = {
+            name: (getattr(self, name) or zero) + (getattr(other, name) or 0) for name, zero in ZEROS.items()
+        }
         return summed(Usage(*map(_sum_reported, tokens)), sums)
 
 
-PLAIN_SUMS: dict[str, type] = {
-    f.name: int if f.type is int else float for f in structs.fields(Totals) if f.name != "usage"
-}
-"""The fields of `Totals` that are one number each, with that number's type."""
+ZEROS: dict[str, Any] = {name: zero for name, zero in structs.asdict(Totals()).items() if name != "usage"}
+"""The fields of `Totals` that are one number each, with the zero of that number's type."""
 
-_ROUNDING_ERROR = 1e-11
+_ROUNDING_ERROR_USD = 1e-11
 """What may be left of a stored sum once its parts are taken out again. No token costs so little."""
 
 
-def summed(usage: Usage, sums: Mapping[str, Any]) -> Totals:
-    """Totals from some of `PLAIN_SUMS`. A cost of nothing but unknown parts is unknown, not zero."""
-    values = {name: value for name, value in sums.items() if value and abs(value) > _ROUNDING_ERROR}
-    fields = {name: kind(values.get(name, 0)) for name, kind in PLAIN_SUMS.items()}
-    if not fields["cost_usd"] and (fields["unknown_usage"] or fields["unpriced"]):
-        fields["cost_usd"] = None
-    return Totals(usage=usage, **fields)
+def summed(usage: Usage, sums: dict[str, Any]) -> Totals:
+    """Totals from a sum for each of `ZEROS`. A cost of nothing but unknown parts is unknown, not zero."""
+    if abs(sums["cost_usd"]) < _ROUNDING_ERROR_USD:
+        sums["cost_usd"] = None if sums["unknown_usage"] or sums["unpriced"] else 0.0
+    if abs(sums["estimated_cost_usd"]) < _ROUNDING_ERROR_USD:
+        sums["estimated_cost_usd"] = 0.0
+    return Totals(usage=usage, **sums)
 
 
 def total(attempts: Iterable[Attempt]) -> Totals:
-    sums: dict[str, float] = dict.fromkeys(PLAIN_SUMS, 0)
+    sums = ZEROS.copy()
     usages = []
     for attempt in attempts:
         sums["attempts"] += 1

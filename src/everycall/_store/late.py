@@ -83,7 +83,11 @@ def origin_in(connection: Connection, run: int, token: str, revision: int) -> ro
 def _load(connection: Connection, hashes: set[int], where: str) -> list[_Copy]:
     copies = []
     for chunk in chunks(list(hashes)):
-        found = select(connection, rows.ATTEMPTS, f"response_hash IN ({marks(chunk)}) AND {where}", *chunk)
+        # Most batches match nothing, which the index alone can tell.
+        matches = f"response_hash IN ({marks(chunk)}) AND {where}"
+        if not connection.rows(f"SELECT 1 FROM stored_attempts WHERE {matches} LIMIT 1", *chunk):
+            continue
+        found = select(connection, rows.ATTEMPTS, matches, *chunk)
         for fields, attempt in zip(found, with_content(connection, found, Unpacker()), strict=True):
             copies.append(_Copy(attempt, fields["run"], bool(fields["repeated"]), attempt, fields["seq"]))
     return copies

@@ -67,6 +67,7 @@ _ATTEMPT_FIELDS = _plain(Attempt.__struct_fields__, "system_prompt", "usage", "e
 _STEP_FIELDS = _plain(Step.__struct_fields__, "encoded_attributes")
 _EVENT_FIELDS = _plain(tuple({name: 0 for kind in EVENT_TYPES.values() for name in kind.__struct_fields__}))
 _attempt_values = attrgetter(*_ATTEMPT_FIELDS)
+_tuple_values = attrgetter(*_TUPLE_FIELDS)
 _step_values = attrgetter(*_STEP_FIELDS)
 
 PART_COLUMNS = ("system_prompt_part", "system_parts", "message_parts", "tool_parts", "params_part")
@@ -91,7 +92,7 @@ def attempt_row(run_attempt: RunAttempt, origin: Origin, packer: Packer) -> Row:
     large = len(encoded.params) > _INLINE_PARAMS_BYTES
     return (
         *_attempt_values(attempt),
-        *[_tuple_json(items) if (items := getattr(attempt, name)) else "[]" for name in _TUPLE_FIELDS],
+        *[_tuple_json(items) if items else "[]" for items in _tuple_values(attempt)],
         *(_NO_USAGE if usage is None else structs.astuple(usage)),
         0 if usage is None else 1,
         response_hash(attempt),

@@ -5,7 +5,6 @@ One that a late reply changes is taken out and added again, which may leave a ro
 The table is `stored_tallies`. It has a column for each field of `Totals`, with `usage` spread over five.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from operator import attrgetter
@@ -14,8 +13,8 @@ from typing import Any, Literal, NamedTuple
 from msgspec import structs
 
 from everycall._records.attempts import Attempt, Usage
-from everycall._records.jsontext import dumps
-from everycall._records.totals import PLAIN_SUMS, Totals, summed, total
+from everycall._records.jsontext import dumps, loads
+from everycall._records.totals import ZEROS, Totals, summed, total
 from everycall._store import schema
 from everycall._store.database import Connection, Row
 from everycall._store.rows import RunAttempt
@@ -38,7 +37,7 @@ UNNAMED_STEP = "step_id"
 _TABLE = "stored_tallies"
 _KEY_CHARACTERS = 200  # PostgreSQL refuses an index entry of over 2,700 bytes.
 _PRIMARY_KEY = ("run", "dimension", "key", "day", "repeated")
-_SUMS = (*PLAIN_SUMS, *Usage.__struct_fields__)
+_SUMS = (*ZEROS, *Usage.__struct_fields__)
 # A sum of tokens is NULL until some are reported.
 _CONFLICT = f"({', '.join(_PRIMARY_KEY)}) DO UPDATE SET " + ", ".join(
     f"{c} = coalesce({_TABLE}.{c} + excluded.{c}, {_TABLE}.{c}, excluded.{c})" for c in _SUMS
@@ -95,7 +94,7 @@ def shortened(key: str | None) -> str | None:
 
 def _values(totals: Totals, sign: int) -> Row:
     tokens = [None if count is None else float(sign * count) for count in structs.astuple(totals.usage)]
-    return (*[sign * (getattr(totals, name) or 0) for name in PLAIN_SUMS], *tokens)
+    return (*[sign * (getattr(totals, name) or 0) for name in ZEROS], *tokens)
 
 
 def read(
@@ -108,4 +107,5 @@ def read(
     for group, *values in connection.rows(sql, dimension):
         found = dict(zip(columns, values, strict=True))
         tokens = [None if found[name] is None else int(found[name]) for name in Usage.__struct_fields__]
-        yield group if by == "run" else json.loads(group), summed(Usage(*tokens), found)
+        numbers = {name: type(zero)(found.get(name) or 0) for name, zero in ZEROS.items()}
+        yield group if by == "run" else loads(group), summed(Usage(*tokens), numbers)
