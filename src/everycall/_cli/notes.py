@@ -16,10 +16,7 @@ def _ending(record: Step | Attempt, status: int | None = None) -> list[Cell]:
     if record.outcome == "ok":
         return []
     kind = None if record.error_type == f"http_{status}" else record.error_type
-    words = [
-        record.outcome,
-        *(shorten(str(each), _LONGEST) for each in (status, kind) if each),
-    ]
+    words = [record.outcome, *(shorten(str(each), _LONGEST) for each in (status, kind) if each)]
     return [Cell(" ".join(words), outcome_style(record.outcome))]
 
 
@@ -92,10 +89,7 @@ def of_events(
             case kinds.RecoverEvent():
                 yield event, Cell(f"recover {leg} after {format_seconds(event.down_s)} down", "good"), None
             case kinds.ErrorEvent() if event.leg not in failed:
-                yield (
-                    event,
-                    Cell(f"error on {leg}: {shorten(event.error_type, _LONGEST)}", "bad"),
-                    event.error,
-                )
+                kind = shorten(event.error_type, _LONGEST)
+                yield event, Cell(f"error on {leg}: {kind}", "bad"), event.error
             case kinds.EndEvent() if event.leg not in seen:
                 yield event, Cell(f"{event.name} on {leg} after {format_seconds(event.duration_s)}"), None

@@ -35,9 +35,8 @@ def command(store: str, limit: int, search: str | None, as_json: bool) -> None:
     else:
         lines = list(terminal.table(_HEADINGS, list(map(_row, runs)), left=(0, 1, 3, 8)))
         if count > len(runs):
-            lines.append(
-                terminal.paint(f"The newest {len(runs):,} of {count:,}. --limit 0 lists all.", "faint")
-            )
+            shown = f"The newest {len(runs):,} of {count:,}. --limit 0 lists all."
+            lines.append(terminal.paint(shown, "faint"))
         terminal.write(lines)
 
 

@@ -69,10 +69,8 @@ def _tree(queries: Queries, run: Run, limit: int) -> Iterator[str]:
     if steps or attempts or events:
         yield from tree.draw(run.started_at, steps, attempts, events)
         if cut < inf:
-            drawn = (
-                f"The tree and its sums stop early, at {len(attempts):,} of {run.totals.attempts:,} attempts."
-            )
-            yield paint(f"{drawn} --limit 0 draws all.", "odd")
+            drawn = f"{len(attempts):,} of {run.totals.attempts:,} attempts"
+            yield paint(f"The tree and its sums stop early, at {drawn}. --limit 0 draws all.", "odd")
         yield ""
     yield figures.summary(queries, run)
     if attempts:

@@ -7,30 +7,21 @@ import time
 from bisect import bisect_right
 from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import accumulate
-from typing import Any
 
 import click
 
 from everycall._records.formats import printable
 from everycall._records.tables import Cell, Style, align, width_of
 
-_STYLES: dict[Style, dict[str, Any]] = {
-    "strong": {"bold": True},
-    "faint": {"dim": True},
-    "bad": {"fg": "red"},
-    "odd": {"fg": "yellow"},
-    "good": {"fg": "green"},
-    "side": {"fg": "cyan"},
-    "move": {"fg": "magenta"},
-}
-_CODES = {name: click.style("", reset=False, **style) for name, style in _STYLES.items()}
+# Bold, dim, red, green, yellow, magenta and cyan.
+_ANSI_CODES = {"strong": 1, "faint": 2, "bad": 31, "good": 32, "odd": 33, "move": 35, "side": 36}
 _OUTCOME_STYLES: dict[str, Style] = {"ok": "good", "error": "bad", "running": "side", "waiting": "side"}
 
 
 def paint(text: str, style: Style = "") -> str:
     """`text` on one line, harmless, and in colour. `write` takes the colour out again where it must."""
     text = printable(text)
-    return f"{_CODES[style]}{text}\x1b[0m" if style and text else text
+    return f"\x1b[{_ANSI_CODES[style]}m{text}\x1b[0m" if style and text else text
 
 
 def outcome_style(outcome: str) -> Style:

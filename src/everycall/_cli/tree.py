@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
+from typing import NamedTuple
 
 import click
 
@@ -25,6 +26,11 @@ _LONGEST_NAME = 60
 _HEADINGS = ("at", "time", *figures.SPEND_HEADINGS)
 _BOX = ("├─ ", "└─ ", "│  ")
 _ASCII = ("|- ", "`- ", "|  ")
+
+
+class _Numbered(NamedTuple):
+    number: int
+    attempt: Attempt
 
 
 @dataclass(slots=True)
@@ -82,11 +88,8 @@ def _figures(node: _Node, origin: float) -> list[Cell]:
     if node.is_event:
         return [Cell("")] * len(_HEADINGS)
     spend = figures.spend(node.totals) if node.totals else [Cell("")] * len(figures.SPEND_HEADINGS)
-    return [
-        Cell(format_seconds(max(node.at - origin, 0.0)), "faint"),
-        Cell(format_seconds(node.took)),
-        *spend,
-    ]
+    at = Cell(format_seconds(max(node.at - origin, 0.0)), "faint")
+    return [at, Cell(format_seconds(node.took)), *spend]
 
 
 def _laid_out(roots: list[_Node]) -> list[_Node]:
@@ -115,17 +118,17 @@ def _roots(
     steps: Sequence[Step], attempts: Sequence[Attempt], events: Sequence[FallbackEvent]
 ) -> list[_Node]:
     by_id = {step.id: _step(step) for step in steps}
-    calls: defaultdict[str, tuple[list[tuple[int, Attempt]], list[FallbackEvent]]] = defaultdict(
-        lambda: ([], [])
-    )
+    numbered_by_call, events_by_call = defaultdict(list), defaultdict(list)
     for number, attempt in enumerate(attempts, 1):
-        calls[attempt.call_id][0].append((number, attempt))
+        numbered_by_call[attempt.call_id].append(_Numbered(number, attempt))
     for event in events:
-        calls[event.call_id][1].append(event)
+        events_by_call[event.call_id].append(event)
 
     placed = [(by_id[step.id], step.parent_id) for step in steps]
-    for numbered, its_events in calls.values():
-        placed.append((_call(numbered, its_events), (numbered[0][1] if numbered else its_events[0]).step_id))
+    for call_id in dict.fromkeys([*numbered_by_call, *events_by_call]):
+        numbered, its_events = numbered_by_call[call_id], events_by_call[call_id]
+        step_id = numbered[0].attempt.step_id if numbered else its_events[0].step_id
+        placed.append((_call(numbered, its_events), step_id))
     roots = []
     for node, parent_id in placed:
         if parent_id in by_id:
@@ -148,7 +151,7 @@ def _step(step: Step) -> _Node:
     return _Node(Cell(label, style), step.started_at, took, notes=notes.of_step(step), error=step.error)
 
 
-def _call(numbered: list[tuple[int, Attempt]], events: list[FallbackEvent]) -> _Node:
+def _call(numbered: list[_Numbered], events: list[FallbackEvent]) -> _Node:
     attempts = [attempt for _, attempt in numbered]
     children = [
         _Node(

@@ -9,7 +9,7 @@ import os
 import re
 import socket
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -128,14 +128,10 @@ class PostgresConnection:
                 self.execute("ROLLBACK")
             raise
 
-    @contextmanager
-    def transaction(self, access: Access) -> Iterator[None]:
+    def transaction(self, access: Access) -> AbstractContextManager[None]:
         if access == "read":
-            mode, lock = "REPEATABLE READ READ ONLY", ""
-        else:
-            mode, lock = "READ COMMITTED", f"LOCK TABLE everycall_store IN {_LOCKS[access]} MODE"
-        with self._transaction(mode, lock):
-            yield
+            return self._transaction("REPEATABLE READ READ ONLY", "")
+        return self._transaction("READ COMMITTED", f"LOCK TABLE everycall_store IN {_LOCKS[access]} MODE")
 
     @contextmanager
     def migrating(self) -> Iterator[None]:

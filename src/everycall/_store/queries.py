@@ -4,7 +4,7 @@ Each query, and each page of an iterator, opens a connection, reads one snapshot
 lock or handle is held between calls, any thread may call, and a replaced file is simply read afresh.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from typing import Self, TypeVar
@@ -93,9 +93,8 @@ class Queries:
         with self._snapshot() as connection:
             where, parameters = runs.condition(connection, search, outcome, failed)
             order = f"ORDER BY started_at DESC, seq DESC LIMIT {_count(limit)} OFFSET {_count(offset)}"
-            return runs.with_totals(
-                connection, runs.select(connection, f"WHERE {where} {order}", *parameters)
-            )
+            found = runs.select(connection, f"WHERE {where} {order}", *parameters)
+            return runs.with_totals(connection, found)
 
     def count_runs(
         self, *, search: str | None = None, outcome: str | None = None, failed: bool = False
@@ -128,10 +127,8 @@ class Queries:
 
     def run(self, run_id: str) -> Run | None:
         with self._snapshot() as connection:
-            found = runs.with_totals(
-                connection, runs.select(connection, "WHERE id = ?", rows.printable(run_id))
-            )
-        return found[0] if found else None
+            found = runs.select(connection, "WHERE id = ?", rows.printable(run_id))
+            return runs.with_totals(connection, found)[0] if found else None
 
     def runs(self) -> Iterator[Run]:
         where = ""
@@ -154,9 +151,7 @@ class Queries:
         self, run_id: str | None = None, *, since: str | None = None, newest: int | None = None
     ) -> Iterator[Attempt]:
         """Attempts without the request's content, `text`, `reasoning` and `other_choices`. Much faster."""
-        return self._pages(
-            rows.OUTLINES, run_id, since, newest, lambda _, page: [rows.attempt_from(f, None) for f in page]
-        )
+        return self._pages(rows.OUTLINES, run_id, since, newest, lambda _, page: map(rows.attempt_from, page))
 
     def attempt(self, run_id: str, attempt_id: str) -> Attempt | None:
         """One attempt, with its content."""
@@ -165,8 +160,7 @@ class Queries:
             newest = "SELECT seq FROM stored_attempts WHERE run = ? AND id = ? ORDER BY started_at DESC"
             key = run_key(connection, run_id), rows.printable(attempt_id)
             found = select(connection, rows.ATTEMPTS, f"t.seq = ({newest} LIMIT 1)", *key)
-            page = _with_content(connection, found, Unpacker())
-        return page[0] if page else None
+            return with_content(connection, found, Unpacker())[0] if found else None
 
     def earlier(self, attempt: Attempt, limit: int) -> list[Attempt]:
         """Newest first, with content: the attempts of earlier calls in its run, session and side task.
@@ -181,10 +175,8 @@ class Queries:
             where += f" AND t.{column} {'IS NULL' if text is None else '= ?'}"
             texts += [] if text is None else [text]
         with self._snapshot() as connection:
-            values = (
-                *(run_key(connection, attempt.run_id), attempt.started_at) * 2,
-                *map(rows.printable, texts),
-            )
+            start = run_key(connection, attempt.run_id), attempt.started_at
+            values = (*start, *start, *map(rows.printable, texts))
             found = select(connection, rows.ATTEMPTS, where, *values, limit=_count(limit), order="DESC")
             return _with_content(connection, found, Unpacker())
 
@@ -198,14 +190,12 @@ class Queries:
     def steps(
         self, run_id: str | None = None, *, since: str | None = None, newest: int | None = None
     ) -> Iterator[Step]:
-        return self._pages(rows.STEPS, run_id, since, newest, lambda _, page: list(map(rows.step_from, page)))
+        return self._pages(rows.STEPS, run_id, since, newest, lambda _, page: map(rows.step_from, page))
 
     def fallback_events(
         self, run_id: str | None = None, *, since: str | None = None, newest: int | None = None
     ) -> Iterator[FallbackEvent]:
-        return self._pages(
-            rows.EVENTS, run_id, since, newest, lambda _, page: list(map(rows.event_from, page))
-        )
+        return self._pages(rows.EVENTS, run_id, since, newest, lambda _, page: map(rows.event_from, page))
 
     def _pages(
         self,
@@ -213,7 +203,7 @@ class Queries:
         run_id: str | None,
         since: str | None,
         newest: int | None,
-        build: Callable[[Connection, list[Fields]], list[T]],
+        build: Callable[[Connection, list[Fields]], Iterable[T]],
         size: int = _PAGE_ROWS,
     ) -> Iterator[T]:
         """Records, a snapshot a page. Rows that `build` leaves at a page's end start the next page."""
@@ -229,7 +219,7 @@ class Queries:
                     if newest is not None and not after:
                         where += f" AND {_among_newest(table, run, newest)}"
                 found = select(connection, table, where, *after, limit=size)
-                page = build(connection, found)
+                page = list(build(connection, found))
             yield from page
             if len(page) == len(found) < size:
                 return

@@ -164,14 +164,14 @@ def fields_of(columns: tuple[str, ...], row: Row) -> Fields:
     return fields
 
 
-def attempt_from(fields: Fields, unpacker: Unpacker | None) -> Attempt:
+def attempt_from(fields: Fields, unpacker: Unpacker | None = None) -> Attempt:
     """Without an unpacker, the fields are those of `OUTLINES`."""
-    values = _own_fields(Attempt, fields)
+    values = own_fields(Attempt, fields)
     for name, kind in _TUPLE_FIELDS.items():
         text = fields.get(name, "[]")
         values[name] = () if text == "[]" else msgspec.convert(json.loads(text), kind)
     if fields["has_usage"]:
-        values["usage"] = Usage(**_own_fields(Usage, fields))
+        values["usage"] = Usage(**own_fields(Usage, fields))
     encoded: Fields = {name: _json_bytes(fields[name]) for name in ("attributes", "rate_limit")}
     if unpacker is not None:
         prompt, system, messages, tools, params = map(fields.get, PART_COLUMNS)
@@ -185,15 +185,16 @@ def attempt_from(fields: Fields, unpacker: Unpacker | None) -> Attempt:
 
 
 def step_from(fields: Fields) -> Step:
-    return Step(encoded_attributes=_json_bytes(fields["attributes"]), **_own_fields(Step, fields))
+    return Step(encoded_attributes=_json_bytes(fields["attributes"]), **own_fields(Step, fields))
 
 
 def event_from(fields: Fields) -> FallbackEvent:
     kind = EVENT_TYPES.get(fields["name"], FallbackEvent)
-    return kind(**_own_fields(kind, fields))
+    return kind(**own_fields(kind, fields))
 
 
-def _own_fields(kind: type[msgspec.Struct], fields: Fields) -> Fields:
+def own_fields(kind: type[msgspec.Struct], fields: Fields) -> Fields:
+    """Those of a row's values that this type of record has a field for."""
     return {name: fields[name] for name in kind.__struct_fields__ if name in fields}
 
 

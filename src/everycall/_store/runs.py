@@ -68,15 +68,9 @@ def with_totals(connection: Connection, found: Sequence[Fields]) -> list[Run]:
         ended = totals.get(seq, Totals())
         if outcome == "ok" and dropped.get(seq):  # As stored before there was a word for it.
             outcome = "incomplete"
-        runs.append(
-            Run(
-                id=fields["id"],
-                name=fields["name"],
-                started_at=fields["started_at"],
-                ended_at=fields["ended_at"],
-                outcome="interrupted" if outcome == "running" and seq not in live else outcome,
-                totals=ended + total(in_flight[fields["id"]]) if fields["id"] in in_flight else ended,
-                dropped=int(dropped.get(seq, 0)),
-            )
-        )
+        elif outcome == "running" and seq not in live:
+            outcome = "interrupted"
+        run_totals = ended + total(in_flight[fields["id"]]) if fields["id"] in in_flight else ended
+        derived = {"outcome": outcome, "totals": run_totals, "dropped": int(dropped.get(seq, 0))}
+        runs.append(Run(**rows.own_fields(Run, fields | derived)))
     return runs

@@ -52,4 +52,4 @@ def with_content(connection: Connection, found: list[Fields], unpacker: Unpacker
 def unended(connection: Connection, where: str) -> list[Attempt]:
     """Outlines of the attempts that have not ended, which the running sums therefore lack."""
     found = select(connection, rows.OUTLINES, f"t.outcome = 'running' AND {where}")
-    return [rows.attempt_from(fields, None) for fields in found]
+    return [rows.attempt_from(fields) for fields in found]

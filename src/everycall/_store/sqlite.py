@@ -110,7 +110,7 @@ class SQLiteConnection:
         self._purpose = purpose
         self._file = files.identity(path)
         self._wal: files.Identity = None
-        try:
+        with self._explaining():
             self._db = sqlite3.connect(
                 f"{Path(path).as_uri()}?{options}",
                 uri=True,
@@ -119,8 +119,6 @@ class SQLiteConnection:
                 check_same_thread=False,
                 cached_statements=24,  # Those of large batches are large.
             )
-        except sqlite3.Error as error:
-            raise self._explain(error) from None
         # Builds differ. This wipes deleted text at no cost in writes; a prune cuts off the free pages.
         with suppress(StoreError):
             self.rows("PRAGMA secure_delete = FAST")
@@ -134,6 +132,13 @@ class SQLiteConnection:
             "PRAGMA wal_autocheckpoint = 2000; PRAGMA journal_size_limit = 16777216; PRAGMA user_version"
         )
         self._wal = files.identity(self._path + "-wal")
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, UnicodeError, OverflowError) as error:
+            raise self._explain(error) from None
 
     def _explain(self, error: Exception) -> StoreError:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
@@ -161,25 +166,16 @@ class SQLiteConnection:
             native.sleep(_GAP_S)
 
     def rows(self, sql: str, *parameters: object) -> list[Row]:
-        try:
+        with self._explaining():
             return self._db.execute(sql, parameters).fetchall()
-        except (sqlite3.Error, UnicodeError, OverflowError) as error:
-            raise self._explain(error) from None
 
     def execute(self, sql: str, *parameters: object) -> int:
-        return self._execute(sql, parameters)
-
-    def _execute(self, sql: str, parameters: Sequence[object]) -> int:
-        try:
+        with self._explaining():
             return self._db.execute(sql, parameters).rowcount
-        except (sqlite3.Error, UnicodeError, OverflowError) as error:
-            raise self._explain(error) from None
 
     def _script(self, sql: str) -> None:
-        try:
+        with self._explaining():
             self._db.executescript(sql)
-        except sqlite3.Error as error:
-            raise self._explain(error) from None
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row], conflict: str) -> int:
         # Each statement gives up the GIL, which a busy application takes 5 ms to give back, so there are few.
@@ -188,7 +184,7 @@ class SQLiteConnection:
         for chunk in chunks(rows, min(512, _MOST_PARAMETERS // len(columns) // _PADDING * _PADDING)):
             selection, values = _selection(chunk)
             insert = f"INSERT OR FAIL INTO {table} ({', '.join(columns)})"
-            changed += self._execute(f"{insert} {selection} ON CONFLICT {conflict}", values)
+            changed += self.execute(f"{insert} {selection} ON CONFLICT {conflict}", *values)
         return changed
 
     def format(self) -> int:
