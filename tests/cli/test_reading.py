@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from everycall import Usage, open_store
+from everycall import ToolCall, Usage, open_store
 from everycall._cli import COMMANDS
 from everycall._cli.options import DEFAULT_STORE
 from tests.cli.stores import attempt, event, step, store_run
@@ -177,3 +177,44 @@ def test_output_to_a_full_disk_is_an_error_of_one_line():
         words = [sys.executable, "-m", "everycall", "export"]
         done = subprocess.run(words, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
     assert done.returncode and "The output is incomplete" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_an_estimate_is_marked_and_kept_apart_from_the_cost(cli):
+    """Each table writes it after `~`, and one line says how to get the real count."""
+    guessed = attempt(1, model="silent", usage=None, cost_usd=None, estimated_cost_usd=0.125)
+    store_run([attempt(), guessed])
+    assert [(row[0], row[-1]) for row in rows(cli("costs"))] == [
+        ("big", "$0.2500"),
+        ("silent", "~$0.1250"),
+        ("total", "$0.2500+~$0.1250"),
+    ]
+    assert rows(cli("runs"))[0][-2] == "$0.2500+~$0.1250"
+    shown = cli("show")
+    assert shown.count(" ~$0.1250") == 2 and shown.count("$0.2500+~$0.1250") == 1
+    assert shown.count("include_usage") == 1
+    totals = json.loads(cli("costs", "--json"))["totals"]
+    assert (totals["cost_usd"], totals["estimated_cost_usd"], totals["unknown_usage"]) == (0.25, 0.125, 1)
+
+
+def test_a_total_says_that_a_fee_has_no_price(cli):
+    """The tokens' cost is in it, and a script that checks `unpriced` learns that something is not."""
+    store_run([attempt(unpriced_fees=("web_search",))])
+    assert rows(cli("costs"))[-1][-1] == "$0.2500+"
+    shown = cli("show")
+    assert "no price for web_search" in shown and "fees of unknown price on 1 attempt" in shown
+    assert "attempt unpriced" not in shown
+    totals = json.loads(cli("costs", "--json"))["totals"]
+    assert (totals["cost_usd"], totals["unpriced"], totals["unpriced_fees"]) == (0.25, 1, 1)
+
+
+def test_a_cost_that_is_stated_without_tokens_is_summed(cli):
+    """Some rerankers bill by the search, and say what it cost."""
+    store_run([attempt(usage=None, cost_source="stated")])
+    assert json.loads(cli("costs", "--json"))["totals"]["cost_usd"] == 0.25
+
+
+def test_the_tree_tells_a_refusal_from_an_empty_answer(cli):
+    """It also names the tools that the provider ran."""
+    store_run([attempt(refusal="No."), attempt(1, server_tool_calls=(ToolCall("1", "web_search", "{}"),))])
+    first, second = (line for line in cli("show").splitlines() if line.startswith("#"))
+    assert first.endswith("the model refused") and second.endswith("provider ran web_search")
