@@ -4,20 +4,21 @@ import json
 import runpy
 import shutil
 from pathlib import Path
+from urllib.parse import urljoin
 
 import pytest
+import urllib3
 from click.testing import CliRunner
 from openai import OpenAI
 
 from everycall import Attempt, open_store
 from everycall._cli import main
-from everycall._store.queries import open_queries
-from everycall._view.answers import ANSWERS
 from everycall.testing import replay
 from tests.store import released
 from tests.store.released import FOLDER, as_then
 from tests.store.samples import sql, write
 from tests.support.provider import unused_url
+from tests.view.browsing import viewing
 
 
 @pytest.fixture
@@ -90,11 +91,18 @@ def test_every_command_reads_it(store):
 
 def test_the_viewer_reads_it(store, exported):
     """Its list of runs, a run's timeline and an attempt's content."""
-    queries, run_id = open_queries(store), exported[0]["id"]
-    assert ANSWERS["runs"](queries, {})["runs"][0]["id"] == run_id
-    first, second = ANSWERS["run"](queries, {"id": run_id})["attempts"]
-    assert first["tool_names"] == ["find_order"]
-    assert ANSWERS["attempt"](queries, {"run": run_id, "id": second["id"]})["text"] == "Où est 7"
+    pytest.importorskip("starlette")
+    pytest.importorskip("uvicorn")
+    run_id = exported[0]["id"]
+    with viewing(store) as url:
+
+        def ask(route, **query):
+            return urllib3.request("GET", urljoin(url, f"/api/{route}"), fields=query).json()
+
+        assert ask("runs")["runs"][0]["id"] == run_id
+        first, second = ask("run", id=run_id)["attempts"]
+        assert first["tool_names"] == ["find_order"]
+        assert ask("attempt", run=run_id, id=second["id"])["text"] == "Où est 7"
 
 
 def test_the_views_answer_plain_sql(store):
