@@ -62,10 +62,12 @@ def main():
     url = parser.parse_args().store
     small = [samples.attempt(number) for number in range(10_000)]
     same = [samples.attempt(number, messages=small[0].encoded.messages) for number in range(10_000)]
+    with_ids = [samples.attempt(n, response_id=f"chatcmpl-{os.urandom(14).hex()}") for n in range(10_000)]
     shapes = [
         ("2 messages, always the same", same, False),
         ("2 messages, the last one new", small, False),
         ("the same, start and end stored apart", small, True),
+        ("2 messages, the last one new, and a response id", with_ids, False),
         ("100 messages of 1 KB, the last one new", list(samples.varied_ending(5000)), False),
         ("a sliding window of 200 messages of 1 KB", list(samples.sliding_window(5000)), False),
         ("a conversation of 500 calls, each adding 1 KB", list(samples.conversation(500)), False),

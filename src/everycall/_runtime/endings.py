@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+from everycall._records.attempts import Outcome
+
 
 class Ending(NamedTuple):
     """Holds no exception, since that would keep the user's frames alive on our queue."""
 
-    outcome: str
+    outcome: Outcome
     error_type: str | None = None
     error: str | None = None
 

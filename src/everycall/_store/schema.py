@@ -4,6 +4,7 @@
   indexes, and columns that may be NULL or have a default.
 - To store a new field of `Attempt`, `Step` or `Totals`, add one `ALTER TABLE ... ADD COLUMN` line to the
   migration that is not released yet. Rows, readers and views follow from it.
+- In PostgreSQL, a new table has none of the grants that users gave their other roles. Copy them to it.
 - Writers migrate, all steps in one transaction under a lock. Readers never do, so they must read every
   earlier format; tests/store/formats/ holds a store of each that was released.
 - The views are public. The tables are not.
