@@ -10,6 +10,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 from msgspec import Struct
 
 from everycall._wire.apis.fields import Fields, Prompt
+from everycall._wire.apis.reading import Reader
 from everycall._wire.decoding import Schema
 from everycall._wire.draft import Draft
 from everycall._wire.framing import SSE, Framing
@@ -81,6 +82,7 @@ class Api(Struct, frozen=True, kw_only=True):
     history_field: str = "messages"
     read_prompt: Callable[[Fields], Prompt]
     """Takes the system prompt, history and tools out of a request's fields. What is left is `params`."""
+    conversation: Reader = Reader()
 
     # Replies.
     parser: Parser[Any, Any]

@@ -31,9 +31,9 @@ from everycall._records.conversation import (
 )
 from everycall._records.formats import counted
 from everycall._records.jsontext import loads
-from everycall._wire import reading
-from everycall._wire.readers import PLAIN, READERS
-from everycall._wire.reading import Reader
+from everycall._wire.apis import reading
+from everycall._wire.apis.reading import Reader
+from everycall._wire.apis.registry import APIS
 
 _ROLES = {"model": "assistant", "chatbot": "assistant", "ai": "assistant", "human": "user"}
 _UNREADABLE = (ValueError, RecursionError)
@@ -114,7 +114,11 @@ def _reply(answer: Attempt | Choice, server_tool_calls: Sequence[ToolCall] = ())
 
 
 def _readers(api: str) -> list[Reader]:
-    return [*(READERS[name] for name in sorted(READERS, key=lambda name: name != api)), PLAIN]
+    """The attempt's own API first. The generic one claims what the rest leave, so it stays last."""
+    return [
+        each.conversation
+        for each in sorted(APIS.values(), key=lambda each: each.is_generic or each.name != api)
+    ]
 
 
 def _message(readers: list[Reader], value: object) -> Message:

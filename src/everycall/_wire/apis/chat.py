@@ -4,9 +4,18 @@ import re
 
 from msgspec import UNSET, Raw, UnsetType
 
+from everycall._records.conversation import (
+    Message,
+    Part,
+    Refusal,
+    Settings,
+    Text,
+    Tool,
+    ToolResult,
+)
 from everycall._records.jsontext import dumps
 from everycall._wire.api import Api, Json, Parser, StreamStart
-from everycall._wire.apis import gemini, openai_errors
+from everycall._wire.apis import gemini, openai_errors, reading
 from everycall._wire.apis.errors import (
     ErrorObject,
     Failure,
@@ -15,11 +24,12 @@ from everycall._wire.apis.fields import (
     Fields,
     Prompt,
     as_limit,
-    as_list,
     leading_system_prompt,
+    raw_items,
     says_something,
 )
 from everycall._wire.apis.openai_usage import Counts, read_usage
+from everycall._wire.apis.reading import Object, Reader, ReadParts, first, object_in, string
 from everycall._wire.decoding import WireObject
 from everycall._wire.draft import Draft, ToolCallDraft
 from everycall._wire.objects import fields_of
@@ -45,22 +55,22 @@ class Custom(WireObject):
     input: str | None = None
 
 
-class Tool(WireObject):
+class WireTool(WireObject):
     index: int | None = None
     id: str | None = None
     function: Function | None = None
     custom: Custom | None = None
 
 
-class Message(WireObject):
+class WireMessage(WireObject):
     content: str | list[Piece] | None = None
-    tool_calls: list[Tool] | None = None
+    tool_calls: list[WireTool] | None = None
     function_call: Function | None = None
 
 
 class Choice(WireObject):
     index: int | None = None
-    message: Message | None = None
+    message: WireMessage | None = None
     finish_reason: str | None = None
     error: ErrorObject | str | None = None
 
@@ -81,7 +91,7 @@ class Completion(WireObject):
 
 class ChunkChoice(WireObject):
     index: int | None = None
-    delta: Message | None = None
+    delta: WireMessage | None = None
     finish_reason: str | None = None
     error: ErrorObject | str | None = None
 
@@ -97,7 +107,7 @@ class Chunk(WireObject):
     """vLLM and Mistral put an error's fields at the top level."""
 
 
-_BLANK_DELTAS = (None, Message(), Message(content=""))
+_BLANK_DELTAS = (None, WireMessage(), WireMessage(content=""))
 
 
 def _read_completion(draft: Draft, completion: Completion) -> None:
@@ -175,7 +185,7 @@ def _read_end(draft: Draft, choice: Choice | ChunkChoice) -> None:
         draft.fail(choice.error)
 
 
-def _read_message(draft: Draft, message: Message, *, whole: bool) -> None:
+def _read_message(draft: Draft, message: WireMessage, *, whole: bool) -> None:
     if isinstance(content := message.content, str):
         draft.text.append(content)
     elif content:
@@ -188,10 +198,10 @@ def _read_message(draft: Draft, message: Message, *, whole: bool) -> None:
             # Free text, kept as a JSON string: each piece goes in before the closing quote.
             call.pieces[-1:] = [dumps(custom.input or "").decode()[1 if call.pieces else 0 : -1], '"']
     if (function := message.function_call) and (function.name or function.arguments):
-        _add_arguments(_call_for(draft, Tool(index=-1), function.name, whole), function)
+        _add_arguments(_call_for(draft, WireTool(index=-1), function.name, whole), function)
 
 
-def _call_for(draft: Draft, tool: Tool, name: str | None, whole: bool) -> ToolCallDraft:
+def _call_for(draft: Draft, tool: WireTool, name: str | None, whole: bool) -> ToolCallDraft:
     """The call that a delta continues, or a new one. Some servers give no index, or the same to all."""
     call = None if whole else draft.open_calls.get(tool.index)
     if call is None and not whole and tool.index is None and draft.calls:
@@ -218,9 +228,9 @@ def _add_arguments(call: ToolCallDraft, function: Function) -> None:
 
 
 def _read_prompt(fields: Fields) -> Prompt:
-    messages, tools = as_list(fields.pop("messages", None)), as_list(fields.pop("tools", None))
+    messages, tools = raw_items(fields.pop("messages", None)), raw_items(fields.pop("tools", None))
     if "functions" in fields:
-        tools += as_list(fields.pop("functions"))
+        tools += raw_items(fields.pop("functions"))
     limit = fields.get("max_completion_tokens")
     return Prompt(
         leading_system_prompt(messages),
@@ -277,6 +287,64 @@ def _start_stream(model: str, text: str) -> StreamStart:
     return StreamStart([chunk(role="assistant", content="")], [chunk(content=text)])
 
 
+# A recorded request, read as a conversation. Near copies, such as Ollama's and Cohere's, are read here too.
+
+
+def read_request_message(message: Object, read: ReadParts) -> Message | None:
+    if "role" not in message or "parts" in message:
+        return None
+    role, name = string(message, "role") or "user", string(message, "name", "tool_name")
+    content = (*read(first(message, "content", "message")), *read(message.get("images")))
+    if role in ("tool", "function"):
+        if not content or not all(isinstance(part, ToolResult) for part in content):
+            content = (ToolResult(string(message, "tool_call_id"), name, content),)
+        return Message("tool", content)
+    parts: list[Part] = []
+    for key in ("reasoning_content", "reasoning", "reasoning_details", "thinking", "tool_plan"):
+        if message.get(key):
+            parts.append(reading.reasoning(message[key]))
+            break
+    parts += content
+    if refusal := string(message, "refusal"):
+        parts.append(Refusal(refusal))
+    parts += read(message.get("tool_calls"))
+    if call := object_in(message, "function_call"):
+        parts.append(reading.tool_use(None, call))
+    return Message(role, tuple(parts), name)
+
+
+def _request_part(block: Object, read: ReadParts) -> Part | None:
+    kind = string(block, "type")
+    if kind == "text" and isinstance(block.get("text"), str):
+        return Text(block["text"])
+    if kind == "refusal" and isinstance(block.get("refusal"), str):
+        return Refusal(block["refusal"])
+    if kind in ("image_url", "video_url", "input_audio", "file"):
+        return reading.media(kind, block)
+    if call := object_in(first(block, "function", "custom")):
+        return reading.tool_use(string(block, "id"), call)
+    return None
+
+
+def _request_tools(entry: Object) -> list[Tool] | None:
+    for kind in ("function", "custom"):
+        if spec := object_in(entry, kind):
+            return [reading.tool(spec, spec.get("parameters"), kind)]
+    return None
+
+
+def _request_settings(params: Object) -> Settings:
+    wanted, choice = (
+        object_in(params, "response_format"),
+        object_in(first(params, "tool_choice", "function_call")),
+    )
+    return Settings(
+        reading.sampling(params),
+        reading.output_format(object_in(wanted, "json_schema") or wanted, "schema"),
+        string(object_in(first(choice, "function", "custom")) or choice, "name"),
+    )
+
+
 API = Api(
     name=_NAME,
     routes=(
@@ -284,6 +352,7 @@ API = Api(
         *gemini.vertex_routes(_NAME, "mistralai/", gemini.ERRORS),
     ),
     read_prompt=_read_prompt,
+    conversation=Reader(read_request_message, _request_part, _request_tools, _request_settings),
     parser=Parser(Completion, _read_completion, Chunk, _read_chunks),
     is_content=_is_content,
     ends_at_done_mark=True,

@@ -2,15 +2,24 @@
 
 from msgspec import Raw
 
+from everycall._records.conversation import (
+    CacheMarker,
+    Part,
+    Settings,
+    Text,
+    Tool,
+    ToolResult,
+)
 from everycall._wire.api import Api, Json, Parser, StreamStart
-from everycall._wire.apis import bedrock
+from everycall._wire.apis import bedrock, reading
 from everycall._wire.apis.fields import (
     Fields,
     Prompt,
-    as_list,
     limit_in,
     plain_text,
+    raw_items,
 )
+from everycall._wire.apis.reading import Object, Reader, ReadParts, object_in, string
 from everycall._wire.decoding import Count, Schema, WireObject
 from everycall._wire.draft import Draft, billing_of, text_of, usage_of
 from everycall._wire.framing import AWS_FRAMES
@@ -20,33 +29,33 @@ from everycall._wire.routes import Route
 _NAME = "bedrock.converse"
 
 
-class ToolUse(WireObject, rename="camel"):
+class WireToolUse(WireObject, rename="camel"):
     tool_use_id: str | None = None
     name: str | None = None
     type: str | None = None
     input: Raw = Raw()
 
 
-class Text(WireObject):
+class WireText(WireObject):
     text: str | None = None
 
 
 class Cited(WireObject):
-    content: list[Text] | None = None
+    content: list[WireText] | None = None
 
 
 class Block(WireObject, rename="camel"):
     text: str | None = None
-    tool_use: ToolUse | None = None
+    tool_use: WireToolUse | None = None
     citations_content: Cited | None = None
 
 
-class Message(WireObject):
+class WireMessage(WireObject):
     content: list[Block] | None = None
 
 
 class Output(WireObject):
-    message: Message | None = None
+    message: WireMessage | None = None
 
 
 class CacheDetail(WireObject, rename="camel"):
@@ -155,7 +164,7 @@ def _read_prompt(fields: Fields) -> Prompt:
     limit = limit_in(fields.get("inferenceConfig"), "maxTokens")
     system = fields.pop("system", None)
     blocks = system if isinstance(system, list) else None
-    return Prompt(plain_text(system), as_list(fields.pop("messages", None)), tools, limit, blocks)
+    return Prompt(plain_text(system), raw_items(fields.pop("messages", None)), tools, limit, blocks)
 
 
 def _is_content(event: Json) -> bool:
@@ -177,6 +186,51 @@ def _start_stream(model: str, text: str) -> StreamStart:
     return StreamStart([{"messageStart": {"role": "assistant"}}], [{"contentBlockDelta": delta}])
 
 
+# A recorded request, read as a conversation. A block is known by its one key.
+
+
+def _request_part(block: Object, read: ReadParts) -> Part | CacheMarker | None:
+    if len(block) != 1:
+        return None
+    [(kind, value)] = block.items()
+    if kind in ("text", "json"):
+        return Text(reading.json_text(value) or "")
+    if not isinstance(value, dict):
+        return None
+    if kind == "toolUse":
+        by_provider = value.get("type") == "server_tool_use"
+        return reading.tool_use(string(value, "toolUseId"), value, by_provider=by_provider)
+    if kind == "toolResult":
+        failed = value.get("status") == "error"
+        return ToolResult(string(value, "toolUseId"), None, read(value.get("content")), failed)
+    if kind == "reasoningContent":
+        thought = object_in(value, "reasoningText")
+        return reading.reasoning(thought, sealed=thought.get("signature") or value.get("redactedContent"))
+    if kind == "guardContent" and (text := string(object_in(value, "text"), "text")):
+        return Text(text)
+    if kind == "cachePoint":
+        return CacheMarker(string(value, "ttl"))
+    is_media = kind in ("image", "document", "video", "audio") and "text" not in object_in(value, "source")
+    return reading.media(kind, value) if is_media else None
+
+
+def _request_tools(entry: Object) -> list[Tool | CacheMarker] | None:
+    if spec := object_in(entry, "toolSpec"):
+        return [reading.tool(spec, object_in(spec, "inputSchema").get("json"))]
+    if spec := object_in(entry, "systemTool"):
+        return [reading.tool(spec, None, "systemTool", by_provider=True)]
+    return [CacheMarker(string(object_in(entry, "cachePoint"), "ttl"))] if "cachePoint" in entry else None
+
+
+def _request_settings(params: Object) -> Settings:
+    wanted = object_in(params, "outputConfig", "textFormat", "structure", "jsonSchema")
+    return Settings(
+        reading.sampling(object_in(params, "inferenceConfig")),
+        reading.output_format(wanted, "schema"),
+        string(object_in(params, "toolConfig", "toolChoice", "tool"), "name"),
+    )
+
+
 API = Api(
     name=_NAME,
     routes=(
@@ -184,6 +238,7 @@ API = Api(
         Route(_NAME, "/converse-stream", within="/model/", names_model=True, streaming=True),
     ),
     read_prompt=_read_prompt,
+    conversation=Reader(part=_request_part, tools=_request_tools, settings=_request_settings),
     parser=Parser(Response, _read_response, Event, _read_events),
     framing=AWS_FRAMES,
     is_content=_is_content,

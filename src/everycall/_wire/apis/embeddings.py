@@ -13,7 +13,7 @@ from everycall._wire.apis.errors import (
 from everycall._wire.apis.fields import (
     Fields,
     Prompt,
-    as_list,
+    raw_items,
 )
 from everycall._wire.apis.openai_usage import Counts
 from everycall._wire.decoding import WireObject
@@ -50,7 +50,7 @@ def _read_events(draft: Draft, replies: list[Embeddings]) -> None:
 
 
 def _read_prompt(fields: Fields) -> Prompt:
-    inputs = as_list(fields.pop("input", None))
+    inputs = raw_items(fields.pop("input", None))
     if inputs and bytes(inputs[0]).isdigit():
         # A flat list of numbers is the tokens of one input.
         inputs = [Raw(dumps(inputs))]

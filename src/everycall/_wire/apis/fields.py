@@ -67,7 +67,7 @@ def leading_system_prompt(messages: list[Raw]) -> str | None:
     return "\n".join(texts) or None
 
 
-def as_list(value: Value) -> list[Raw]:
+def raw_items(value: Value) -> list[Raw]:
     """A list as it is; any other value as a list of one."""
     if type(value) is list:
         return value

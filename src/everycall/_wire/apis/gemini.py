@@ -2,7 +2,17 @@
 
 from msgspec import Raw, structs
 
+from everycall._records.conversation import (
+    Message,
+    Part,
+    Settings,
+    Text,
+    Tool,
+    ToolResult,
+    ToolUse,
+)
 from everycall._wire.api import Api, ErrorFormat, Json, Parser, ProviderError, StreamStart
+from everycall._wire.apis import reading
 from everycall._wire.apis.errors import (
     EMPTY,
     OUT_OF_QUOTA,
@@ -14,11 +24,12 @@ from everycall._wire.apis.errors import (
 from everycall._wire.apis.fields import (
     Fields,
     Prompt,
-    as_list,
     limit_in,
     plain_text,
+    raw_items,
     says_something,
 )
+from everycall._wire.apis.reading import Object, Reader, ReadParts, as_list, first, object_in, string
 from everycall._wire.decoding import Count, WireObject
 from everycall._wire.draft import Draft, add, billing_of, text_of, usage_of
 from everycall._wire.framing import SSE
@@ -191,8 +202,8 @@ def _read_prompt(fields: Fields) -> Prompt:
     config = fields.get("generationConfig") or fields.get("generation_config")
     return Prompt(
         plain_text(system.get("parts") if isinstance(system, dict) else system),
-        as_list(fields.pop("contents", None)),
-        as_list(fields.pop("tools", None)),
+        raw_items(fields.pop("contents", None)),
+        raw_items(fields.pop("tools", None)),
         limit_in(config, "maxOutputTokens", "max_output_tokens"),
     )
 
@@ -251,12 +262,71 @@ ERRORS = ErrorFormat(
     event=lambda error: SSE.write(_error_body(error)),
 )
 
+# A recorded request, read as a conversation. A field may have either spelling.
+
+_TOOLS = ("google", "codeexecution", "urlcontext", "filesearch", "retrieval", "enterprise", "mcp")
+_MEDIA = ("inlineData", "inline_data", "fileData", "file_data")
+_SCHEMAS = ("responseSchema", "response_schema", "responseJsonSchema", "response_json_schema")
+
+
+def _request_message(message: Object, read: ReadParts) -> Message | None:
+    return Message(string(message, "role") or "user", read(message["parts"])) if "parts" in message else None
+
+
+def _request_part(part: Object, read: ReadParts) -> Part | None:
+    if "type" in part:
+        return None
+    signature = first(part, "thoughtSignature", "thought_signature")
+    if isinstance(text := part.get("text"), str):
+        return reading.reasoning(text, sealed=signature) if part.get("thought") else Text(text)
+    if call := object_in(first(part, "functionCall", "function_call")):
+        return reading.tool_use(string(call, "id"), call)
+    if result := object_in(first(part, "functionResponse", "function_response")):
+        parts = (*reading.json_result(result.get("response")), *read(result.get("parts")))
+        failed = bool(object_in(result, "response").get("error"))
+        return ToolResult(string(result, "id"), string(result, "name"), parts, failed)
+    if call := object_in(first(part, "toolCall", "tool_call")):
+        name = string(call, "toolType", "tool_type")
+        return ToolUse(string(call, "id"), name, reading.json_text(call.get("args")), by_provider=True)
+    if result := object_in(first(part, "toolResponse", "tool_response")):
+        return ToolResult(string(result, "id"), None, reading.json_result(result.get("response")))
+    if file := object_in(first(part, *_MEDIA)):
+        return reading.media(string(file, "mimeType", "mime_type") or "file", file)
+    return reading.reasoning(sealed=signature) if signature and len(part) == 1 else None
+
+
+def _request_tools(entry: Object) -> list[Tool] | None:
+    declared = as_list(first(entry, "functionDeclarations", "function_declarations"))
+    tools = [
+        reading.tool(spec, first(spec, "parameters", "parametersJsonSchema", "parameters_json_schema"))
+        for spec in map(object_in, declared)
+    ]
+    # Each of Gemini's own tools is a key, such as `googleSearch`.
+    own = [key for key in entry if key.replace("_", "").lower().startswith(_TOOLS)]
+    return [*tools, *(Tool(key, key, by_provider=True) for key in own)] or None
+
+
+def _request_settings(params: Object) -> Settings:
+    config = object_in(first(params, "generationConfig", "generation_config"))
+    tool_config = object_in(first(params, "toolConfig", "tool_config"))
+    calling = object_in(first(tool_config, "functionCallingConfig", "function_calling_config"))
+    allowed = as_list(first(calling, "allowedFunctionNames", "allowed_function_names"))
+    is_forced = calling.get("mode") == "ANY" and len(allowed) == 1
+    return Settings(
+        reading.sampling(config),
+        reading.output_format(config, *_SCHEMAS),
+        reading.json_text(allowed[0]) if is_forced else None,
+        string(params, "cachedContent", "cached_content"),
+    )
+
+
 API = Api(
     name=_NAME,
     routes=(Route(_NAME, ":generateContent"), Route(_NAME, ":streamGenerateContent", streaming=True)),
     key_header="x-goog-api-key",
     history_field="contents",
     read_prompt=_read_prompt,
+    conversation=Reader(_request_message, _request_part, _request_tools, _request_settings),
     parser=Parser(Response, _read_response, Response, _read_responses),
     is_content=_is_content,
     event_from_sdk=lambda chunk: None if _candidates(chunk) is None else chunk,

@@ -3,8 +3,14 @@
 from msgspec import Raw, structs
 
 from everycall._records.attempts import Usage
+from everycall._records.conversation import (
+    Part,
+    Settings,
+    Tool,
+    ToolResult,
+)
 from everycall._wire.api import Api, ErrorFormat, Json, Parser, ProviderError, StreamStart
-from everycall._wire.apis import bedrock, gemini
+from everycall._wire.apis import bedrock, gemini, reading
 from everycall._wire.apis.errors import (
     EMPTY,
     OVERLOADED,
@@ -16,11 +22,12 @@ from everycall._wire.apis.fields import (
     Fields,
     Prompt,
     as_limit,
-    as_list,
     plain_text,
+    raw_items,
     says_something,
 )
 from everycall._wire.apis.openai_errors import retry_at_once
+from everycall._wire.apis.reading import Object, Reader, ReadParts, first, object_in, string
 from everycall._wire.decoding import Count, WireObject
 from everycall._wire.draft import Draft, add, billing_of, text_of, usage_of
 from everycall._wire.framing import SSE
@@ -67,7 +74,7 @@ class Block(WireObject):
     input: Raw = Raw()
 
 
-class Message(WireObject):
+class WireMessage(WireObject):
     model: str | None = None
     content: list[Block] | None = None
     stop_reason: str | None = None
@@ -86,7 +93,7 @@ class Event(WireObject):
     index: int | None = None
     delta: Delta | None = None
     content_block: Block | None = None
-    message: Message | str | None = None
+    message: WireMessage | str | None = None
     usage: Counts | None = None
     error: ErrorObject | str | None = None
 
@@ -94,14 +101,14 @@ class Event(WireObject):
 _NO_DETAILS = Details()
 
 
-def _read_document(draft: Draft, message: Message) -> None:
+def _read_document(draft: Draft, message: WireMessage) -> None:
     _read_message(draft, message)
     # A model may rightly end its turn with nothing, but then the reply says so.
     if message.content == [] and message.stop_reason is None:
         draft.failure = draft.failure or EMPTY
 
 
-def _read_message(draft: Draft, message: Message) -> None:
+def _read_message(draft: Draft, message: WireMessage) -> None:
     draft.model, draft.finish = message.model, message.stop_reason
     draft.recognised = message.content is not None or message.stop_reason is not None
     for index, block in enumerate(message.content or ()):
@@ -135,7 +142,7 @@ def _read_events(draft: Draft, events: list[Event]) -> None:
             draft.ended = True
         elif event.content_block:
             _read_block(draft, event.index, event.content_block)
-        elif isinstance(event.message, Message):
+        elif isinstance(event.message, WireMessage):
             _read_message(draft, event.message)
             draft.recognised = True
         elif event.error or event.type == "error":
@@ -186,7 +193,7 @@ def _usage(counts: Tokens) -> Usage | None:
 
 
 def _read_prompt(fields: Fields) -> Prompt:
-    messages, tools = as_list(fields.pop("messages", None)), as_list(fields.pop("tools", None))
+    messages, tools = raw_items(fields.pop("messages", None)), raw_items(fields.pop("tools", None))
     system = fields.pop("system", None)
     blocks = system if isinstance(system, list) else None
     return Prompt(plain_text(system), messages, tools, as_limit(fields.get("max_tokens")), blocks)
@@ -252,6 +259,38 @@ _ON_VERTEX = structs.replace(
     gemini.ERRORS, event=lambda error: ERRORS.event(error._replace(code="overloaded_error"))
 )
 
+# A recorded request, read as a conversation.
+
+_CLIENT_TOOLS = ("bash_", "text_editor_", "computer_", "memory_")
+
+
+def _request_part(block: Object, read: ReadParts) -> Part | None:
+    kind = string(block, "type") or ""
+    if kind in ("thinking", "redacted_thinking"):
+        return reading.reasoning(block.get("thinking"), sealed=first(block, "signature", "data"))
+    if kind.endswith("tool_use"):
+        return reading.tool_use(string(block, "id"), block, by_provider=kind != "tool_use")
+    if kind.endswith("tool_result"):
+        failed = block.get("is_error") is True
+        return ToolResult(string(block, "tool_use_id"), None, read(block.get("content")), failed)
+    # A document of plain text stays whole, as an unknown block, so that its text can be read.
+    if kind in ("image", "document") and object_in(block, "source").get("type") not in ("text", "content"):
+        return reading.media(kind, block)
+    return None
+
+
+def _request_tools(entry: Object) -> list[Tool] | None:
+    kind = string(entry, "type") or "function"
+    if "input_schema" in entry or (kind.startswith(_CLIENT_TOOLS) and "name" in entry):
+        return [reading.tool(entry, entry.get("input_schema"), kind)]
+    return None
+
+
+def _request_settings(params: Object) -> Settings:
+    wanted = object_in(params, "output_config", "format") or object_in(params, "output_format")
+    return Settings(output_format=reading.output_format(wanted, "schema"), cache=reading.cache_marker(params))
+
+
 API = Api(
     name=_NAME,
     routes=(
@@ -261,7 +300,8 @@ API = Api(
     ),
     key_header="x-api-key",
     read_prompt=_read_prompt,
-    parser=Parser(Message, _read_document, Event, _read_events),
+    conversation=Reader(part=_request_part, tools=_request_tools, settings=_request_settings),
+    parser=Parser(WireMessage, _read_document, Event, _read_events),
     is_content=_is_content,
     is_last_event=lambda event: event.name == "message_stop",
     read_headers=bedrock.read_headers,

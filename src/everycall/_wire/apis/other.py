@@ -4,8 +4,16 @@ import re
 
 from msgspec import field
 
+from everycall._records.conversation import (
+    Message,
+    Part,
+    Settings,
+    Tool,
+    ToolResult,
+    Unknown,
+)
 from everycall._wire.api import Api, Json, Parser
-from everycall._wire.apis import bedrock, chat, gemini, messages, openai_errors
+from everycall._wire.apis import bedrock, chat, gemini, messages, openai_errors, reading
 from everycall._wire.apis.errors import (
     ErrorObject,
 )
@@ -13,9 +21,10 @@ from everycall._wire.apis.fields import (
     Fields,
     Prompt,
     as_limit,
-    as_list,
+    raw_items,
 )
 from everycall._wire.apis.openai_usage import Counts, read_usage
+from everycall._wire.apis.reading import Object, Reader, ReadParts, first, string
 from everycall._wire.decoding import Count, WireObject
 from everycall._wire.draft import Draft, add, usage_of
 from everycall._wire.objects import fields_of
@@ -118,7 +127,7 @@ def _read_prompt(fields: Fields) -> Prompt:
     }
     for name in content:
         del fields[name]
-    return Prompt(None, as_list(content or None), [], as_limit(fields.get("max_tokens")))  # type: ignore[arg-type]
+    return Prompt(None, raw_items(content or None), [], as_limit(fields.get("max_tokens")))  # type: ignore[arg-type]
 
 
 def _is_vertex(request: Candidate) -> bool:
@@ -134,6 +143,66 @@ def _is_lone_error(fields: Json) -> bool:
     # Not `not value`: the user's data may be an array that has no truth.
     return "message" in fields_of(fields.get("error")) and all(
         value is None or (isinstance(value, str | list | dict) and not value) for value in others
+    )
+
+
+# Gemini's Interactions, read as a conversation. Its `function_call` steps are as Responses writes them.
+
+
+def _interactions_message(step: Object, read: ReadParts) -> Message | None:
+    role = {"user_input": "user", "model_output": "assistant"}.get(string(step, "type") or "")
+    return None if role is None else Message(role, read(step.get("content")))
+
+
+def _interactions_part(step: Object, read: ReadParts) -> Part | None:
+    kind = string(step, "type") or ""
+    if kind == "thought":
+        return reading.reasoning(step.get("summary"), sealed=step.get("signature"))
+    if kind.endswith("_result") and "call_id" in step:
+        result = step.get("result")
+        parts = read(result) if isinstance(result, list) else reading.json_result(result)
+        return ToolResult(string(step, "call_id"), string(step, "name"), parts, step.get("is_error") is True)
+    return None
+
+
+def _interactions_settings(params: Object) -> Settings:
+    return Settings(continues=string(params, "previous_interaction_id"))
+
+
+# What no API claims: the messages and tools of manual attempts, and the bodies of other endpoints.
+
+
+def _plain_message(message: Object, read: ReadParts) -> Message | None:
+    kind = string(message, "type")
+    if kind in ("system", "human", "ai", "tool") and "content" in message:  # As LangChain writes them.
+        return chat.read_request_message({**message, "role": kind}, read)
+    if kind is None and len(message) > 1:
+        # The fields of a request's body. Reading it as a block would show one of them and hide the rest.
+        return Message("user", (Unknown(None, reading.as_written(message)),))
+    return None
+
+
+def _plain_part(block: Object, read: ReadParts) -> Part | None:
+    kind = string(block, "type")
+    if (
+        "name" in block
+        and ("arguments" in block or "args" in block)
+        and kind in (None, "function", "tool_call")
+    ):
+        return reading.tool_use(string(block, "id"), block)
+    if kind in ("audio", "video") or "sha256" in block:
+        return reading.media(kind or "file", block)
+    return None
+
+
+def _plain_tools(entry: Object) -> list[Tool] | None:
+    kind = string(entry, "type") or ("function" if "name" in entry else next(iter(entry), "function"))
+    by_provider = kind not in ("function", "custom")
+    schema = first(entry, "parameters", "input_schema", "inputSchema")
+    return (
+        [reading.tool(entry, schema, kind, by_provider=by_provider)]
+        if by_provider or "name" in entry
+        else None
     )
 
 
@@ -172,6 +241,12 @@ API = Api(
         Route(_NAME, "/api/embed", ("input",)),
     ),
     read_prompt=_read_prompt,
+    conversation=Reader(
+        lambda message, read: _interactions_message(message, read) or _plain_message(message, read),
+        lambda block, read: _interactions_part(block, read) or _plain_part(block, read),
+        _plain_tools,
+        _interactions_settings,
+    ),
     parser=Parser(Anything, _read_document, Anything, _read_events),
     is_generic=True,
     # The legacy completions have Chat's chunks, and all else counts as content.

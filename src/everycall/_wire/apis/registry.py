@@ -10,8 +10,8 @@ APIS: dict[str, Api] = {
         responses.API,
         embeddings.API,
         messages.API,
-        gemini.API,
         converse.API,
+        gemini.API,
         other.API,
     )
 }

@@ -2,9 +2,17 @@
 
 from msgspec import Raw, structs
 
+from everycall._records.conversation import (
+    Part,
+    Settings,
+    Text,
+    Tool,
+    ToolResult,
+    ToolUse,
+)
 from everycall._records.jsontext import dumps
 from everycall._wire.api import Api, Json, Parser, ProviderError, StreamStart
-from everycall._wire.apis import openai_errors
+from everycall._wire.apis import openai_errors, reading
 from everycall._wire.apis.chat import Piece
 from everycall._wire.apis.errors import (
     ErrorObject,
@@ -14,12 +22,13 @@ from everycall._wire.apis.fields import (
     Fields,
     Prompt,
     as_limit,
-    as_list,
     leading_system_prompt,
     plain_text,
+    raw_items,
     says_something,
 )
 from everycall._wire.apis.openai_usage import Counts, read_usage
+from everycall._wire.apis.reading import Object, Reader, ReadParts, as_list, first, object_in, string
 from everycall._wire.decoding import WireObject
 from everycall._wire.draft import Draft, text_of
 from everycall._wire.framing import SSE
@@ -156,12 +165,12 @@ def _read_events(draft: Draft, events: list[Event]) -> None:
 
 
 def _read_prompt(fields: Fields) -> Prompt:
-    messages = as_list(fields.pop("input", None))
+    messages = raw_items(fields.pop("input", None))
     system = plain_text(fields.pop("instructions", None))
     if not system and messages and memoryview(messages[0])[0] == ord("{"):
         system = leading_system_prompt(messages)
     return Prompt(
-        system, messages, as_list(fields.pop("tools", None)), as_limit(fields.get("max_output_tokens"))
+        system, messages, raw_items(fields.pop("tools", None)), as_limit(fields.get("max_output_tokens"))
     )
 
 
@@ -198,6 +207,55 @@ def _error_event(error: ProviderError) -> bytes:
     return SSE.write({**body["error"], "type": "error", "sequence_number": 1, **body})
 
 
+# A recorded request, read as a conversation. An item of its input that has no role is read as a block.
+
+_CLIENT_TOOLS = ("computer", "computer_use_preview", "local_shell", "shell", "apply_patch")
+_MEDIA = ("input_image", "input_file", "image_generation_call", "computer_screenshot")
+
+
+def _request_part(item: Object, read: ReadParts) -> Part | None:
+    kind = string(item, "type") or ""
+    if kind.endswith("_text") and isinstance(item.get("text"), str):
+        return Text(item["text"])
+    if kind == "reasoning":
+        content = item.get("summary"), item.get("content"), item.get("text")
+        return reading.reasoning(*content, sealed=first(item, "encrypted_content", "id"))
+    if kind in _MEDIA:
+        return reading.media(kind, item)
+    if kind in ("function_call", "custom_tool_call"):
+        return reading.tool_use(string(item, "call_id", "id"), item)
+    if kind.endswith("_call_output"):
+        return ToolResult(string(item, "call_id"), None, read(item.get("output")))
+    if kind.endswith("_call"):
+        # Each built-in tool has fields of its own in place of arguments.
+        name = kind.removesuffix("_call")
+        details = {
+            key: value for key, value in item.items() if key not in ("type", "id", "call_id", "status")
+        }
+        by_provider = name not in _CLIENT_TOOLS
+        return ToolUse(string(item, "call_id", "id"), name, reading.as_written(details), by_provider)
+    return None
+
+
+def _request_tools(entry: Object) -> list[Tool] | None:
+    kind = string(entry, "type")
+    if kind == "namespace":
+        return [
+            tool for each in as_list(entry.get("tools")) for tool in _request_tools(object_in(each)) or ()
+        ]
+    if kind in ("function", "custom") and "name" in entry and "input_schema" not in entry:
+        return [reading.tool(entry, entry.get("parameters"), kind)]
+    return [Tool(kind, kind)] if kind in _CLIENT_TOOLS else None
+
+
+def _request_settings(params: Object) -> Settings:
+    continues = string(params, "previous_response_id", "conversation")
+    return Settings(
+        output_format=reading.output_format(object_in(params, "text", "format"), "schema"),
+        continues=continues or string(object_in(params, "conversation"), "id"),
+    )
+
+
 API = Api(
     name=_NAME,
     routes=(
@@ -207,6 +265,7 @@ API = Api(
     ),
     history_field="input",
     read_prompt=_read_prompt,
+    conversation=Reader(part=_request_part, tools=_request_tools, settings=_request_settings),
     parser=Parser(Response, _read_response, Event, _read_events),
     is_content=_is_content,
     event_from_sdk=_event_from_sdk,
