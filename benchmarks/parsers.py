@@ -44,12 +44,17 @@ def main():
     document = samples.encode(samples.completion(usage=samples.CHAT_USAGE, **ENVELOPE))
     chunk = samples.encode(samples.chunk({"content": " word"}, **ENVELOPE))
     stream = b"".join(samples.data(*[chunk] * CHUNKS, b"[DONE]"))
+    name, delta = samples.CONVERSE_EVENTS[1]
+    frames, converse = (
+        b"".join(samples.frames(*[(name, delta)] * CHUNKS)),
+        samples.ask(f"{samples.BEDROCK}/converse-stream"),
+    )
     request, prices, now = read_request(route, samples.CHAT, headers, small), Prices(), time.time()
 
     def ask(body):
         return lambda: read_request(route, samples.CHAT, headers, body)
 
-    def answer(body):
+    def answer(body, request=request):
         return lambda: read_reply(request, 200, headers, body, complete=True)
 
     print(f"{'work':32}{'µs':>8}{'json.loads':>12}{'ratio':>8}")
@@ -59,6 +64,7 @@ def main():
         ("request, 100 messages, 100 KB", ask(large), large, 1),
         ("reply", answer(document), document, 1),
         (f"chunk of a stream of {CHUNKS}", answer(stream), chunk, CHUNKS),
+        (f"AWS frame of a stream of {CHUNKS}", answer(frames, converse), samples.encode(delta), CHUNKS),
         ("cost", lambda: prices.cost(request, "gpt-4o-2024-08-06", samples.USAGE, now), None, 1),
     ):
         ours = microseconds(function) / count

@@ -26,11 +26,14 @@ class ToolCallDraft(Struct, gc=False):
     """The arguments by JSON path, where they come that way."""
 
     def freeze(self, whole: bool) -> ToolCall:
+        """`whole` says that the reply ended well, so that a call with no arguments took none."""
         arguments = assemble(self.leaves) if self.leaves else "".join(self.pieces) or self.initial
         return ToolCall(self.id or None, self.name, arguments or ("{}" if whole else ""))
 
 
 class Draft(Struct, gc=False):
+    """What is known of a reply so far. The API's parser fills in the first two groups of fields."""
+
     text: list[str] = []
     calls: list[ToolCallDraft] = []
     open_calls: dict[int | None, ToolCallDraft] = {}
@@ -71,6 +74,7 @@ class Draft(Struct, gc=False):
     """The last of them looks like an event that was cut short."""
 
     def call(self, index: int | None, id: str | None, name: str | None, initial: str = "") -> ToolCallDraft:
+        """Begin a tool call. Later events find it in `open_calls` by `index`."""
         call = ToolCallDraft(id, name or "", [], initial)
         if len(self.calls) < MAX_TOOL_CALLS:
             self.calls.append(call)
@@ -78,6 +82,9 @@ class Draft(Struct, gc=False):
         else:
             self.incomplete = "too_large"
         return call
+
+    def tool_calls(self, whole: bool) -> tuple[ToolCall, ...]:
+        return tuple(call.freeze(whole) for call in self.calls)
 
     def fail(self, error: ErrorObject | str) -> None:
         if error and error != NO_ERROR and self.failure is None:

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 from msgspec import Struct
 
-from everycall._wire.routes import Route, fitting
+from everycall._wire.routes import Route, fitting, with_colons
 
 # A pattern matches a whole host or any subdomain of it. The names are genai-prices' where it has one.
 _HOSTS = {
@@ -56,23 +56,18 @@ class Endpoint(Struct, frozen=True, gc=False):
     model: str | None
 
 
-def locate(route: Route, url: str) -> Endpoint:
-    # The query can hold a key and differ on each call, so it stays out of the cache.
-    return _locate(route, url.partition("?")[0])
-
-
 @lru_cache(maxsize=512)
-def _locate(route: Route, url: str) -> Endpoint:
+def locate(route: Route, url: str) -> Endpoint:
+    """Give the URL without its query, which can hold a key and differ on each call."""
     parts = _URL.match(url.partition("#")[0].encode("utf-8", "replace").decode())
     scheme, authority, path = parts.groups("") if parts else ("", "", "")
     host = re.sub(r":\d*$", "", authority).strip("[]").rstrip(".").lower()
     provider = _provider(host)
     base, model = _split_path(route, path.rstrip("/"))
-    routes = fitting(route, path)
+    routes = fitting(route, path.rstrip("/"))
     return Endpoint(routes, provider or host or None, provider is not None, scheme + authority + base, model)
 
 
-@lru_cache(maxsize=256)
 def _provider(host: str) -> str | None:
     if len(host) > _LONGEST_HOST:
         return None
@@ -82,7 +77,7 @@ def _provider(host: str) -> str | None:
 def _split_path(route: Route, path: str) -> tuple[str, str | None]:
     """The path before the API's own part, and the model if the path names one."""
     if route.suffix.startswith(":"):
-        found = _GOOGLE_MODEL.fullmatch(re.sub("%3[Aa]", ":", path))
+        found = _GOOGLE_MODEL.fullmatch(with_colons(path))
         return (found[1], unquote(found[2])) if found else (path.rpartition("/")[0], None)
     base = path.removesuffix(route.suffix)
     if route.names_model:

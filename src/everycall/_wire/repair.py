@@ -1,4 +1,4 @@
-"""Repairs to JSON text that msgspec refuses or that was cut. All of this is off the usual path.
+"""Repairs to JSON text that msgspec refuses or that was cut. Well-formed JSON never comes here.
 
 Every pattern here runs in linear time: each matches a string that never closes instead of retrying it.
 """

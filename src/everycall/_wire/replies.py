@@ -1,11 +1,11 @@
 """From a reply's status, headers and bytes to its outcome, text, tool calls and usage."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from everycall._wire import sse
 from everycall._wire.apis.errors import Failure, read_error
-from everycall._wire.apis.finish_reasons import MEANINGS, FinishReason
+from everycall._wire.apis.finish_reasons import FAILURES, MEANINGS, FinishReason
 from everycall._wire.apis.registry import api_named
 from everycall._wire.bodies import has_content, read_body, read_ends
 from everycall._wire.compression import decompress
@@ -52,7 +52,11 @@ def read_reply(
             draft.may_end = draft.may_end or not tail
         if api.read_headers:
             api.read_headers(draft, headers)
-        outcome = judge(draft, api, request.params, lambda: has_content(api, body), complete)
+        # The usual plain reply leaves nothing to judge.
+        if draft.whole and draft.recognised and draft.failure is None and draft.finish not in FAILURES:
+            outcome = "ok"
+        else:
+            outcome = judge(draft, api, request.params, partial(has_content, api, body), complete)
 
     id_header, limit_headers = _sort_headers(tuple(headers))
     error_type, error, _ = draft.failure or (None, None, None)
@@ -68,9 +72,7 @@ def read_reply(
         finish_reason=_finish_reason(draft, outcome),
         provider_finish_reason=draft.finish or None,
         text=("".join(draft.text) or None) if kept else None,
-        tool_calls=tuple([call.freeze(outcome == "ok") for call in draft.calls])
-        if draft.calls and kept
-        else (),
+        tool_calls=draft.tool_calls(outcome == "ok") if draft.calls and kept else (),
         usage=draft.usage,
         billing=draft.billing,
         answered=outcome == "abandoned" and draft.answered,

@@ -38,17 +38,16 @@ def read_request(
     the body's start, and `tail` may give its end, where the openai and anthropic SDKs put the model.
     `from_sdk` says that a provider's SDK is known to have sent the request, whatever its host and headers.
     """
-    endpoint = locate(route, url)
+    endpoint = locate(route, url.partition("?")[0])
     fields, incomplete = _read_fields(headers, body, too_large, tail)
     if from_sdk:
         endpoint = structs.replace(endpoint, well_known=True)
     for route in endpoint.routes:
-        if (route.accepts is None or route.accepts(Candidate(endpoint, headers, fields))) and (
-            not route.prompt_fields
-            or _is_model_call(
-                route, endpoint, headers, fields, None if from_sdk else incomplete, body is None
-            )
-        ):
+        if route.accepts and not route.accepts(Candidate(endpoint, headers, fields)):
+            continue
+        # An SDK's client also carries its other traffic, so there an unreadable body proves nothing.
+        doubt = None if from_sdk else incomplete
+        if not route.prompt_fields or _is_model_call(route, endpoint, headers, fields, doubt, body is None):
             break
     else:
         return None

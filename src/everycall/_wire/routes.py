@@ -6,7 +6,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -52,40 +51,43 @@ class Route:
         )
 
 
+_by_last_word: dict[str, list[Route]] = {}
+"""The routes by the last word of their suffix, the longest suffix first. The first `match` fills it."""
+
+
 def match(method: str, path: str) -> Route | None:
     """The route of a request, if it may be a model call. `path` may still have its query and fragment."""
     if method != "POST" and method != "post":
         return None
-    path = bare_path(path)
-    last = path.rpartition("/")[2]
-    for route in _by_last_word().get(last.rpartition(":")[2] if ":" in last else last, ()):
-        if route.fits(path):
-            return route
+    if "?" in path:
+        path = path.partition("?")[0]
+    if "#" in path:
+        path = path.partition("#")[0]
+    if "%" in path:
+        path = with_colons(path)
+    path = path.rstrip("/")
+    last = path.rpartition(":" if ":" in path and ":" in path.rpartition("/")[2] else "/")[2]
+    if last in (_by_last_word or _index_routes()):
+        for route in _by_last_word[last]:
+            if route.fits(path):
+                return route
     return None
 
 
-def bare_path(path: str) -> str:
-    """The path without query, fragment or closing slash, and with its colons decoded."""
-    if "?" in path or "#" in path:
-        path = path.partition("?")[0].partition("#")[0]
-    if "%" in path:
-        path = path.replace("%3A", ":").replace("%3a", ":")
-    return path.rstrip("/")
+def with_colons(path: str) -> str:
+    return path.replace("%3A", ":").replace("%3a", ":")
 
 
 def fitting(route: Route, path: str) -> list[Route]:
     """Every route that a path fits, given one of them, in the order in which they are asked."""
-    path = bare_path(path)
-    return [each for each in _by_last_word()[_last_word(route)] if each.fits(path)] or [route]
+    return [each for each in _by_last_word[_last_word(route)] if each.fits(with_colons(path))] or [route]
 
 
 def _last_word(route: Route) -> str:
     return route.suffix.replace(":", "/").rpartition("/")[2]
 
 
-@cache
-def _by_last_word() -> dict[str, list[Route]]:
-    """The routes by the last word of their suffix, the longest suffix first."""
+def _index_routes() -> dict[str, list[Route]]:
     # The APIs import this module, and they load msgspec, which a tap alone does not need.
     from everycall._wire.apis.registry import APIS
 
@@ -93,4 +95,5 @@ def _by_last_word() -> dict[str, list[Route]]:
     routes = [route for api in APIS.values() for route in api.routes]
     for route in sorted(routes, key=lambda route: -len(route.suffix)):
         index.setdefault(_last_word(route), []).append(route)
+    _by_last_word.update(index)
     return index

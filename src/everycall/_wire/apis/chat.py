@@ -131,7 +131,6 @@ def _read_completion(draft: Draft, completion: Completion) -> None:
 
 
 def _read_chunks(draft: Draft, chunks: list[Chunk]) -> None:
-    add_text = draft.text.append
     for chunk in chunks:
         if chunk.choices:
             for choice in chunk.choices:
@@ -141,7 +140,7 @@ def _read_chunks(draft: Draft, chunks: list[Chunk]) -> None:
                 if (delta := choice.delta) is not None:
                     content = delta.content
                     if type(content) is str and delta.tool_calls is None and delta.function_call is None:
-                        add_text(content)
+                        draft.text.append(content)
                     else:
                         _read_message(draft, delta, whole=False)
                 if choice.finish_reason is not None or choice.error:

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from everycall._records.jsontext import dumps
 from everycall._wire.decoding import Count, Schema, WireObject
@@ -19,7 +19,7 @@ _NOT_CONTENT = frozenset({"role", "type", "index", "id", "status", "phase", "obf
 _MAX_SYSTEM_MESSAGES = 256
 
 
-class Prompt(NamedTuple):
+class Prompt(Struct, gc=False):
     """What a request asks, in the fields of `Request` that have these names."""
 
     system_prompt: str | None = None
@@ -57,6 +57,7 @@ def _joined(text: str | _Text | list[_Text] | None) -> str | None:
 
 
 def leading_system_prompt(messages: list[Raw]) -> str | None:
+    """The text of the system and developer messages that open a history."""
     texts = []
     for raw in messages[:_MAX_SYSTEM_MESSAGES]:
         message = _MESSAGE.read(raw)
@@ -79,6 +80,7 @@ def as_limit(value: Value) -> int | None:
 
 
 def limit_in(config: Value, *names: str) -> int | None:
+    """The output limit in a nested object, under the first of these names that it has."""
     if isinstance(config, dict):
         for name in names:
             if name in config:
