@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from everycall._fallback import calls, fallback, journey
+from everycall._fallback import active_call, calls, fallback
 from tests.fallback.rig import Rig, check_endings
 
 
@@ -49,7 +49,7 @@ def clock(monkeypatch):
             sleep(seconds)
         return await real_sleep(0, *rest)
 
-    for module in (journey, fallback):
+    for module in (active_call, fallback):
         monkeypatch.setattr(module, "monotonic", lambda: clock.now)
     monkeypatch.setattr(calls, "time", SimpleNamespace(sleep=sleep))
     monkeypatch.setattr(asyncio, "sleep", asleep)

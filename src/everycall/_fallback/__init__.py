@@ -1,6 +1,6 @@
 """Retry, cooldown and fallback across providers.
 
-`machine` decides and does no I/O. A `Journey` takes one call through it and reports each move. The
+`machine` decides and does no I/O. An `ActiveCall` takes one call through it and reports each move. The
 drivers (`calls`, `streams`, `http`) only send, wait and pass chunks on.
 """
 

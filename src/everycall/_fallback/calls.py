@@ -6,8 +6,8 @@ from collections.abc import Callable
 from types import CoroutineType
 from typing import Any, TypeVar
 
+from everycall._fallback.active_call import ActiveCall
 from everycall._fallback.errors import raise_for
-from everycall._fallback.journey import Journey
 from everycall._fallback.legs import Leg
 from everycall._runtime import loops
 from everycall._runtime.context import InContext
@@ -20,44 +20,44 @@ T = TypeVar("T")
 _TIMER_SLACK_S = 0.002
 
 
-def begin_request(journey: Journey) -> None:
-    while delay := journey.advance():
+def begin_request(active: ActiveCall) -> None:
+    while delay := active.advance():
         time.sleep(delay)
 
 
-async def abegin_request(journey: Journey) -> None:
-    while delay := journey.advance():
+async def abegin_request(active: ActiveCall) -> None:
+    while delay := active.advance():
         await loops.sleep(delay + _TIMER_SLACK_S)
 
 
-def call(journey: Journey, ask: Callable[[Leg[Any]], T]) -> T:
-    with journey:
+def call(active: ActiveCall, ask: Callable[[Leg[Any]], T]) -> T:
+    with active:
         while True:
-            begin_request(journey)
+            begin_request(active)
             try:
-                with InContext(journey.context):
-                    reply = ask(journey.leg)
+                with InContext(active.context):
+                    reply = ask(active.leg)
                 refuse_coroutine(reply, "await llm.acall(...)")
                 _check_reply(reply)
             except Exception as error:
-                journey.fail(error)
+                active.fail(error)
             else:
-                journey.succeed()
+                active.succeed()
                 return reply
 
 
-async def acall(journey: Journey, ask: Callable[[Leg[Any]], Any]) -> Any:
-    with journey:
+async def acall(active: ActiveCall, ask: Callable[[Leg[Any]], Any]) -> Any:
+    with active:
         while True:
-            await abegin_request(journey)
+            await abegin_request(active)
             try:
-                with InContext(journey.context):
-                    reply = await settled(ask(journey.leg))
+                with InContext(active.context):
+                    reply = await settled(ask(active.leg))
                 _check_reply(reply)
             except Exception as error:
-                journey.fail(error)
+                active.fail(error)
             else:
-                journey.succeed()
+                active.succeed()
                 return reply
 
 

@@ -5,10 +5,10 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from everycall._fallback.audience import Audience
 from everycall._fallback.clients import log
 from everycall._fallback.legs import Leg
 from everycall._fallback.machine import Machine, Verdict
+from everycall._fallback.own_observers import OwnObservers
 from everycall._fallback.reports import Wording
 from everycall._runtime.locks import fork_safe_lock
 
@@ -29,13 +29,13 @@ class Chain:
         first_chunk_s: float | None,
         idle_s: float | None,
         restarts: bool,
-        observers: Audience,
+        observers: OwnObservers,
         classify: Callable[[Exception], Verdict | None] | None,
         is_content: Callable[[Any], object] | None,
     ) -> None:
         self.name, self.legs, self.machine = name, legs, machine
         self.first_chunk_s, self.idle_s, self.restarts = first_chunk_s, idle_s, restarts
-        self.audience = observers
+        self.observers = observers
         self.last_errors: list[Wording | None] = [None] * len(legs)
         self.models_asked = [""] * len(legs)
         """What the HTTP clients last asked each leg for, which labels a leg that names no model."""
@@ -76,7 +76,7 @@ class Chain:
 
 def _after_fork() -> None:
     for chain in _chains:
-        chain.audience.forget_queues()
+        chain.observers.forget_queues()
         chain.machine.forget_probes()
 
 

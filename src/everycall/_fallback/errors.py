@@ -1,6 +1,6 @@
 """Failures that no SDK raises. Users catch them as `ConnectionError` and `TimeoutError`."""
 
-from everycall._wire.apis.errors import CUT_DOCUMENT, CUT_STREAM, Failure
+from everycall._wire.apis.errors import CUT_DOCUMENT, CUT_STREAM, ReplyFailure
 
 _MESSAGES = {
     CUT_STREAM.kind: "The stream ended before its last event, so the answer is cut short.",
@@ -29,7 +29,7 @@ class StreamTimeout(TimeoutError):
     """A stream passed `first_chunk_seconds` or `idle_seconds`."""
 
 
-def raise_for(failure: Failure | None) -> None:
+def raise_for(failure: ReplyFailure | None) -> None:
     if failure is None:
         return
     if failure.error_object is not None:

@@ -8,13 +8,13 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar
 
 from everycall._fallback import calls, settings, streams
-from everycall._fallback.audience import Audience
+from everycall._fallback.active_call import ActiveCall
 from everycall._fallback.chain import Chain, lock
 from everycall._fallback.clients import without_retries
 from everycall._fallback.clock import monotonic
-from everycall._fallback.journey import Journey
 from everycall._fallback.legs import ClientT, Leg, default_name, model_label
 from everycall._fallback.machine import Machine, Verdict
+from everycall._fallback.own_observers import OwnObservers
 from everycall._fallback.reports import keeps_content
 from everycall._runtime.context import current_context
 
@@ -90,7 +90,7 @@ class Fallback(Generic[ClientT]):
             first_chunk_s=settings.deadline("first_chunk_seconds", first_chunk_seconds),
             idle_s=settings.deadline("idle_seconds", idle_seconds),
             restarts=on_partial == "restart",
-            observers=Audience(observers),
+            observers=OwnObservers(observers),
             classify=classify,
             is_content=is_content,
         )
@@ -106,12 +106,12 @@ class Fallback(Generic[ClientT]):
     def call(self, ask: Callable[[Leg[ClientT]], T]) -> T:
         """Return what `ask(leg)` returns for the first leg that answers, or raise the last leg's error."""
         _check_function(ask)
-        return calls.call(Journey(self._chain, current_context(), False), ask)
+        return calls.call(ActiveCall(self._chain, current_context(), False), ask)
 
     async def acall(self, ask: Callable[[Leg[ClientT]], Awaitable[T]]) -> T:
         """As `call`, for a function that returns an awaitable."""
         _check_function(ask)
-        reply: T = await calls.acall(Journey(self._chain, current_context(), False), ask)
+        reply: T = await calls.acall(ActiveCall(self._chain, current_context(), False), ask)
         return reply
 
     def stream(self, ask: Callable[[Leg[ClientT]], object]) -> Generator[Any, None, None]:
@@ -120,12 +120,12 @@ class Fallback(Generic[ClientT]):
         `ask(leg)` returns an iterable, a context manager that gives one, or boto3's reply.
         """
         _check_function(ask)
-        return streams.stream(partial(Journey, self._chain, current_context(), True), ask)
+        return streams.stream(partial(ActiveCall, self._chain, current_context(), True), ask)
 
     def astream(self, ask: Callable[[Leg[ClientT]], object]) -> AsyncGenerator[Any, None]:
         """As `stream`, for a function that returns the async kind of those, or an awaitable of either."""
         _check_function(ask)
-        return streams.astream(partial(Journey, self._chain, current_context(), True), ask)
+        return streams.astream(partial(ActiveCall, self._chain, current_context(), True), ask)
 
     def http_client(self, **options: Any) -> "httpx2.Client":
         """A client that gives fallback to the SDK or framework that uses it. `options` are httpx's own."""
@@ -160,7 +160,7 @@ class Fallback(Generic[ClientT]):
 
     def flush(self, timeout: float = 2.0) -> bool:
         """Wait for this instance's observers to take the events so far. False if time ran out."""
-        return self._chain.audience.flush(settings.seconds("timeout", timeout))
+        return self._chain.observers.flush(settings.seconds("timeout", timeout))
 
 
 def _names(legs: tuple[Leg[Any], ...]) -> list[str]:

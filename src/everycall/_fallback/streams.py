@@ -8,9 +8,9 @@ from collections.abc import AsyncGenerator, Callable, Generator
 from functools import partial
 from typing import Any
 
+from everycall._fallback.active_call import ActiveCall
 from everycall._fallback.calls import abegin_request, begin_request
 from everycall._fallback.gate import Gate
-from everycall._fallback.journey import Journey
 from everycall._fallback.legs import Leg
 from everycall._fallback.sources import END, AsyncSource, Source
 from everycall._fallback.workers import Worker
@@ -22,12 +22,12 @@ Ask = Callable[[Leg[Any]], object]
 _FOR_EVER_S = 1e6
 
 
-def stream(start: Callable[[], Journey], ask: Ask) -> Generator[Any, None, None]:
-    with start() as journey:
+def stream(start: Callable[[], ActiveCall], ask: Ask) -> Generator[Any, None, None]:
+    with start() as active:
         while True:
-            begin_request(journey)
-            gate = journey.open_gate()
-            source = Source(partial(ask, journey.leg), journey.context)
+            begin_request(active)
+            gate = active.open_gate()
+            source = Source(partial(ask, active.leg), active.context)
             worker = Worker(source) if gate.has_deadline else None
             try:
                 while True:
@@ -35,10 +35,10 @@ def stream(start: Callable[[], Journey], ask: Ask) -> Generator[Any, None, None]
                         chunk = source.pull() if worker is None else _pull(worker, gate)
                         passing = gate.finish() if chunk is END else gate.take(chunk)
                     except Exception as error:
-                        journey.fail(error)
+                        active.fail(error)
                         break
                     if chunk is END:
-                        journey.succeed()
+                        active.succeed()
                         yield from passing
                         return
                     yield from passing
@@ -49,12 +49,12 @@ def stream(start: Callable[[], Journey], ask: Ask) -> Generator[Any, None, None]
                     worker.stop()
 
 
-async def astream(start: Callable[[], Journey], ask: Ask) -> AsyncGenerator[Any, None]:
-    with start() as journey:
+async def astream(start: Callable[[], ActiveCall], ask: Ask) -> AsyncGenerator[Any, None]:
+    with start() as active:
         while True:
-            await abegin_request(journey)
-            gate = journey.open_gate()
-            source = AsyncSource(partial(ask, journey.leg), journey.context)
+            await abegin_request(active)
+            gate = active.open_gate()
+            source = AsyncSource(partial(ask, active.leg), active.context)
             try:
                 while True:
                     try:
@@ -65,10 +65,10 @@ async def astream(start: Callable[[], Journey], ask: Ask) -> AsyncGenerator[Any,
                         )
                         passing = gate.finish() if chunk is END else gate.take(chunk)
                     except Exception as error:
-                        journey.fail(error)
+                        active.fail(error)
                         break
                     if chunk is END:
-                        journey.succeed()
+                        active.succeed()
                     for item in passing:
                         yield item
                     if chunk is END:

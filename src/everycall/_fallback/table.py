@@ -1,4 +1,4 @@
-"""The classification table: from a failure's symptoms to a verdict.
+"""The classification table: from what an exception says of a failure to a verdict.
 
 A known code decides first, then the status. Words in the message are heard only from a provider that
 gave no specific code, and only for the statuses that they can refine.
@@ -6,8 +6,8 @@ gave no specific code, and only for the statuses that they can refine.
 
 import re
 
+from everycall._fallback.exceptions import ErrorFacts
 from everycall._fallback.machine import Verdict
-from everycall._fallback.symptoms import Symptoms
 from everycall._wire.api import ErrorClass
 from everycall._wire.apis.registry import APIS
 
@@ -66,28 +66,28 @@ _UNSUITABLE_WORDS = re.compile(
 )
 
 
-def verdict(symptoms: Symptoms | None) -> Verdict:
-    if symptoms is None:
+def verdict(facts: ErrorFacts | None) -> Verdict:
+    if facts is None:
         return FINAL
-    if symptoms.network:
+    if facts.network:
         return TRANSIENT
-    codes = set(map(_plain, symptoms.details.codes))
-    named = codes | set(map(_plain, symptoms.details.types))
+    codes = set(map(_plain, facts.details.codes))
+    named = codes | set(map(_plain, facts.details.types))
     if named & (_TOO_LONG | _FILTERED):
         return UNSUITABLE
     if named & (_QUOTA | _ACCESS | _NO_MODEL):
         return UNUSABLE
     if named & _THROTTLED:
         return TRANSIENT
-    status = symptoms.status or 200
+    status = facts.status or 200
     if status < 300:
         is_bad = named & _BAD_REQUEST or any(code.startswith("invalid") for code in codes)
-        status = symptoms.details.status or (400 if is_bad else 500)
+        status = facts.details.status or (400 if is_bad else 500)
     if status in (401, 402, 403):
         return UNUSABLE
-    message = "" if codes - _GENERIC or named & _RATE_LIMIT else symptoms.details.message
+    message = "" if codes - _GENERIC or named & _RATE_LIMIT else facts.details.message
     if status == 429:
-        return UNUSABLE if _is_spent(message, symptoms.retry_after) else TRANSIENT
+        return UNUSABLE if _is_spent(message, facts.retry_after) else TRANSIENT
     if status in (408, 409) or status >= 500:
         return TRANSIENT
     if _UNSUITABLE_WORDS.search(message):

@@ -6,7 +6,7 @@ from msgspec import Raw, Struct
 
 from everycall._records.attempts import ToolCall, Usage
 from everycall._wire.apis import finish_reasons
-from everycall._wire.apis.errors import NO_ERROR, ErrorObject, Failure, describe
+from everycall._wire.apis.errors import NO_ERROR, ErrorObject, ReplyFailure, describe
 from everycall._wire.arguments import Leaf, assemble
 from everycall._wire.parsed import Billing, Incomplete
 
@@ -55,7 +55,7 @@ class Draft(Struct, gc=False):
     """The answer is all there, and only the usage or an empty last event is still to come."""
     blocked: bool = False
     """A filter refused the prompt, whatever `finish` calls the reason."""
-    failure: Failure | None = None
+    failure: ReplyFailure | None = None
     incomplete: Incomplete | None = None
 
     # What the framing showed.
@@ -90,9 +90,9 @@ class Draft(Struct, gc=False):
         if error and error != NO_ERROR and self.failure is None:
             self.failure = describe(error)
 
-    def stated_failure(self) -> Failure | None:
+    def stated_failure(self) -> ReplyFailure | None:
         """The failure that the body tells of, in an error object or in its finish reason."""
-        return self.failure or (Failure(None, None) if self.finish in finish_reasons.FAILURES else None)
+        return self.failure or (ReplyFailure(None, None) if self.finish in finish_reasons.FAILURES else None)
 
 
 def text_of(raw: Raw) -> str:

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from everycall._wire import bodies
 from everycall._wire.api import Api, Json
-from everycall._wire.apis.errors import EMPTY, Failure, with_error_object
+from everycall._wire.apis.errors import EMPTY, ReplyFailure, with_error_object
 from everycall._wire.apis.fields import is_ping
 from everycall._wire.apis.registry import APIS, api_named
 from everycall._wire.decoding import TooManyValues
@@ -39,7 +39,7 @@ class StreamJudge:
         is_done = draft.has_done_mark and self._api.ends_at_done_mark
         return draft.ended or draft.may_end or draft.answered or is_done
 
-    def read(self, chunk: object) -> Failure | None:
+    def read(self, chunk: object) -> ReplyFailure | None:
         """Read the next chunk, and return the stream's failure if it is now known."""
         if self._request is not None and isinstance(chunk, Event):
             self._read_event(chunk)
@@ -61,7 +61,7 @@ class StreamJudge:
             is_content = claim[0].is_content(claim[1]) if claim else not is_ping(fields)
         return override(chunk, is_content) if override else is_content
 
-    def finish(self, is_delivered: bool = False) -> Failure | None:
+    def finish(self, is_delivered: bool = False) -> ReplyFailure | None:
         """The failure of a stream that ends here, if any. `is_delivered`: the caller has had a chunk."""
         params = self._request.params if self._request else b""
         judge(self._draft, self._api, params, lambda: is_delivered or self._has_content, complete=True)
@@ -100,7 +100,7 @@ def _claim(fields: Json, likeliest: Api) -> tuple[Api, Json] | None:
     return None
 
 
-def failure_in_object(reply: object) -> Failure | None:
+def failure_in_object(reply: object) -> ReplyFailure | None:
     """The failure in an SDK's whole reply. SDKs return an empty or failed 200 as if all were well."""
     fields = fields_of(reply)
     api = next((api for api in APIS.values() if api.is_sdk_reply(fields)), None) if fields else None
@@ -112,7 +112,7 @@ def failure_in_object(reply: object) -> Failure | None:
     return None if draft.recognised else EMPTY
 
 
-def failure_in_body(request: Request, body: bytes) -> Failure | None:
+def failure_in_body(request: Request, body: bytes) -> ReplyFailure | None:
     """The failure in the whole body of a reply with a good status."""
     api, draft = api_named(request.api), Draft()
     bodies.read_body(draft, api, body, streaming=False)

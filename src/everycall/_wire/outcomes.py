@@ -12,7 +12,7 @@ The outcome is the first of these that holds:
 from collections.abc import Callable
 
 from everycall._wire.api import Api
-from everycall._wire.apis.errors import CUT_DOCUMENT, CUT_STREAM, EMPTY, Failure
+from everycall._wire.apis.errors import CUT_DOCUMENT, CUT_STREAM, EMPTY, ReplyFailure
 from everycall._wire.draft import Draft
 from everycall._wire.parsed import Outcome
 
@@ -41,7 +41,7 @@ def judge(draft: Draft, api: Api, params: bytes, has_content: Callable[[], bool]
     if draft.failure is None:
         return "ok"
     kind, message, _ = draft.failure
-    draft.failure = Failure(kind or ("stream_error" if draft.streamed else "reply_error"), message)
+    draft.failure = ReplyFailure(kind or ("stream_error" if draft.streamed else "reply_error"), message)
     return "error"
 
 

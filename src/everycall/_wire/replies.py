@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import lru_cache, partial
 
 from everycall._wire import sse
-from everycall._wire.apis.errors import Failure, read_error
+from everycall._wire.apis.errors import ReplyFailure, read_error
 from everycall._wire.apis.finish_reasons import FAILURES, MEANINGS, FinishReason
 from everycall._wire.apis.registry import api_named
 from everycall._wire.bodies import has_content, read_body, read_ends
@@ -79,12 +79,12 @@ def read_reply(
     )
 
 
-def _read_bad_status(status: int, headers: Mapping[str, str], body: bytes) -> Failure:
+def _read_bad_status(status: int, headers: Mapping[str, str], body: bytes) -> ReplyFailure:
     if body.startswith((b"data:", b"event:")):
         body = next((event.data for event in sse.split(body[: 2**18])), body)
     kind, message, _ = read_error(body)
     named = _header_text(headers.get("x-amzn-errortype", "")).partition(":")[0]
-    return Failure(named or kind or f"http_{status}", message)
+    return ReplyFailure(named or kind or f"http_{status}", message)
 
 
 def _header_text(value: str) -> str:

@@ -12,7 +12,7 @@ from typing import Any, Self
 from everycall._fallback.errors import BrokenReply, StreamTimeout
 from everycall._fallback.gate import PING
 from everycall._fallback.http import httpx
-from everycall._fallback.http.replies import Reply
+from everycall._fallback.http.replies import LegReply
 
 _CLOSED = "The reply was closed while it was being read."
 
@@ -28,8 +28,8 @@ def as_httpx(error: Exception) -> Exception:
     return raised
 
 
-class Body(httpx.SyncByteStream):
-    def __init__(self, reply: Reply, chunks: Generator[object, None, None]) -> None:
+class StreamedBody(httpx.SyncByteStream):
+    def __init__(self, reply: LegReply, chunks: Generator[object, None, None]) -> None:
         self._reply, self._chunks = reply, chunks
         self._is_closed = False
 
@@ -56,10 +56,10 @@ class Body(httpx.SyncByteStream):
             self._chunks.close()
 
 
-class AsyncBody(httpx.AsyncByteStream):
+class AsyncStreamedBody(httpx.AsyncByteStream):
     """`chunks` must be hidden from the event loop, which would close it without looking."""
 
-    def __init__(self, reply: Reply, chunks: AsyncGenerator[object, None]) -> None:
+    def __init__(self, reply: LegReply, chunks: AsyncGenerator[object, None]) -> None:
         self._reply, self._chunks = reply, chunks
         self._is_closed = False
         self._keeper = _close_when_dropped(chunks)

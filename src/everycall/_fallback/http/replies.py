@@ -1,7 +1,7 @@
 """Judges a leg's HTTP reply, and makes the one that the SDK gets.
 
 A streamed reply goes through the same driver as an SDK's stream. Its chunks are its events, for
-the gate to judge, and after those of each read a `PING`. The bytes wait in `Reply.unsent` until a `PING`
+the gate to judge, and after those of each read a `PING`. The bytes wait in `LegReply.unsent` until a `PING`
 passes the gate, so the SDK never sees an event before the gate has.
 """
 
@@ -24,7 +24,7 @@ _OF_THE_WIRE = (b"content-encoding", b"content-length", b"transfer-encoding")
 _Stream = httpx.SyncByteStream | httpx.AsyncByteStream
 
 
-class Reply:
+class LegReply:
     def __init__(self, request: Request, response: httpx.Response, is_home: bool) -> None:
         self.response = response
         self._request, self._is_home = request, is_home
@@ -107,7 +107,7 @@ class Reply:
 class Chunks:
     """A streamed reply as the driver reads it."""
 
-    def __init__(self, reply: Reply) -> None:
+    def __init__(self, reply: LegReply) -> None:
         self._reply, self.response = reply, reply.response
 
     def __iter__(self) -> Iterator[object]:

@@ -9,14 +9,14 @@ from functools import partial
 from typing import Any
 
 from everycall._fallback import calls, streams
+from everycall._fallback.active_call import ActiveCall
 from everycall._fallback.chain import Chain
 from everycall._fallback.errors import BrokenReply, ErrorReply, StreamTimeout
 from everycall._fallback.http import httpx
-from everycall._fallback.http.bodies import AsyncBody, Body, as_httpx
-from everycall._fallback.http.echoes import Echoes
-from everycall._fallback.http.replies import Chunks, Reply
+from everycall._fallback.http.bodies import AsyncStreamedBody, StreamedBody, as_httpx
+from everycall._fallback.http.recent_failures import RecentFailures
+from everycall._fallback.http.replies import Chunks, LegReply
 from everycall._fallback.http.requests import ModelRequest, check_legs
-from everycall._fallback.journey import Journey
 from everycall._fallback.legs import Leg
 from everycall._runtime.context import current_context
 from everycall._runtime.generators import adopt
@@ -52,14 +52,16 @@ def _split(chain: Chain, options: dict[str, Any]) -> tuple[dict[str, Any], dict[
 class _Relay:
     """One request of the SDK's, on its way down the legs."""
 
-    def __init__(self, chain: Chain, original: httpx.Request, request: ModelRequest, echoes: Echoes) -> None:
-        self._original, self._request, self._echoes = original, request, echoes
+    def __init__(
+        self, chain: Chain, original: httpx.Request, request: ModelRequest, failures: RecentFailures
+    ) -> None:
+        self._original, self._request, self._failures = original, request, failures
         self.streaming = request.parsed.streaming
-        self.start = partial(Journey, chain, current_context(), self.streaming, request.parsed)
-        self._replies: list[Reply] = []
+        self.start = partial(ActiveCall, chain, current_context(), self.streaming, request.parsed)
+        self._replies: list[LegReply] = []
 
     @property
-    def reply(self) -> Reply:
+    def reply(self) -> LegReply:
         """That of the latest request."""
         return self._replies[0]
 
@@ -67,7 +69,7 @@ class _Relay:
         # A request that has passed its deadline may still get its reply, on another thread.
         replies = self._replies = []
         response = client.send(self._request.to(leg), stream=True, follow_redirects=True)
-        replies.append(reply := Reply(self._request.parsed, response, self._request.is_home(leg)))
+        replies.append(reply := LegReply(self._request.parsed, response, self._request.is_home(leg)))
         if self.streaming and response.status_code < 400:
             return Chunks(reply)
         try:
@@ -79,7 +81,7 @@ class _Relay:
 
     async def asend(self, client: httpx.AsyncClient, leg: Leg[Any]) -> Chunks | None:
         response = await client.send(self._request.to(leg), stream=True, follow_redirects=True)
-        self._replies = [Reply(self._request.parsed, response, self._request.is_home(leg))]
+        self._replies = [LegReply(self._request.parsed, response, self._request.is_home(leg))]
         if self.streaming and response.status_code < 400:
             return Chunks(self.reply)
         try:
@@ -94,27 +96,27 @@ class _Relay:
             return self.reply.as_failure()
         raised = as_httpx(error)
         if isinstance(raised, httpx.RequestError):
-            self._echoes.keep(self._original, raised)
+            self._failures.keep(self._original, raised)
         raise raised
 
 
-def _relay(chain: Chain, request: httpx.Request, route: Route, echoes: Echoes) -> _Relay | None:
+def _relay(chain: Chain, request: httpx.Request, route: Route, failures: RecentFailures) -> _Relay | None:
     parsed = read_request(route, str(request.url), request.headers, request.content, from_sdk=True)
     if parsed is None:
         return None
-    echoes.repeat(request)
-    return _Relay(chain, request, ModelRequest(request, route, parsed, chain.legs), echoes)
+    failures.repeat(request)
+    return _Relay(chain, request, ModelRequest(request, route, parsed, chain.legs), failures)
 
 
 class Transport(httpx.BaseTransport):
     def __init__(self, chain: Chain, client: httpx.Client) -> None:
-        self._chain, self._client, self._echoes = chain, client, Echoes()
+        self._chain, self._client, self._failures = chain, client, RecentFailures()
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         relay = None
         if route := match(request.method, request.url.path):
             request.read()
-            relay = _relay(self._chain, request, route, self._echoes)
+            relay = _relay(self._chain, request, route, self._failures)
         if relay is None:
             return self._client.send(request, stream=True)
         ask = partial(relay.send, self._client)
@@ -124,7 +126,7 @@ class Transport(httpx.BaseTransport):
                 return relay.reply.for_sdk()
             chunks = streams.stream(relay.start, ask)
             next(chunks, None)
-            return relay.reply.for_sdk(Body(relay.reply, chunks))
+            return relay.reply.for_sdk(StreamedBody(relay.reply, chunks))
         except _FAILURES as error:
             return relay.failed(error)
 
@@ -134,13 +136,13 @@ class Transport(httpx.BaseTransport):
 
 class AsyncTransport(httpx.AsyncBaseTransport):
     def __init__(self, chain: Chain, client: httpx.AsyncClient) -> None:
-        self._chain, self._client, self._echoes = chain, client, Echoes()
+        self._chain, self._client, self._failures = chain, client, RecentFailures()
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         relay = None
         if route := match(request.method, request.url.path):
             await request.aread()
-            relay = _relay(self._chain, request, route, self._echoes)
+            relay = _relay(self._chain, request, route, self._failures)
         if relay is None:
             return await self._client.send(request, stream=True)
         ask = partial(relay.asend, self._client)
@@ -151,7 +153,7 @@ class AsyncTransport(httpx.AsyncBaseTransport):
             chunks = streams.astream(relay.start, ask)
             with suppress(StopAsyncIteration):
                 await adopt(chunks, None, None)
-            return relay.reply.for_sdk(await AsyncBody(relay.reply, chunks).opened())
+            return relay.reply.for_sdk(await AsyncStreamedBody(relay.reply, chunks).opened())
         except _FAILURES as error:
             return relay.failed(error)
 

@@ -18,7 +18,7 @@ from everycall._wire.api import Api, Json, Parser, StreamStart
 from everycall._wire.apis import gemini, openai_errors, reading
 from everycall._wire.apis.errors import (
     ErrorObject,
-    Failure,
+    ReplyFailure,
 )
 from everycall._wire.apis.fields import (
     Fields,
@@ -120,7 +120,7 @@ def _read_completion(draft: Draft, completion: Completion) -> None:
         return
     draft.recognised = True
     if not completion.choices:
-        draft.failure = draft.failure or Failure("empty_reply", "The reply has no choices.")
+        draft.failure = draft.failure or ReplyFailure("empty_reply", "The reply has no choices.")
         return
     choice = completion.choices[0]
     if choice.index:

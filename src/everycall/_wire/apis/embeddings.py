@@ -8,7 +8,7 @@ from everycall._wire.api import Api, Parser
 from everycall._wire.apis import openai_errors
 from everycall._wire.apis.errors import (
     ErrorObject,
-    Failure,
+    ReplyFailure,
 )
 from everycall._wire.apis.fields import (
     Fields,
@@ -40,7 +40,7 @@ def _read_document(draft: Draft, reply: Embeddings) -> None:
     if reply.error:
         draft.fail(reply.error)
     elif reply.data == Raw(b"null"):
-        draft.failure = Failure("empty_reply", "The reply has no data.")
+        draft.failure = ReplyFailure("empty_reply", "The reply has no data.")
 
 
 def _read_events(draft: Draft, replies: list[Embeddings]) -> None:

@@ -22,7 +22,7 @@ _GENERIC = "invalid_request_error"
 _SAYS_ERROR = re.compile(rb'"(object|type|status)"\s*:\s*"error"')
 
 
-class Failure(NamedTuple):
+class ReplyFailure(NamedTuple):
     """Why a reply is no answer."""
 
     kind: str | None
@@ -32,9 +32,9 @@ class Failure(NamedTuple):
     """The provider's own error, where `with_error_object` has looked for it."""
 
 
-EMPTY = Failure("empty_reply", "The reply is empty.")
-CUT_STREAM = Failure("stream_cut", "The stream ended before its last event.")
-CUT_DOCUMENT = Failure("reply_cut", "The reply ended in the middle of its JSON.")
+EMPTY = ReplyFailure("empty_reply", "The reply is empty.")
+CUT_STREAM = ReplyFailure("stream_cut", "The stream ended before its last event.")
+CUT_DOCUMENT = ReplyFailure("reply_cut", "The reply ended in the middle of its JSON.")
 
 
 class ErrorObject(WireObject):
@@ -56,19 +56,19 @@ _BODY: Schema[_Body | list[_Body]] = Schema(_Body | list[_Body])  # type: ignore
 NO_ERROR = ErrorObject()
 
 
-def describe(error: ErrorObject | str) -> Failure:
+def describe(error: ErrorObject | str) -> ReplyFailure:
     if isinstance(error, str):
-        return Failure(None, _clip(error))
+        return ReplyFailure(None, _clip(error))
     names = [
         name
         for name in (error.code, error.type, error.status)
         if isinstance(name, str) and 0 < len(name) <= _MAX_TYPE and not name.isdigit() and name != "error"
     ]
     specific = next((name for name in names if name != _GENERIC), names[0] if names else None)
-    return Failure(specific, _clip(error.message or error.Message or error.detail or ""))
+    return ReplyFailure(specific, _clip(error.message or error.Message or error.detail or ""))
 
 
-def read_error(body: bytes) -> Failure:
+def read_error(body: bytes) -> ReplyFailure:
     """The type and message in a body known to be an error. One of no known shape is its own message."""
     body = body[: 16 * _MAX_MESSAGE]
     error = _BODY.read(body)
@@ -77,15 +77,15 @@ def read_error(body: bytes) -> Failure:
     error = error or _Body()
     inner, outer = describe(error.error or NO_ERROR), describe(error)
     message = inner.message or outer.message or _clip(body.decode("utf-8", "replace").strip())
-    return Failure(inner.kind or outer.kind, message)
+    return ReplyFailure(inner.kind or outer.kind, message)
 
 
-def error_in_unknown(body: bytes) -> Failure | None:
+def error_in_unknown(body: bytes) -> ReplyFailure | None:
     """The failure in a document that is not of its API's shape, if the document calls itself an error."""
     return read_error(body) if _SAYS_ERROR.search(body) else None
 
 
-def with_error_object(failure: Failure, fields: Mapping[str, Any]) -> Failure:
+def with_error_object(failure: ReplyFailure, fields: Mapping[str, Any]) -> ReplyFailure:
     """Add the provider's error object, given the fields of the reply or event that failed."""
     if failure.kind in (EMPTY.kind, CUT_STREAM.kind, CUT_DOCUMENT.kind):
         return failure

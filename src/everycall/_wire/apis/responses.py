@@ -16,7 +16,7 @@ from everycall._wire.apis import openai_errors, reading
 from everycall._wire.apis.chat import Piece
 from everycall._wire.apis.errors import (
     ErrorObject,
-    Failure,
+    ReplyFailure,
 )
 from everycall._wire.apis.fields import (
     Fields,
@@ -91,7 +91,7 @@ def _read_response(draft: Draft, response: Response) -> None:
     if response.error:
         draft.fail(response.error)
     if response.status == "failed":
-        draft.failure = draft.failure or Failure("response_failed", None)
+        draft.failure = draft.failure or ReplyFailure("response_failed", None)
     draft.finish = (response.incomplete_details and response.incomplete_details.reason) or response.status
     draft.recognised = draft.recognised or response.output is not None or response.status is not None
     # Some servers leave the last event's output empty, and then the deltas stand.
@@ -153,7 +153,7 @@ def _read_events(draft: Draft, events: list[Event]) -> None:
         elif kind in _LAST_EVENTS or (kind is None and event.response and event.response.usage):
             _read_response(draft, event.response or Response())
             if kind == "response.failed":
-                draft.failure = draft.failure or Failure("response_failed", None)
+                draft.failure = draft.failure or ReplyFailure("response_failed", None)
             draft.ended = True
         elif event.response:
             draft.model = event.response.model or draft.model

@@ -4,8 +4,10 @@ A header stops the openai and anthropic SDKs after a status, but nothing stops t
 error. They number their retries, so a call that the application makes anew is never taken for one.
 """
 
-from everycall._fallback.chain import lock
+from typing import NamedTuple
+
 from everycall._fallback.http import httpx
+from everycall._records.cache import Cache
 from everycall._runtime import native
 
 _MAX_KEPT = 4096
@@ -13,29 +15,34 @@ _MAX_KEPT = 4096
 _KEPT_S = 60.0
 
 
-class Echoes:
+class _Failure(NamedTuple):
+    """An exception without its traceback, which would hold the request's body."""
+
+    at: float
+    kind: type[httpx.RequestError]
+    message: str
+    notes: list[str]
+
+
+class RecentFailures:
     def __init__(self) -> None:
-        # No exception is kept: its traceback would hold the request's body.
-        self._failures: dict[int, tuple[float, type[httpx.RequestError], str, list[str]]] = {}
+        self._failures: Cache[int, _Failure] = Cache(_MAX_KEPT)
 
     def keep(self, request: httpx.Request, error: httpx.RequestError) -> None:
-        key, now = _fingerprint(request), native.monotonic()
-        with lock:
-            self._failures.pop(key, None)
-            self._failures[key] = (now, type(error), str(error), list(getattr(error, "__notes__", ())))
-            while len(self._failures) > _MAX_KEPT:
-                del self._failures[next(iter(self._failures))]
+        notes = list(getattr(error, "__notes__", ()))
+        self._failures.put(
+            _fingerprint(request), _Failure(native.monotonic(), type(error), str(error), notes)
+        )
 
     def repeat(self, request: httpx.Request) -> None:
         """Raise if the request is the SDK's retry of one that has failed on every leg."""
         if request.headers.get("x-stainless-retry-count", "0") == "0":
             return
         kept = self._failures.get(_fingerprint(request))
-        if kept is None or native.monotonic() - kept[0] > _KEPT_S:
+        if kept is None or native.monotonic() - kept.at > _KEPT_S:
             return
-        _, kind, message, notes = kept
-        error = kind(message)
-        for note in notes:
+        error = kept.kind(kept.message)
+        for note in kept.notes:
             error.add_note(note)
         self.keep(request, error)
         raise error

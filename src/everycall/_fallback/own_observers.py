@@ -12,7 +12,7 @@ from everycall._runtime.observers import Observers
 _lock = fork_safe_lock()
 
 
-class Audience:
+class OwnObservers:
     def __init__(self, observers: Iterable[object]) -> None:
         if isinstance(observers, str) or not isinstance(observers, Iterable):
             raise TypeError("`observers` takes a list. Write `observers=[observer]`.")

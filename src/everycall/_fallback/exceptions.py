@@ -45,7 +45,7 @@ _CODES_OF_CLASSES = {
 _REPLY_DECODERS = frozenset({"httpx", "openai", "anthropic", "google", "requests", "aiohttp"})
 
 
-class Symptoms(NamedTuple):
+class ErrorFacts(NamedTuple):
     """What an exception says of a failure. The table gives its verdict from this alone."""
 
     status: int | None = None
@@ -56,8 +56,8 @@ class Symptoms(NamedTuple):
     """The seconds that the headers ask for, or else the body."""
 
 
-def read(error: BaseException) -> Symptoms | None:
-    """The symptoms of the error or of its nearest cause that has any. `None` for a plain bug."""
+def read(error: BaseException) -> ErrorFacts | None:
+    """What the error, or else its nearest cause, says of a failure. `None` for a plain bug."""
     return next(filter(None, map(_read_one, causes(error))), None)
 
 
@@ -83,11 +83,11 @@ def requests_of(error: BaseException) -> Iterator[tuple[str, dict[str, str]]]:
                 yield str(_attribute(request, "url")), _pairs(_attribute(request, "headers"))
 
 
-def _read_one(error: BaseException) -> Symptoms | None:
+def _read_one(error: BaseException) -> ErrorFacts | None:
     classes = [f"{_package(kind.__module__)}.{kind.__name__}" for kind in type(error).__mro__]
     names = {kind.__name__ for kind in type(error).__mro__}
     if code := next(filter(None, map(_CODES_OF_CLASSES.get, classes)), None):
-        return Symptoms(_status(error), details=ErrorDetails(codes=(code,)))
+        return ErrorFacts(_status(error), details=ErrorDetails(codes=(code,)))
     status, body = _status(error), _body(error)
     in_stream = "botocore.EventStreamError" in classes or ("APIError" in names and body is not None)
     if status is None and in_stream:
@@ -99,11 +99,11 @@ def _read_one(error: BaseException) -> Symptoms | None:
             or (isinstance(error, OSError) and error.errno in _UNREACHABLE)
             or _is_unreadable_reply(error)
         )
-        return Symptoms(network=True) if network else None
+        return ErrorFacts(network=True) if network else None
     # An address is no statement about the failure, whatever words it has.
     details = read_details(re.sub(r"https?://\S+", "", message_of(error)) if body is None else body)
     asked = retry_after(_headers(error), time.time())
-    return Symptoms(status, False, details, details.retry_after if asked is None else asked)
+    return ErrorFacts(status, False, details, details.retry_after if asked is None else asked)
 
 
 def _package(module: str) -> str:

@@ -1,13 +1,13 @@
 """One call on its way through the machine, for any driver.
 
 Use it as a context manager: leaving ends the request in flight, however the driver was stopped, so each
-`request` gets exactly one ending and no probe's place is lost.
+`request` gets exactly one ending and a probe that is stopped lets another begin.
 """
 
 import random
 from typing import Any, Self
 
-from everycall._fallback import reports, symptoms, table
+from everycall._fallback import exceptions, reports, table
 from everycall._fallback.chain import Chain, lock
 from everycall._fallback.clients import log
 from everycall._fallback.clock import monotonic
@@ -40,27 +40,7 @@ class _PinnedCall(FallbackCall):
         return self._shared.join(clock)._replace(leg=self.leg)
 
 
-class Journey:
-    __slots__ = (
-        "_call",
-        "_chain",
-        "_delay",
-        "_error",
-        "_failures",
-        "_gate",
-        "_has_delivered",
-        "_is_heard",
-        "_is_over",
-        "_listeners",
-        "_model",
-        "_request",
-        "_restarts",
-        "_route",
-        "_streaming",
-        "context",
-        "leg",
-    )
-
+class ActiveCall:
     leg: Leg[Any]
     """The leg of the request in flight."""
 
@@ -76,7 +56,7 @@ class Journey:
         self.context = context.with_call(self._call)
         """Where the leg's function and its stream run, so that their attempts join this call."""
         self._listeners = context.listeners()
-        self._is_heard = bool(self._listeners) or not chain.audience.is_empty
+        self._is_heard = bool(self._listeners) or not chain.observers.is_empty
         self._route = Route([] if self._is_heard else None)
         self._delay = 0.0
         self._error: Exception | None = None
@@ -152,19 +132,21 @@ class Journey:
         self._report()
 
     def _judge(self, error: Exception) -> tuple[Failure, Wording]:
-        verdict, signs = table.FINAL, symptoms.Symptoms()
+        verdict, error_facts = table.FINAL, exceptions.ErrorFacts()
         wording = Wording(type(error).__name__, "")
         try:
-            found = symptoms.read(error)
-            verdict, signs = table.verdict(found), found or signs
+            found = exceptions.read(error)
+            verdict, error_facts = table.verdict(found), found or error_facts
             content = reports.keeps_content(self.context.listeners())
-            wording = reports.word(error, signs.status, self._chain.legs, content)
+            wording = reports.word(error, error_facts.status, self._chain.legs, content)
         except Exception:
             fault("classifying a failure")
         # Not even the user's own classifier may send a refused request again.
         verdict = table.FINAL if isinstance(error, Refusal) else self._chain.classify(error) or verdict
         text = wording.message or wording.kind
-        return Failure(verdict, text, type(error).__name__, signs.status, signs.retry_after), wording
+        return Failure(
+            verdict, text, type(error).__name__, error_facts.status, error_facts.retry_after
+        ), wording
 
     def _final_error(self) -> Exception:
         error = self._error
@@ -207,8 +189,8 @@ class Journey:
                 **fact.fields,
             )
             told = [listener for listener in self._listeners if listener.start(event)]
-            if not chain.audience.is_empty:
-                chain.audience.tell(event, told)
+            if not chain.observers.is_empty:
+                chain.observers.tell(event, told)
         level = reports.level_of(fact)
         if level is not None and log.isEnabledFor(level):
             latest = next(reversed(self._failures.values()), None)
