@@ -6,7 +6,7 @@ import pytest
 
 from everycall import ToolCall, Usage
 from everycall._cli import terminal
-from everycall._records.attempts import Encoded
+from everycall._records.attempts import Choice, Encoded
 from tests.cli.stores import attempt, event, refused, step, store_run
 
 HOSTILE = "\x1b]0;owned\x07\x1b[2J\x9b31m[bold red]x[/]\u202e\ud83d\r\nforged"
@@ -177,6 +177,25 @@ def test_a_conversation_reads_alike_in_every_api(cli, api):
     _, conversation = cli("show", "--attempt", 2).split("\n\n", 1)
     said = [line.strip() for line in conversation.splitlines() if line.startswith("  ")]
     assert said == ["Be brief.", "Add.", 'calls add({"a": 1})', "result: two", "It is 2."]
+
+
+def test_the_whole_reply_is_shown(cli):
+    """A refusal does not look like an empty answer, and each choice has its own heading."""
+    store_run(
+        [
+            attempt(
+                text=None,
+                reasoning="Hm.",
+                refusal="No.",
+                server_tool_calls=(ToolCall("s", "search", '{"n":1.50}'),),
+                other_choices=(Choice(text="Yes."),),
+            )
+        ]
+    )
+    assert cli("show", "--attempt", 1).endswith(
+        'reply 1\n  reasoning: Hm.\n  the provider runs search({"n": 1.50})\n  refusal: No.\n'
+        "\nreply 2\n  Yes.\n"
+    )
 
 
 def test_messages_of_no_known_shape_are_still_shown(cli):

@@ -6,6 +6,7 @@ import openai
 import pytest
 
 import everycall
+from everycall._records.attempts import Choice, Encoded
 from everycall.otel import Exporter
 from tests.support.provider import Answer, Failure, ToolCall, Usage
 
@@ -189,6 +190,38 @@ def test_content_is_sent_only_if_asked_for(collector, provider, ask, content):
         [message] = json.loads(collector.spans[0].attributes["gen_ai.output.messages"])
         assert (message["role"], message["finish_reason"]) == ("assistant", "tool_calls")
         assert [part["type"] for part in message["parts"]] == ["text", "tool_call"]
+
+
+def test_the_whole_conversation_is_sent_as_it_was_written(memory):
+    """Arguments keep their digits, a long one stays JSON, and each kind of part and each choice is there."""
+    tracer_provider, finished = memory
+    use = b'{"role":"assistant","content":[{"type":"tool_use","id":"1","name":"f","input":%s}]}'
+    messages = (use % b'{"price":1.50}', use % json.dumps({"code": "x" * 40_000}).encode())
+    exporter = Exporter(tracer_provider, content=True)
+    exporter.post_attempt(
+        everycall.Attempt(
+            id="a",
+            call_id="c",
+            run_id="r",
+            started_at=1.0,
+            outcome="ok",
+            api="anthropic.messages",
+            response_id="msg_1",
+            reasoning="Hm.",
+            refusal="No.",
+            server_tool_calls=(everycall.ToolCall("s", "search", "{"),),
+            other_choices=(Choice(text="Yes.", finish_reason="length"),),
+            encoded=Encoded(messages, params=b'{"top_k":5}'),
+        )
+    )
+    exporter.close()
+    sent = finished()[-1].attributes
+    assert (sent["gen_ai.response.id"], sent["gen_ai.request.top_k"]) == ("msg_1", 5)
+    assert '"arguments":{"price":1.50}' in sent["gen_ai.input.messages"]
+    assert json.loads(sent["gen_ai.input.messages"])[1]["parts"][0]["arguments"]["code"].endswith("x…")
+    first, second = json.loads(sent["gen_ai.output.messages"])
+    assert [part["type"] for part in first["parts"]] == ["reasoning", "server_tool_call", "refusal"]
+    assert (second["parts"], second["finish_reason"]) == ([{"type": "text", "content": "Yes."}], "length")
 
 
 def test_a_long_history_costs_no_attribute(collector, ask):

@@ -54,7 +54,8 @@ class Exporter:
         self._pid = os.getpid()
 
     @contextmanager
-    def _serving(self, *run_ids: str | None) -> "Iterator[Spans]":
+    def _locked_spans(self, *run_ids: str | None) -> "Iterator[Spans]":
+        """Also notes the runs that this thread has served, for `close`, and starts afresh after a fork."""
         if self._pid != os.getpid():
             self._lock, self._pid = native.RLock(), os.getpid()
             self._providers.after_fork()
@@ -64,28 +65,28 @@ class Exporter:
             yield self._spans
 
     def pre_step(self, step: Step) -> None:
-        with self._serving(step.run_id) as spans:
+        with self._locked_spans(step.run_id) as spans:
             spans.start_step(step)
 
     def post_step(self, step: Step) -> None:
-        with self._serving(step.run_id) as spans:
+        with self._locked_spans(step.run_id) as spans:
             spans.end_step(step)
 
     def pre_attempt(self, attempt: Attempt) -> None:
-        with self._serving(attempt.run_id) as spans:
+        with self._locked_spans(attempt.run_id) as spans:
             spans.start_attempt(attempt)
 
     def post_attempt(self, attempt: Attempt) -> None:
-        with self._serving(attempt.run_id) as spans:
+        with self._locked_spans(attempt.run_id) as spans:
             spans.end_attempt(attempt)
 
     def on_fallback(self, event: FallbackEvent) -> None:
-        with self._serving(event.run_id) as spans:
+        with self._locked_spans(event.run_id) as spans:
             spans.add_event(event)
 
     def close(self) -> None:
         """Send what is still held. Waits at most 1.5 s for a collector, and logs what did not reach it."""
-        with self._serving() as spans:
+        with self._locked_spans() as spans:
             if runs := vars(self._seen).pop("runs"):
                 spans.end_runs(runs)
             else:
@@ -96,5 +97,5 @@ class Exporter:
         finish()
 
     def _send_ended(self) -> None:
-        with self._serving() as spans:
+        with self._locked_spans() as spans:
             spans.send_ended_calls()

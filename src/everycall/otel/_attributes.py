@@ -19,6 +19,7 @@ from everycall._records.jsontext import dumps
 from everycall._records.steps import Step
 from everycall._records.totals import total
 from everycall._wire import conversation
+from everycall._wire.apis.registry import api_named
 
 Attributes = dict[str, Any]
 
@@ -37,11 +38,11 @@ _PROVIDERS = {"aws": "aws.bedrock", "azure": "azure.ai.openai", "moonshotai": "m
 
 
 def encodable(text: str, limit: int = MAX_TEXT) -> str:
-    """One lone surrogate would make the protobuf encoder refuse a whole batch."""
+    """`text` cut to `limit`, without lone surrogates: one would make protobuf refuse a whole batch."""
     return text[:limit].encode("utf-8", "replace").decode()
 
 
-def _valid(found: Mapping[str, object]) -> Attributes:
+def _sendable(found: Mapping[str, object]) -> Attributes:
     """Without the unknown values, and with the rest in a form that OTLP can carry."""
     return {encodable(name): _value(value) for name, value in found.items() if value is not None}
 
@@ -65,12 +66,12 @@ def call_name(attempt: Attempt) -> str:
 
 
 def operation(attempt: Attempt) -> str:
-    if attempt.api == "openai.embeddings":
-        return "embeddings"
-    return "inference" if attempt.api == "other" and attempt.source != "manual" else "chat"
+    """A manual attempt has no API to go by, and is taken for a chat."""
+    return "chat" if attempt.source == "manual" else api_named(attempt.api).operation
 
 
-def _place(record: Step | Attempt) -> Attributes:
+def _context(record: Step | Attempt) -> Attributes:
+    """Where in the program the record belongs: its run, session and turn, and the user's own attributes."""
     own = itertools.islice(record.attributes.items(), MAX_OWN_ATTRIBUTES)
     return {f"everycall.attributes.{name}": value for name, value in own} | {
         "gen_ai.conversation.id": record.session_id,
@@ -90,7 +91,7 @@ def error_type(record: Step | Attempt) -> str | None:
 
 
 def of_step(step: Step) -> Attributes:
-    found = _place(step) | {
+    found = _context(step) | {
         "everycall.step_id": step.id,
         "everycall.step_kind": step.kind,
         "everycall.outcome": step.outcome,
@@ -99,12 +100,12 @@ def of_step(step: Step) -> Attributes:
     if step.kind in _STEP_OPERATIONS:
         found["gen_ai.operation.name"] = _STEP_OPERATIONS[step.kind]
         found[f"gen_ai.{step.kind}.name"] = step.name
-    return _valid(found)
+    return _sendable(found)
 
 
 def of_model(attempt: Attempt) -> Attributes:
     """What spans and metrics share. None of it is an id, so it is fit to group by."""
-    return _valid(
+    return _sendable(
         _server(attempt)
         | {
             "gen_ai.operation.name": operation(attempt),
@@ -146,8 +147,8 @@ def of_call(attempts: Sequence[Attempt]) -> Attributes:
     """The call is described by its last attempt. Usage and cost are those of all its attempts."""
     last, totals = attempts[-1], total(attempts)
     priced = any(attempt.cost_usd is not None for attempt in attempts)
-    return _valid(
-        _place(last)
+    return _sendable(
+        _context(last)
         | {f"gen_ai.request.{name}": value for name, value in last.params.items()}
         | {
             "gen_ai.request.max_tokens": last.max_tokens,
@@ -175,7 +176,7 @@ def of_call(attempts: Sequence[Attempt]) -> Attributes:
 
 def of_attempt(attempt: Attempt) -> Attributes:
     """No `gen_ai.*` name, so that no back end takes an attempt for one more call."""
-    return _valid(
+    return _sendable(
         _server(attempt)
         | {
             "everycall.model": attempt.model,
@@ -194,16 +195,17 @@ def of_attempt(attempt: Attempt) -> Attributes:
 
 
 def of_events(first: FallbackEvent) -> Attributes:
-    return _valid({"everycall.run_id": first.run_id, "everycall.call_id": first.call_id})
+    """For the span that holds the events of a call that made no request."""
+    return _sendable({"everycall.run_id": first.run_id, "everycall.call_id": first.call_id})
 
 
 def of_event(event: FallbackEvent, content: bool) -> Attributes:
     left_out = {"name", "at", "run_id", "step_id", "call_id"} | (set() if content else {"error"})
-    return _valid({name: value for name, value in event.to_dict().items() if name not in left_out})
+    return _sendable({name: value for name, value in event.to_dict().items() if name not in left_out})
 
 
 def without_content(attempt: Attempt) -> Attempt:
-    """What is worth holding of an attempt. Its `params` become the sampling settings alone."""
+    """An attempt made small, to hold until its call is sent. Its `params` become the sampling settings."""
     sampling = conversation.read_settings(attempt.api, attempt.encoded.params).sampling
     encoded = Encoded(params=dumps(sampling), attributes=attempt.encoded.attributes)
     error = attempt.error and attempt.error[:MAX_TEXT]

@@ -1,6 +1,6 @@
 """A conversation as the conventions' content attributes, each a JSON array of bounded size."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -19,17 +19,20 @@ _MAX_BRACKETS = 200
 
 
 def of_attempt(attempt: Attempt) -> Attributes:
-    read = conversation.read(attempt)
-    found = {
-        "gen_ai.tool.definitions": list(map(_tool, read.tools)),
-        "gen_ai.system_instructions": list(map(_part, read.system.parts)) if read.system else [],
-        "gen_ai.input.messages": list(map(_message, read.messages or ())),
-        "gen_ai.output.messages": [
+    api, encoded = attempt.api, attempt.encoded
+    system, replies = conversation.read_system(attempt), conversation.read_replies(attempt)
+    # Lazily, so that the start of a long history, which will not fit, is never read.
+    history = (conversation.read_message(api, each) for each in reversed(encoded.messages or ()))
+    last_first: dict[str, Iterable[Json]] = {
+        "gen_ai.tool.definitions": map(_tool, reversed(conversation.read_tools(api, encoded.tools))),
+        "gen_ai.system_instructions": map(_part, reversed(system.parts if system else ())),
+        "gen_ai.input.messages": map(_message, history),
+        "gen_ai.output.messages": (
             _message(reply) | {"finish_reason": reply.finish_reason or attempt.outcome}
-            for reply in read.replies
-        ],
+            for reply in reversed(replies)
+        ),
     }
-    return {name: _newest(items) for name, items in found.items() if items}
+    return {name: array for name, items in last_first.items() if (array := _newest(items)) != "[]"}
 
 
 def _tool(tool: model.Tool) -> Json:
@@ -78,11 +81,11 @@ def _embedded(text: str | None) -> msgspec.Raw | str | None:
         return text
 
 
-def _newest(items: Sequence[Json]) -> str:
+def _newest(last_first: Iterable[Json]) -> str:
     """A JSON array of as many of the last items as fit. It stays valid JSON, unlike a text cut short."""
     kept: list[str] = []
     room = MAX_CHARS
-    for item in reversed(items):
+    for item in last_first:
         text = dumps(_shortened(item, MAX_CHARS // 2)).decode()
         room -= len(text) + 1
         if room < 0 and not kept:

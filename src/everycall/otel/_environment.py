@@ -4,7 +4,7 @@ import os
 import uuid
 from collections.abc import Callable, Sequence
 from importlib.metadata import entry_points
-from typing import Any
+from typing import Any, Literal
 
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
@@ -23,20 +23,22 @@ QUEUED_SPANS = 16_384
 
 _PROTOCOLS = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
 
-Factory = Callable[[], Any]
+Signal = Literal["TRACES", "METRICS"]
+"""Spelt as in the names of the variables."""
+ExporterClass = Callable[[], Any]
 
 
 def _setting(*names: str) -> str:
     return next(filter(None, (os.environ.get(name, "").strip() for name in names)), "")
 
 
-def is_directed(signal: str) -> bool:
-    """Whether any variable says where `signal`, which is TRACES or METRICS, should go."""
+def is_directed(signal: Signal) -> bool:
+    """Whether any variable says where `signal` should go."""
     endpoints = f"OTEL_EXPORTER_OTLP_{signal}_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"
     return bool(_setting(f"OTEL_{signal}_EXPORTER", *endpoints))
 
 
-def exporters(signal: str) -> list[Factory]:
+def exporters(signal: Signal) -> list[ExporterClass]:
     """The exporters that the variables ask for. Raises `ValueError` for one that is not installed."""
     if _setting("OTEL_SDK_DISABLED").lower() == "true":
         return []
@@ -76,22 +78,22 @@ def in_forked_child(resource: Resource) -> Resource:
 
 
 class _Delivery:
-    """Watches one exporter of ours."""
+    """Counts the spans that an exporter delivered. While `pending`, its last batch is undelivered."""
 
     def __init__(self, exporter: Any) -> None:
         self.exporter = exporter
         self.spans = 0
-        self.behind = False
+        self.pending = False
         self._pid = os.getpid()
         self._export, exporter.export = exporter.export, self._watched
 
     def _watched(self, batch: Any, *args: Any, **kwargs: Any) -> Any:
         if self._pid != os.getpid():
             return None  # The SDK restarts its threads after a fork, and would send the parent's sums again.
-        self.behind = True
+        self.pending = True
         result = self._export(batch, *args, **kwargs)
         if result.name == "SUCCESS":
-            self.behind = False
+            self.pending = False
             self.spans += len(batch) if isinstance(batch, Sequence) else 0
         return result
 
@@ -114,7 +116,7 @@ class OwnProviders:
         self._metrics: list[_Delivery] = []
         self._built: list[TracerProvider | MeterProvider] = []
 
-    def tracer_provider(self, factories: list[Factory]) -> TracerProvider:
+    def tracer_provider(self, factories: list[ExporterClass]) -> TracerProvider:
         provider = TracerProvider(resource=self._resource, shutdown_on_exit=False)
         for delivery in (_Delivery(factory()) for factory in factories):
             processor = _CountingProcessor(delivery.exporter, max_queue_size=self._queue_size)
@@ -123,7 +125,7 @@ class OwnProviders:
         self._built.append(provider)
         return provider
 
-    def meter_provider(self, factories: list[Factory]) -> MeterProvider:
+    def meter_provider(self, factories: list[ExporterClass]) -> MeterProvider:
         self._metrics = [_Delivery(factory()) for factory in factories]
         readers = [PeriodicExportingMetricReader(delivery.exporter) for delivery in self._metrics]
         self._built.append(provider := MeterProvider(readers, self._resource, shutdown_on_exit=False))
@@ -139,7 +141,7 @@ class OwnProviders:
             for processor, delivery in self._spans
             if processor.ended > delivery.spans
         ]
-        losses += ["the latest metrics" for delivery in self._metrics if delivery.behind]
+        losses += ["the latest metrics" for delivery in self._metrics if delivery.pending]
         if losses:
             log.warning(
                 "everycall lost %s: the OpenTelemetry collector refused them or did not answer in time. "

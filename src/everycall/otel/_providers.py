@@ -18,6 +18,7 @@ from everycall._runtime.context import current_context
 from everycall._runtime.guard import fault
 from everycall._runtime.patches import patch
 from everycall.otel import _environment as environment
+from everycall.otel._environment import ExporterClass, Signal
 from everycall.otel._metrics import Instruments
 
 SCOPE = "everycall"
@@ -41,7 +42,7 @@ class Providers:
                 raise TypeError(
                     f"`{name}` takes a provider, which has `{method}`, not a {type(given).__name__}."
                 )
-        self._given = {"TRACES": tracer_provider, "METRICS": meter_provider}
+        self._given: dict[Signal, object] = {"TRACES": tracer_provider, "METRICS": meter_provider}
         self._content = content
         self._before_shutdown = weakref.WeakMethod(before_shutdown)
         # Now, so that a bad variable raises on entry, and the slow imports do not fall in the bounded exit.
@@ -53,23 +54,23 @@ class Providers:
         self._patches = ExitStack()
         weakref.finalize(self, self._patches.close).atexit = False
         self._watching = False
-        self._forget()
+        self._reset()
         self._watch_shutdown()
 
-    def _forget(self) -> None:
+    def _reset(self) -> None:
         self._own = environment.OwnProviders(self._resource, self._content)
-        self._built: dict[str, Any] = {}
+        self._built: dict[Signal, Any] = {}
         self._tracer: tuple[object, trace.Tracer] | None = None
         self._instruments: tuple[object, Instruments] | None = None
 
     def after_fork(self) -> None:
         self._resource = environment.in_forked_child(self._resource)
-        self._forget()
+        self._reset()
 
     def release(self) -> Callable[[], None]:
         """Undo everything. The function returned shuts our own providers down, and may wait."""
         own = self._own
-        self._forget()
+        self._reset()
         self._patches.close()
         self._watching = False
         return own.close
@@ -88,31 +89,31 @@ class Providers:
             self._instruments = provider, Instruments(meter)
         return self._instruments[1]
 
-    def _provider(self, signal: str, build: Callable[[list[environment.Factory]], object]) -> Any:
-        if (provider := self._applications(signal)) is not None:
+    def _provider(self, signal: Signal, build: Callable[[list[ExporterClass]], object]) -> Any:
+        if (provider := self._application_provider(signal)) is not None:
             return provider
         if signal not in self._built:
             factories = self._exporters[signal] if self._needs_own(signal) else []
             self._built[signal] = build(factories) if factories else None
         return self._built[signal]
 
-    def _applications(self, signal: str) -> object | None:
+    def _application_provider(self, signal: Signal) -> object | None:
         if self._given[signal] is not None:
             return self._given[signal]
         found = trace.get_tracer_provider() if signal == "TRACES" else metrics.get_meter_provider()
         # The API's stand-in for a meter provider that is not yet set has no public name.
         return None if type(found).__name__ in ("ProxyTracerProvider", "_ProxyMeterProvider") else found
 
-    def _needs_own(self, signal: str) -> bool:
+    def _needs_own(self, signal: Signal) -> bool:
         """The default endpoint is used only if nothing at all says where either signal goes."""
-        if self._applications(signal) is not None:
+        if self._application_provider(signal) is not None:
             return False
         return environment.is_directed(signal) or not any(
-            self._applications(each) or environment.is_directed(each) for each in self._given
+            self._application_provider(each) or environment.is_directed(each) for each in self._given
         )
 
     def _watch_shutdown(self) -> None:
-        """Records reach us a moment after the fact, and an unmodified application does not wait for that."""
+        """Make the application's `shutdown()` wait for our records, which come a moment after the fact."""
         if self._watching or self._given["TRACES"] is not None:
             return
         self._watching = True

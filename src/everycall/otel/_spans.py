@@ -40,23 +40,27 @@ _Key = tuple[str | None, str | None]
 """A run's id and an id within it: nested recordings see the same work under the same id."""
 
 
-class _Parent(NamedTuple):
-    """A step, as its children need it."""
+class _ParentStep(NamedTuple):
+    """A step's span, and the application's span that was current when the step started."""
 
     context: SpanContext
     application_span_id: str | None
 
 
 @dataclass
-class _Call:
+class _HeldCall:
+    """The records of a call that has not been sent yet."""
+
     step_id: str | None
     touched_at: float
     attempts: list[Attempt] = field(default_factory=list)
     events: list[FallbackEvent] = field(default_factory=list)
     content: attributes.Attributes = field(default_factory=dict)
     in_flight: int = 0
-    last_event: str = "success"
+    final_event: str = "success"
+    """The name of the fallback event that completes it."""
     over: bool = False
+    """Whether no further attempt can follow."""
 
 
 class Spans:
@@ -65,8 +69,8 @@ class Spans:
     def __init__(self, providers: Providers, content: bool) -> None:
         self._providers, self._content = providers, content
         self._open: OrderedDict[_Key, tuple[Span, Step]] = OrderedDict()
-        self._ended: OrderedDict[_Key, _Parent] = OrderedDict()
-        self._calls: OrderedDict[_Key, _Call] = OrderedDict()
+        self._ended: OrderedDict[_Key, _ParentStep] = OrderedDict()
+        self._calls: OrderedDict[_Key, _HeldCall] = OrderedDict()
 
     @property
     def busy(self) -> bool:
@@ -75,7 +79,7 @@ class Spans:
     def after_fork(self) -> None:
         """What was held at the fork is the parent's to send. Its steps can still be the parents of ours."""
         for key, (span, step) in self._open.items():
-            self._ended[key] = _Parent(span.get_span_context(), step.parent_span_id)
+            self._ended[key] = _ParentStep(span.get_span_context(), step.parent_span_id)
         self._open.clear()
         self._calls.clear()
 
@@ -95,9 +99,9 @@ class Spans:
         for call_key, call in list(self._calls.items()):
             if (call_key[0], call.step_id) == key:
                 call.over = True
-                self._settle(call_key, call)
+                self._send_if_complete(call_key, call)
         span, started = self._open.pop(key)
-        self._ended[key] = _Parent(span.get_span_context(), started.parent_span_id)
+        self._ended[key] = _ParentStep(span.get_span_context(), started.parent_span_id)
         if len(self._ended) > MAX_ENDED_STEPS:
             self._ended.popitem(last=False)
         span.set_attributes(attributes.of_step(step))
@@ -115,7 +119,7 @@ class Spans:
         call.attempts.append(attributes.without_content(attempt))
         # A fallback may still reject what HTTP calls a success, so there its own event decides.
         call.over |= attempt.outcome == "ok" and attempt.leg is None
-        self._settle(key, call)
+        self._send_if_complete(key, call)
 
     def add_event(self, event: FallbackEvent) -> None:
         key = event.run_id, event.call_id
@@ -123,9 +127,9 @@ class Spans:
         call.events.append(event)
         if isinstance(event, RequestEvent):
             # The success of a probe is followed by `recover`, which belongs on the same span.
-            call.last_event = "recover" if event.mode == "probe" else "success"
-        call.over |= event.name == call.last_event
-        self._settle(key, call)
+            call.final_event = "recover" if event.mode == "probe" else "success"
+        call.over |= event.name == call.final_event
+        self._send_if_complete(key, call)
 
     def send_ended_calls(self) -> None:
         for key in [key for key, call in self._calls.items() if not call.in_flight]:
@@ -139,8 +143,8 @@ class Spans:
         for key in [key for key in self._ended if key[0] in run_ids]:
             del self._ended[key]
 
-    def _hold(self, key: _Key, step_id: str | None, now: float) -> _Call:
-        call = self._calls.setdefault(key, _Call(step_id, now))
+    def _hold(self, key: _Key, step_id: str | None, now: float) -> _HeldCall:
+        call = self._calls.setdefault(key, _HeldCall(step_id, now))
         call.touched_at = now
         self._calls.move_to_end(key)
         while True:
@@ -150,7 +154,7 @@ class Spans:
                 return call
             self._send(oldest_key)
 
-    def _settle(self, key: _Key, call: _Call) -> None:
+    def _send_if_complete(self, key: _Key, call: _HeldCall) -> None:
         if (call.over and not call.in_flight) or len(call.attempts) + len(call.events) >= MAX_RECORDS_A_CALL:
             self._send(key)
 
@@ -161,7 +165,7 @@ class Spans:
         elif call.events:
             self._send_events(call.events)
 
-    def _send_attempts(self, attempts: list[Attempt], call: _Call) -> None:
+    def _send_attempts(self, attempts: list[Attempt], call: _HeldCall) -> None:
         first, last = attempts[0], attempts[-1]
         kind = SpanKind.INTERNAL if last.source == "manual" else SpanKind.CLIENT
         known = call.content | attributes.of_call(attempts)
@@ -199,11 +203,11 @@ class Spans:
             fields = attributes.of_event(event, self._content)
             span.add_event(f"everycall.fallback.{event.name}", fields, _nanoseconds(event.at))
 
-    def _parent(self, key: _Key) -> _Parent | None:
+    def _parent(self, key: _Key) -> _ParentStep | None:
         if key not in self._open:
             return self._ended.get(key)
         span, step = self._open[key]
-        return _Parent(span.get_span_context(), step.parent_span_id)
+        return _ParentStep(span.get_span_context(), step.parent_span_id)
 
     def _start(
         self,
