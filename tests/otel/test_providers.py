@@ -77,11 +77,11 @@ def test_a_forked_child_sends_only_its_own(run, collector):
     """No span or token of the parent is sent twice, and the child's call stays under the open step."""
     source = """
         import multiprocessing
-        from everycall._runtime.context import here
+        from everycall._runtime.context import current_context
 
         with everycall.step("work"):
             call("parent")
-            here().listeners()[0].flush()
+            current_context().listeners()[0].flush()
             child = multiprocessing.get_context("fork").Process(target=call, args=["child"])
             child.start()
             child.join()
