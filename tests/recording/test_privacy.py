@@ -78,7 +78,7 @@ def test_ever_new_credentials_do_not_have_the_history_redacted_for_ever():
             client.post(
                 "http://127.0.0.1/v1/chat/completions", json=body, headers={"x-api-key": f"Key{number:09}"}
             )
-    assert seen.count("Hi") == 64
+    assert seen.count("Hi") == 1
 
 
 def test_without_content_no_marker_is_kept(provider, tmp_path, everything_kept):

@@ -88,6 +88,7 @@ class Builder:
                 tools,
                 params,
                 privacy.attributes(*pending.attributes) if pending.attributes else b"{}",
+                system=privacy.parts(request.system) if content and request.system else (),
             ),
         )
         if step is None and pending.span is None and link[1:] == FIRST_TRY and request.incomplete is None:

@@ -1,26 +1,21 @@
-"""One recording's rules for what may be kept: our redaction, the user's, and `content=False`.
-
-An agent sends the same messages, tools and settings again and again, so each distinct one is redacted
-once, and every attempt shares the resulting bytes. A new credential has each redacted again, but only
-until the redactor is full: some clients send a new token or cookie every time.
-"""
+"""One recording's rules for what may be kept: our redaction, the user's, and `content=False`."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from msgspec import Raw
-from xxhash import xxh3_128_digest
 
+from everycall._recording.redaction_cache import RedactionCache, Rule
 from everycall._records.attempts import ToolCall
+from everycall._records.cache import Cache
 from everycall._records.jsontext import dumps, loads, plain
 from everycall._records.redaction import Redactor
 from everycall._runtime.guard import log
 from everycall._wire.parsed import Reply, Request
 
 MAX_ERROR_CHARS = 4000
-_CACHE_ENTRIES = 8192
-_CACHE_BYTES = 32 * 2**20
+_SHORT_CHARS = 200
 
 # Without content, settings keep their numbers and flags, and these, which hold no conversation.
 _SETTINGS_WITHOUT_CONTENT = frozenset(
@@ -32,33 +27,6 @@ _SETTINGS_WITHOUT_CONTENT = frozenset(
 )
 
 
-class _Cache(dict[Any, Any]):
-    """Forgets everything when it is full: what is still in use comes back with the next request."""
-
-    size = 0
-
-    def keep(self, key: Any, value: Any, size: int) -> Any:
-        if len(self) >= _CACHE_ENTRIES or self.size > _CACHE_BYTES:
-            self.forget()
-        self[key] = value
-        self.size += size
-        return value
-
-    def forget(self) -> None:
-        self.clear()
-        self.size = 0
-
-
-class _Memo(_Cache):
-    """A cache of one function, whose hits cost no Python call. Empty values and `None` pass through."""
-
-    def __init__(self, redact: Callable[[Any], Any]) -> None:
-        self._redact = redact
-
-    def __missing__(self, key: Any) -> Any:
-        return self.keep(key, self._redact(key), 2 * len(key)) if key else self.keep(key, key, 0)
-
-
 class Privacy:
     """For the recording's worker alone."""
 
@@ -66,31 +34,45 @@ class Privacy:
         self.content, self.has_custom_redaction = content, redact is not None
         self._custom = None if redact is None else _FailingClosed(redact)
         self._redactor = redactor = Redactor(self._custom)
-        self._known = redactor.known
-        self._parts = _Cache()
-        self._params = _Memo(partial(_params, redactor, content))
-        labels, names = _Memo(redactor.label), _Memo(redactor.text)
-        self._caches = (self._parts, self._params, labels, names)
-        self.label: Callable[[str | None], str | None] = labels.__getitem__
-        """A recurring name that the user's own redaction should not disturb."""
-        self.name: Callable[[str | None], str | None] = names.__getitem__
-        """Recurring text of the user's."""
+        self._cache = RedactionCache(redactor)
+        self._as_message = Rule(0, redactor.json)
+        self._as_tool = Rule(1, partial(redactor.json, settings=True))
+        self._as_params = Rule(2, partial(_params, redactor, content))
+        self._as_text = Rule(3, partial(_text, redactor))
+        self._forget_labels()
+
+    def _forget_labels(self) -> None:
+        self._learnt = self._redactor.learnt
+        self._labels: Cache[str, str] = Cache(1000)
 
     def learn(self, credentials: Iterable[str] = ()) -> None:
         """Note a request's credentials, ahead of redacting anything that belongs to it."""
         for credential in credentials:
             self._redactor.learn(credential)
-        if self._known != self._redactor.known:
-            self._known = self._redactor.known
-            for cache in self._caches:
-                cache.forget()
+        if self._learnt != self._redactor.learnt:
+            self._forget_labels()
+
+    def label(self, text: str | None) -> str | None:
+        """A recurring name, such as a model's, that the user's own redaction should not disturb."""
+        if not text:
+            return text
+        if len(text) > _SHORT_CHARS:
+            return self._redactor.label(text)
+        return self._labels.get(text) or self._labels.put(text, self._redactor.label(text))
+
+    def name(self, text: str | None) -> str | None:
+        """Recurring text of the user's, such as a step's name or a system prompt."""
+        if not text:
+            return text
+        encoded = text.encode("utf-8", "surrogatepass")
+        clean = self._cache.redact(self._as_text, encoded)
+        return text if clean == encoded else clean.decode("utf-8", "surrogatepass")
 
     def settings(self, request: Request) -> tuple[bytes, tuple[bytes, ...]]:
         """Its params and tools. Call this first, so that a credential among them is known for the rest."""
-        params = self._params[request.params]
-        tools = self.parts(request.tools, settings=True) if request.tools else ()
-        if self._known != self._redactor.known:
-            self.learn()
+        params = self._cache.redact(self._as_params, request.params)
+        tools = self._cache.redact_all(self._as_tool, request.tools) if request.tools else ()
+        self.learn()
         return params, tools
 
     def reply(self, reply: Reply) -> tuple[str | None, str | None, dict[str, str] | None]:
@@ -121,16 +103,8 @@ class Privacy:
             for call in calls
         )
 
-    def parts(self, raws: Sequence[Raw], *, settings: bool = False) -> tuple[bytes, ...]:
-        """Messages, or with `settings` tool schemas."""
-        parts: list[Any] = list(map(self._parts.get, map(xxh3_128_digest, raws)))
-        at = -1
-        for _ in range(parts.count(None)):
-            at = parts.index(None, at + 1)
-            raw = bytes(raws[at])
-            clean = self._redactor.json(raw, settings=settings)
-            parts[at] = self._parts.keep(xxh3_128_digest(raw), clean, len(clean))
-        return tuple(parts)
+    def parts(self, messages: Sequence[Raw]) -> tuple[bytes, ...]:
+        return self._cache.redact_all(self._as_message, messages)
 
     def attributes(self, *outermost_first: Mapping[str, Any]) -> bytes:
         merged = {name: value for attributes in outermost_first for name, value in attributes.items()}
@@ -158,6 +132,10 @@ class _FailingClosed:
             self._has_failed = True
             log.warning("The `redact` function given to everycall %s, so that text is left out.", trouble)
         return "[redaction failed]"
+
+
+def _text(redactor: Redactor, encoded: bytes) -> bytes:
+    return redactor.text(encoded.decode("utf-8", "surrogatepass")).encode("utf-8", "surrogatepass")
 
 
 def _params(redactor: Redactor, content: bool, params: bytes) -> bytes:

@@ -48,11 +48,6 @@ class Redactor:
         self._credentials = LearntCredentials()
 
     @property
-    def known(self) -> int:
-        """How many credentials it has learnt, up to 64."""
-        return min(self.learnt, 64)
-
-    @property
     def learnt(self) -> int:
         """A count that rises with each new credential. Text redacted at a lower count may still hold one."""
         return self._credentials.count
