@@ -335,11 +335,11 @@ def test_a_context_that_outlives_a_recording_does_not_hold_its_records():
     with record() as run:
         context = contextvars.copy_context()
         call()
-    ledgers = lambda: sum(type(each).__name__ == "Ledger" for each in gc.get_objects())  # noqa: E731
+    holders = lambda: sum(type(each).__name__ == "KeptRecords" for each in gc.get_objects())  # noqa: E731
     gc.collect()
-    before = ledgers()
+    before = holders()
     del run
-    assert eventually(lambda: gc.collect() >= 0 and ledgers() < before) and len(context)
+    assert eventually(lambda: gc.collect() >= 0 and holders() < before) and len(context)
 
 
 def test_many_scopes_level_off(tmp_path):

@@ -1,12 +1,16 @@
 """Turns what the calling thread noted into frozen, redacted records. For the recording's worker alone."""
 
+from collections.abc import Hashable
+
+from msgspec import Struct
 from msgspec.structs import replace
 
-from everycall._recording.envelopes import Envelope, Envelopes, reply_headers
+from everycall._recording.headers import RequestHead, head_key, reply_headers
 from everycall._recording.prices import Prices
 from everycall._recording.privacy import Privacy
-from everycall._recording.retries import FIRST_TRY, Link, Retries
+from everycall._recording.retries import Retries, first_try
 from everycall._records.attempts import SPEND_SOURCES, Attempt, Encoded
+from everycall._records.cache import Cache
 from everycall._records.events import DegradeEvent, ErrorEvent, FallbackEvent
 from everycall._records.jsontext import dumps
 from everycall._records.steps import Step
@@ -14,65 +18,84 @@ from everycall._runtime import native
 from everycall._runtime.context import SpanContext
 from everycall._runtime.endings import ABANDONED, OK, Ending
 from everycall._runtime.manual import PendingManualAttempt
-from everycall._runtime.pending import BodyBuffer, Exchange, PendingAttempt
+from everycall._runtime.pending import BodyBuffer, CallLink, Exchange, PendingAttempt
 from everycall._runtime.steps import NO_TAGS, ActiveStep, Tags
 from everycall._wire.parsed import Reply, Request
 from everycall._wire.replies import read_reply
 from everycall._wire.requests import read_request
 
 _NO_REPLY = Reply(outcome="abandoned")
-_NO_SPAN = (None, None, None)
 
-Started = tuple[Attempt, Request, Envelope | None]
-"""An attempt's running record, with what is needed to end it."""
+
+class OpenAttempt(Struct):
+    """An attempt whose request has been read and whose reply has not."""
+
+    pending: PendingAttempt
+    request: Request
+    record: Attempt
+    """Its record while it runs."""
+    head: RequestHead | None = None
+    """`None` for a manual attempt."""
+
+
+class OpenStep(Struct):
+    step: ActiveStep
+    record: Step
+    """Its record while it runs."""
 
 
 class Builder:
     def __init__(self, run_id: str, privacy: Privacy, prices: Prices) -> None:
         self._run_id, self._privacy, self._prices = run_id, privacy, prices
-        self._envelopes, self._retries = Envelopes(), Retries()
+        self._heads: Cache[Hashable, RequestHead] = Cache(512)
+        self._retries = Retries()
         self.runs_users_code = privacy.has_custom_redaction
-        self._learnt: Envelope | None = None
-        self._last_tags = self._last_clean_tags = NO_TAGS
 
-    def start_attempt(self, pending: PendingAttempt) -> Started | None:
+    def start_attempt(self, pending: PendingAttempt) -> OpenAttempt | None:
         """`None` if the request turns out not to be a model call."""
-        if not isinstance(pending, Exchange):
-            assert isinstance(pending, PendingManualAttempt)
-            link: Link = pending.call or (pending.id, *FIRST_TRY)
-            return self._running(pending, pending.request, link, None), pending.request, None
-        envelope, body = self._envelopes.of(pending), pending.request_body
-        route, url, headers = pending.route, envelope.url, envelope.headers
-        if isinstance(body, BodyBuffer):
-            size: int | None = body.size
-            data, tail = body.read()
-            request = read_request(route, url, headers, data, too_large=tail is not None, tail=tail)
-        else:
-            size, request = None if body is None else len(body), read_request(route, url, headers, body)
+        if isinstance(pending, PendingManualAttempt):
+            record = self._running(pending, pending.request, pending.call or first_try(pending), None)
+            return OpenAttempt(pending, pending.request, record)
+        assert isinstance(pending, Exchange)
+        key, body = head_key(pending), pending.request_body
+        head = self._heads.get(key) or self._heads.put(key, RequestHead(pending))
+        data, tail = body.read() if isinstance(body, BodyBuffer) else (body, None)
+        size = body.size if isinstance(body, BodyBuffer) else None if body is None else len(body)
+        request = read_request(
+            pending.route, head.url, head.headers, data, too_large=tail is not None, tail=tail
+        )
         if request is None:
             pending.wanted = False
             return None
-        if envelope is not self._learnt:
-            self._learn(envelope)
-        link = pending.call or self._retries.link(pending, envelope)
-        return self._running(pending, request, link, size), request, envelope
-
-    def _learn(self, envelope: Envelope) -> None:
-        self._learnt = envelope
-        self._privacy.learn(envelope.credentials)
+        self._privacy.learn(head.credentials)
+        link = pending.call or self._retries.link(pending, head)
+        return OpenAttempt(pending, request, self._running(pending, request, link, size), head)
 
     def _running(
-        self, pending: PendingAttempt, request: Request, link: Link, request_bytes: int | None
+        self, pending: PendingAttempt, request: Request, link: CallLink, request_bytes: int | None
     ) -> Attempt:
         privacy, step, messages = self._privacy, pending.step, request.messages
         label, content = privacy.label, privacy.content
         params, tools = privacy.settings(request)
-        # Python passes more than 15 keywords through a dict, which is slow. So the rarer fields come later.
-        record = Attempt(
+        tags = self._tags(step) if step else NO_TAGS
+        trace_id, parent_span_id, trace_sampled = _span_ids(pending.span)
+        return Attempt(
             id=pending.id,
             run_id=self._run_id,
-            call_id=link[0],
+            call_id=link.call_id,
+            retry_count=link.retry_count,
+            leg=link.leg,
+            lost_s=link.lost_s,
             source=pending.source,
+            step_id=step.id if step else None,
+            session_id=tags.session_id,
+            turn_id=tags.turn_id,
+            task_id=tags.task_id,
+            platform=tags.platform,
+            aux_task=tags.aux_task,
+            trace_id=trace_id,
+            parent_span_id=parent_span_id,
+            trace_sampled=trace_sampled,
             api=request.api,
             provider=label(request.provider),
             base_url=label(request.base_url),
@@ -83,60 +106,34 @@ class Builder:
             message_count=None if messages is None else len(messages),
             request_bytes=request_bytes,
             started_at=pending.started_at,
+            incomplete=request.incomplete,
             encoded=Encoded(
-                privacy.parts(messages) if content and messages is not None else None,
-                tools,
-                params,
-                privacy.attributes(*pending.attributes) if pending.attributes else b"{}",
+                messages=privacy.parts(messages) if content and messages is not None else None,
                 system=privacy.parts(request.system) if content and request.system else (),
+                tools=tools,
+                params=params,
+                attributes=privacy.attributes(*pending.attributes) if pending.attributes else b"{}",
             ),
         )
-        if step is None and pending.span is None and link[1:] == FIRST_TRY and request.incomplete is None:
-            return record
-        tags = self._tags(step.tags) if step else NO_TAGS
-        trace_id, parent_span_id, trace_sampled = _span_ids(pending.span) if pending.span else _NO_SPAN
-        return replace(
-            record,
-            leg=link[1],
-            retry_count=link[2],
-            lost_s=link[3],
-            step_id=step.id if step else None,
-            session_id=tags.session_id,
-            turn_id=tags.turn_id,
-            task_id=tags.task_id,
-            platform=tags.platform,
-            aux_task=tags.aux_task,
-            trace_id=trace_id,
-            parent_span_id=parent_span_id,
-            trace_sampled=trace_sampled,
-            incomplete=request.incomplete,
-        )
 
-    def stays_in_flight(self, pending: PendingAttempt, started: Started) -> None:
-        """Say so unless `end_attempt` follows at once."""
-        running, _, envelope = started
-        if envelope is not None and pending.call is None:
-            assert isinstance(pending, Exchange)
-            self._retries.remember(pending, envelope, running)
+    def stays_in_flight(self, attempt: OpenAttempt) -> None:
+        """Call this unless `end_attempt` follows at once, since a retry may start before the attempt ends."""
+        if attempt.head is not None and attempt.pending.call is None:
+            assert isinstance(attempt.pending, Exchange)
+            self._retries.remember(attempt.pending, attempt.head, attempt.record)
 
-    def end_attempt(self, pending: PendingAttempt, started: Started, cut_short: Ending | None) -> Attempt:
-        """`cut_short` ends a flight that stayed in flight and is still going. `None` if it never stayed."""
-        privacy, (running, request, envelope) = self._privacy, started
+    def end_attempt(self, attempt: OpenAttempt, cut_short: Ending | None) -> Attempt:
+        """`cut_short` ends an attempt that is still going. It is `None` if it never stayed in flight."""
+        privacy, pending, request = self._privacy, attempt.pending, attempt.request
+        running, head = attempt.record, attempt.head
         ending, duration_s = pending.ending, pending.duration_s
         if ending is None:
             ending, duration_s = cut_short or ABANDONED, native.perf_counter() - pending.clock
         if isinstance(pending, Exchange):
             status, cost = pending.status, None
             reply = _NO_REPLY if status is None else _read_reply(pending, status, request, ending is OK)
-            if reply.outcome == "error":
-                ending = Ending("error", reply.error_type, reply.error)
-            elif reply.outcome == "ok" and (running.streaming or ending.outcome != "error"):
-                # However it was closed. A plain reply's reader also needs the transport to finish.
-                ending = OK
-            elif reply.answered and ending is ABANDONED:
-                ending = OK
-            if envelope is not None and envelope is not self._learnt:
-                self._learn(envelope)
+            ending = _reconciled(ending, reply, running.streaming)
+            privacy.learn(head.credentials if head else ())  # A long stream may have outlived their memory.
         else:
             assert isinstance(pending, PendingManualAttempt)
             status, reply, cost = None, pending.reply, pending.cost_usd
@@ -159,26 +156,22 @@ class Builder:
             tool_calls=reply.tool_calls and privacy.tool_calls(reply.tool_calls),
             usage=usage,
             cost_usd=cost,
+            error_type=label(ending.error_type),
+            error=ending.error and privacy.error(ending.error),
+            incomplete=running.incomplete or reply.incomplete,
             encoded=replace(encoded, rate_limit=dumps(rate_limit)) if rate_limit else encoded,
         )
-        if ending is not OK or reply.incomplete:
-            record = replace(
-                record,
-                error_type=label(ending.error_type),
-                error=ending.error and privacy.error(ending.error),
-                incomplete=running.incomplete or reply.incomplete,
-            )
-        if envelope is not None and pending.call is None and (cut_short or ending is not OK):
+        if head is not None and pending.call is None and (cut_short or ending is not OK):
             assert isinstance(pending, Exchange)
-            is_latest = cut_short is None or self._retries.forget(pending, envelope)
+            is_latest = cut_short is None or self._retries.forget(pending, head)
             if is_latest and ending is not OK:
-                self._retries.remember(pending, envelope, record)
+                self._retries.remember(pending, head, record)
         return record
 
-    def start_step(self, step: ActiveStep) -> Step:
-        tags = self._tags(step.tags)
-        trace_id, parent_span_id, trace_sampled = _span_ids(step.span) if step.span else _NO_SPAN
-        return Step(
+    def start_step(self, step: ActiveStep) -> OpenStep:
+        tags = self._tags(step)
+        trace_id, parent_span_id, trace_sampled = _span_ids(step.span)
+        record = Step(
             id=step.id,
             run_id=self._run_id,
             parent_id=step.parent.id if step.parent else None,
@@ -195,9 +188,10 @@ class Builder:
             started_at=step.started_at,
             encoded_attributes=self._privacy.attributes(step.first_attributes),
         )
+        return OpenStep(step, record)
 
-    def end_step(self, step: ActiveStep, running: Step, cut_short: Ending) -> Step:
-        ending = step.ending
+    def end_step(self, opened: OpenStep, cut_short: Ending) -> Step:
+        step, running, ending = opened.step, opened.record, opened.step.ending
         attributes = running.encoded_attributes
         if step.attributes is not step.first_attributes:
             attributes = self._privacy.attributes(step.attributes)
@@ -217,14 +211,23 @@ class Builder:
             return replace(event, run_id=self._run_id, error=self._privacy.error(event.error) or "")
         return replace(event, run_id=self._run_id)
 
-    def _tags(self, tags: Tags) -> Tags:
-        if tags is not self._last_tags:
-            self._last_tags, self._last_clean_tags = tags, Tags(*map(self._privacy.name, tags))
-        return self._last_clean_tags
+    def _tags(self, step: ActiveStep) -> Tags:
+        return Tags(*map(self._privacy.name, step.tags))
 
 
-def _span_ids(span: SpanContext) -> tuple[str, str, bool]:
-    return f"{span[0]:032x}", f"{span[1]:016x}", span[2]
+def _reconciled(ending: Ending, reply: Reply, streaming: bool) -> Ending:
+    """How an exchange ended, from what the transport saw and what the reply itself says."""
+    if reply.outcome == "error":
+        return Ending("error", reply.error_type, reply.error)
+    # A whole stream is whole however it was closed. A plain reply's reader needs the transport to finish too.
+    if reply.outcome == "ok" and (streaming or ending.outcome != "error"):
+        return OK
+    return OK if reply.answered and ending is ABANDONED else ending
+
+
+def _span_ids(span: SpanContext | None) -> tuple[str, str, bool] | tuple[None, None, None]:
+    """A record's `trace_id`, `parent_span_id` and `trace_sampled`."""
+    return (f"{span[0]:032x}", f"{span[1]:016x}", span[2]) if span else (None, None, None)
 
 
 def _read_reply(exchange: Exchange, status: int, request: Request, complete: bool) -> Reply:

@@ -1,4 +1,4 @@
-"""The calling thread's side of a recording: a bounded way into the worker's lane.
+"""The calling thread's side of a recording: a bounded way into the worker's queue.
 
 When the backlog is full, new work is refused whole and counted. News of work already accepted is never
 refused, so every start that the worker sees gets its end.
@@ -8,6 +8,8 @@ import itertools
 from collections.abc import Container
 from typing import Any, Protocol
 
+from msgspec import Struct
+
 from everycall._runtime import native
 from everycall._runtime.native import monotonic
 from everycall._runtime.queues import WorkerQueue
@@ -15,16 +17,22 @@ from everycall._runtime.queues import WorkerQueue
 MAX_BACKLOG_BYTES = 256 * 2**20
 _HURRY_BYTES = 8 * 2**20
 _OVERHEAD_BYTES = 1024
-
-Item = tuple[Any, bool, int]
-"""The work, whether this is its start, and the bytes that it holds."""
-
 _LOOK_EVERY_S = 0.002
 _GIVE_WAY_S = 0.0001
 _STAND_IN_S = 0.05
 
 
+class WorkItem(Struct, gc=False):
+    work: Any
+    """A pending attempt, an active step or a fallback event; or the `Ending` of the recording itself."""
+    is_start: bool
+    size: int
+    """The bytes that it holds until the worker has read it."""
+
+
 class Worker(Protocol):
+    """What the inbox needs of the pipeline behind it."""
+
     @property
     def observers(self) -> Container[object]: ...
 
@@ -35,15 +43,15 @@ class Worker(Protocol):
 
 
 class Inbox:
-    """A context may hold this long after the recording has ended, so by then it holds nothing."""
+    """A task's context may keep an inbox long after its recording, so a closed one refers to nothing."""
 
     def __init__(self, run_id: str, content: bool) -> None:
         self.run_id, self.content = run_id, content
         self.close()
         self.refused = 0
 
-    def open(self, queue: WorkerQueue[Item], worker: Worker) -> None:
-        self._queue: WorkerQueue[Item] | None = queue
+    def open(self, queue: WorkerQueue[WorkItem], worker: Worker) -> None:
+        self._queue: WorkerQueue[WorkItem] | None = queue
         self._worker: Worker | None = worker
         self._refusing = native.RLock()
         self._bytes_in = self._bytes_out = self.refused = 0
@@ -79,7 +87,7 @@ class Inbox:
         size += _OVERHEAD_BYTES
         self._bytes_in += size
         next(self._accepted)
-        queue.put((work, True, size))
+        queue.put(WorkItem(work, True, size))
         if monotonic() > self._next_look:
             self._give_way()
         return True
@@ -100,7 +108,7 @@ class Inbox:
         queue = self._queue
         if queue is not None:
             self._bytes_in += size
-            if not queue.put((work, False, size)):
+            if not queue.put(WorkItem(work, False, size)):
                 # Python 3.12 starts no thread once the main one has ended, and others may go on for hours.
                 queue.mark(monotonic() + _STAND_IN_S)
 

@@ -10,15 +10,13 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from everycall._recording.builder import Builder, Started
-from everycall._recording.inbox import Inbox, Item
-from everycall._recording.ledger import Ledger
-from everycall._records.attempts import Attempt
+from everycall._recording.builder import Builder, OpenAttempt, OpenStep
+from everycall._recording.inbox import Inbox, WorkItem
+from everycall._recording.kept import KeptRecords
 from everycall._records.memory import AnyRecord, is_final, size_of
 from everycall._records.runs import Run
-from everycall._records.steps import Step
 from everycall._runtime import native
 from everycall._runtime.endings import ABANDONED, Ending
 from everycall._runtime.guard import fault, log
@@ -43,18 +41,21 @@ class Pipeline:
         self,
         inbox: Inbox,
         builder: Builder,
-        ledger: Ledger,
+        kept: KeptRecords,
         observers: Observers,
         open_sink: "Callable[[], Sink] | None",
     ) -> None:
-        self.ledger = ledger
+        self.kept = kept
         self.sink: Sink | None = None
         self._inbox, self.observers, self._open_sink = inbox, observers, open_sink
         self._builder: Builder | None = builder
-        self._queue: WorkerQueue[Item] = WorkerQueue("recorder", self._handle, batch=_BATCH, pause=_PAUSE_S)
+        """`None` once the recording has ended, which stops the worker and frees its caches."""
+        self._queue: WorkerQueue[WorkItem] = WorkerQueue(
+            "recorder", self._handle, batch=_BATCH, pause=_PAUSE_S
+        )
         self._uploading: dict[str, PendingAttempt] = {}
-        self._in_flight: dict[str, tuple[PendingAttempt, Started]] = {}
-        self._steps: dict[str, tuple[ActiveStep, Step]] = {}
+        self._in_flight: dict[str, OpenAttempt] = {}
+        self._steps: dict[str, OpenStep] = {}
         self._built: deque[AnyRecord] = deque()
         self._delivering = native.RLock()
         """Guards the counts and the way to memory and the store. No redaction runs under it."""
@@ -76,7 +77,7 @@ class Pipeline:
         return -1.0 if self.sink is not None and self.sink.is_writing else self._queue.due_in_s
 
     def catch_up(self) -> bool:
-        """Wait until the ledger holds everything that has happened so far."""
+        """Wait until `kept` holds everything that has happened so far."""
         return self._queue.wait(STORE_WAIT_S)
 
     def flush(self) -> bool:
@@ -90,7 +91,7 @@ class Pipeline:
         """End what is still going as `cut_short`, and deliver everything. The inbox must be closed."""
         deadline = native.monotonic() + STORE_WAIT_S - 2 * _THREADS_END_S
         if self._in_flight or self._steps or self._uploading or not self._queue.idle:
-            self._queue.put((cut_short, False, 0))
+            self._queue.put(WorkItem(cut_short, is_start=False, size=0))
         caught_up = self._queue.wait(STORE_WAIT_S * 0.7)
         self._builder = None
         self._queue.discard()
@@ -114,16 +115,15 @@ class Pipeline:
             self._lost = self._inbox.count_accepted() - self._not_model_calls - self._delivered
             self._note_losses()
 
-    def _handle(self, batch: list[Item]) -> None:
+    def _handle(self, batch: list[WorkItem]) -> None:
         batch.reverse()  # Popping frees each request's body as soon as it has been read.
         while batch and (builder := self._builder):
             # The user's own redaction may take any time, so no finished record waits for it.
             due = 0.0 if builder.runs_users_code else native.monotonic() + _DELIVER_EVERY_S
             size = 0
             while batch:
-                work, is_start, held = batch.pop()
-                size += held
-                self._guarded(self._build, builder, work, is_start)
+                size += batch[-1].size
+                self._guarded(self._build, builder, batch.pop())
                 if native.monotonic() > due:
                     break
             self._inbox.handled(size, holds_more=bool(batch))
@@ -139,46 +139,46 @@ class Pipeline:
                 self._lost += not self._is_counted
             fault("building a record")
 
-    def _build(self, builder: Builder, work: Any, is_start: bool) -> None:
+    def _build(self, builder: Builder, item: WorkItem) -> None:
+        work = item.work
         if isinstance(work, PendingAttempt):
-            if not is_start:
-                self._update_attempt(builder, work)
-            elif work.uploading:
+            if item.is_start and work.uploading:
                 self._uploading[work.id] = work
-            else:
+            elif item.is_start or self._uploading.pop(work.id, None) is not None:
                 self._start_attempt(builder, work)
+            if not item.is_start and work.ending and work.id in self._in_flight:
+                self._end_attempt(builder, work.id, ABANDONED)
         elif isinstance(work, ActiveStep):
-            self._advance_step(builder, work, is_start)
+            if item.is_start:
+                self._steps[work.id] = opened = builder.start_step(work)
+                self._emit(opened.record, "pre_step")
+            elif work.id in self._steps:
+                self._end_step(builder, work.id, ABANDONED)
         elif isinstance(work, Ending):
             self._end_all(builder, work)
         else:
             self._emit(builder.event(work), "on_fallback")
 
     def _start_attempt(self, builder: Builder, pending: PendingAttempt) -> None:
-        started = builder.start_attempt(pending)
-        if started is None:
+        opened = builder.start_attempt(pending)
+        if opened is None:
             self._not_model_calls += 1
         elif pending.ending is not None and not self.observers.methods:
             # Only observers care in what order things ended, so this need not wait for its turn.
-            self._built.append(builder.end_attempt(pending, started, None))
+            self._emit(builder.end_attempt(opened, None))
         else:
-            builder.stays_in_flight(pending, started)
-            self._in_flight[pending.id] = (pending, started)
-            self._emit_attempt(started[0], "pre")
+            builder.stays_in_flight(opened)
+            self._in_flight[pending.id] = opened
+            sort = "api_request" if opened.record.aux_task is None else "auxiliary_call"
+            self._emit(opened.record, f"pre_{sort}", "pre_attempt")
 
-    def _update_attempt(self, builder: Builder, pending: PendingAttempt) -> None:
-        if self._uploading.pop(pending.id, None) is not None:
-            self._start_attempt(builder, pending)
-        if pending.ending is not None:
-            self._end_attempt(builder, pending, ABANDONED)
+    def _end_attempt(self, builder: Builder, attempt_id: str, cut_short: Ending) -> None:
+        record = builder.end_attempt(self._in_flight.pop(attempt_id), cut_short)
+        sort = "api_request" if record.aux_task is None else "auxiliary_call"
+        self._emit(record, f"post_{sort}", "post_attempt")
 
-    def _end_attempt(self, builder: Builder, pending: PendingAttempt, cut_short: Ending) -> None:
-        if (entry := self._in_flight.pop(pending.id, None)) is not None:
-            self._emit_attempt(builder.end_attempt(pending, entry[1], cut_short), "post")
-
-    def _emit_attempt(self, attempt: Attempt, when: str) -> None:
-        sort = "api_request" if attempt.aux_task is None else "auxiliary_call"
-        self._emit(attempt, f"{when}_{sort}", f"{when}_attempt")
+    def _end_step(self, builder: Builder, step_id: str, cut_short: Ending) -> None:
+        self._emit(builder.end_step(self._steps.pop(step_id), cut_short), "post_step")
 
     def _emit(self, record: AnyRecord, *observer_methods: str) -> None:
         self._built.append(record)
@@ -187,25 +187,13 @@ class Pipeline:
             for method in observer_methods:
                 self.observers.tell(method, record, size)
 
-    def _advance_step(
-        self, builder: Builder, step: ActiveStep, is_start: bool, cut_short: Ending = ABANDONED
-    ) -> None:
-        if is_start:
-            record = builder.start_step(step)
-            self._steps[step.id] = (step, record)
-        elif (entry := self._steps.pop(step.id, None)) is not None:
-            record = builder.end_step(step, entry[1], cut_short)
-        else:
-            return
-        self._emit(record, "pre_step" if is_start else "post_step")
-
     def _end_all(self, builder: Builder, cut_short: Ending) -> None:
         while self._uploading:
             self._guarded(self._start_attempt, builder, self._uploading.popitem()[1])
-        for pending, _ in list(self._in_flight.values()):
-            self._guarded(self._end_attempt, builder, pending, cut_short)
-        for step, _ in reversed(list(self._steps.values())):
-            self._guarded(self._advance_step, builder, step, False, cut_short)
+        for attempt_id in list(self._in_flight):
+            self._guarded(self._end_attempt, builder, attempt_id, cut_short)
+        for step_id in reversed(list(self._steps)):
+            self._guarded(self._end_step, builder, step_id, cut_short)
 
     def _deliver(self) -> None:
         """Hand what has been built to memory and the store. This never waits for either."""
@@ -214,7 +202,7 @@ class Pipeline:
             if self._is_counted:
                 return
             latest = {getattr(record, "id", None) or id(record): record for record in built}
-            records = self.ledger.add(latest.values())
+            records = self.kept.add(latest.values())
             final = sum(map(is_final, records))
             if records and (sink := self._opened_sink()):
                 sink.put(records)

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from everycall._records.attempts import Usage
+from everycall._records.cache import Cache
 from everycall._wire.apis.registry import api_named
 from everycall._wire.parsed import Billing, Request
 
@@ -62,7 +63,7 @@ class Prices:
             raise TypeError(f"prices must be a mapping, as in {_EXAMPLE}; got {type(overrides).__name__}")
         self._overrides = [(pattern, _check(pattern, rates)) for pattern, rates in (overrides or {}).items()]
         # Without overrides every recording shares one cache, so that a short one starts warm.
-        self._tariffs = {} if self._overrides else _LISTED_TARIFFS
+        self._tariffs = Cache(_MAX_CACHED) if self._overrides else _LISTED_TARIFFS
 
     def cost(
         self,
@@ -77,11 +78,9 @@ class Prices:
         key = (request.base_url, request.provider, response_model, request.model, at // _PERIOD_S, context)
         tariff = self._tariffs.get(key)
         if tariff is None:
-            if len(self._tariffs) >= _MAX_CACHED:
-                self._tariffs.clear()
             tariff = self._find(request, response_model, at, context)
             if len(repr(key)) <= 4 * _MAX_NAME:
-                self._tariffs[key] = tariff
+                self._tariffs.put(key, tariff)
 
         given, made = usage.input_tokens, usage.output_tokens
         for rates in tariff.tiers:
@@ -133,7 +132,7 @@ class Prices:
         return _Tariff(())
 
 
-_LISTED_TARIFFS: dict[tuple[object, ...], _Tariff] = {}
+_LISTED_TARIFFS: Cache[tuple[object, ...], _Tariff] = Cache(_MAX_CACHED)
 
 
 def _check(pattern: object, rates: object) -> _Rates:

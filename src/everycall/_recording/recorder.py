@@ -13,7 +13,7 @@ from everycall._recording import losses
 from everycall._recording.builder import Builder
 from everycall._recording.hooks import hooks
 from everycall._recording.inbox import Inbox
-from everycall._recording.ledger import Ledger
+from everycall._recording.kept import KeptRecords
 from everycall._recording.pipeline import Pipeline
 from everycall._recording.prices import Prices
 from everycall._recording.privacy import Privacy
@@ -88,7 +88,9 @@ class Recorder:
         settings = self._settings
         settings.observers.start(loop)
         builder = Builder(self._run.id, Privacy(settings.content, settings.redact), settings.prices)
-        self.pipeline = Pipeline(self.inbox, builder, Ledger(settings.keep), settings.observers, open_sink)
+        self.pipeline = Pipeline(
+            self.inbox, builder, KeptRecords(settings.keep), settings.observers, open_sink
+        )
 
     def detach(self) -> None:
         """Stop listening. This never waits."""

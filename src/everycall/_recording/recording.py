@@ -43,20 +43,20 @@ class Recording:
     @property
     def attempts(self) -> list[Attempt]:
         """The newest attempts, in start order. Those in flight read `running`."""
-        return self._current().ledger.attempts()
+        return self._current().kept.attempts()
 
     @property
     def steps(self) -> list[Step]:
-        return self._current().ledger.steps()
+        return self._current().kept.steps()
 
     @property
     def fallback_events(self) -> list[FallbackEvent]:
-        return self._current().ledger.events()
+        return self._current().kept.events()
 
     @property
     def totals(self) -> Totals:
         """Of every attempt, whether or not it is still in `attempts`."""
-        return sum(self._current().ledger.by_model().values(), Totals())
+        return sum(self._current().kept.by_model().values(), Totals())
 
     @property
     def dropped(self) -> int:
@@ -65,9 +65,9 @@ class Recording:
 
     def summary(self) -> str:
         pipeline = self._current()
-        by_model = pipeline.ledger.by_model()
+        by_model = pipeline.kept.by_model()
         totals = sum(by_model.values(), Totals())
-        return summarize(totals, by_model.items(), pipeline.ledger.event_counts(), pipeline.dropped)
+        return summarize(totals, by_model.items(), pipeline.kept.event_counts(), pipeline.dropped)
 
     def flush(self) -> bool:
         """Wait up to 10 s for the store, and 2 s of that for observers. True if all have everything."""

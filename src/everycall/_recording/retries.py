@@ -5,27 +5,26 @@ URL, and either the SDK numbers it as a retry or, where the SDK has no counter, 
 The request that follows a redirect continues its call as well, whatever its URL.
 """
 
-from collections import OrderedDict
 from collections.abc import Hashable
 
 from xxhash import xxh3_64_intdigest
 
-from everycall._recording.envelopes import Envelope
+from everycall._recording.headers import RequestHead
 from everycall._records.attempts import Attempt
-from everycall._runtime.pending import BodyBuffer, Exchange
+from everycall._records.cache import Cache
+from everycall._runtime.pending import BodyBuffer, CallLink, Exchange, PendingAttempt
 
-_REMEMBERED = 8192
+_REMEMBERED = 16_000
 _UNNUMBERED_WINDOW_S = 600.0
 _REDIRECT_WINDOW_S = 1.0
 
-Link = tuple[str, str | None, int, float]
-"""`call_id`, `leg`, `retry_count` and `lost_s`."""
-FIRST_TRY = (None, 0, 0.0)
-"""The rest of a link, for a call's first attempt outside a `Fallback`."""
+
+def first_try(pending: PendingAttempt) -> CallLink:
+    return CallLink(pending.id, None, 0, 0.0)
 
 
 class _Try:
-    __slots__ = ("call_id", "caller", "clock", "ended_clock", "id", "in_flight", "outcome", "retry_count")
+    """An earlier attempt that a later one may be a retry of."""
 
     def __init__(self, exchange: Exchange, record: Attempt) -> None:
         self.id, self.call_id, self.retry_count = record.id, record.call_id, record.retry_count
@@ -47,38 +46,28 @@ class Retries:
     """Remembers the attempts that are in flight or did not end well."""
 
     def __init__(self) -> None:
-        self._tries: OrderedDict[Hashable, _Try] = OrderedDict()
+        self._tries: Cache[Hashable, _Try] = Cache(_REMEMBERED)
 
-    def link(self, exchange: Exchange, envelope: Envelope) -> Link:
-        numbered = envelope.numbered_as_retry
-        last = redirected = None
-        if self._tries:
-            redirected = self._tries.pop(_caller_key(exchange), None)
-            if redirected is not None and exchange.clock - redirected.ended_clock > _REDIRECT_WINDOW_S:
-                redirected = None
-            last = redirected or self._tries.pop(_key(exchange, envelope), None)
-        if last is not None and (
-            redirected
-            or numbered
-            or (
-                numbered is None
-                and last.failed()
-                and exchange.clock - last.ended_clock < _UNNUMBERED_WINDOW_S
-            )
-        ):
-            return last.call_id, None, last.retry_count + 1, exchange.clock - last.clock
-        return exchange.id, *FIRST_TRY
+    def link(self, exchange: Exchange, head: RequestHead) -> CallLink:
+        if not self._tries:  # As in a healthy program. Making a key may hash the whole body.
+            return first_try(exchange)
+        last = self._tries.pop(_caller_key(exchange))
+        is_retry = last is not None and exchange.clock - last.ended_clock <= _REDIRECT_WINDOW_S
+        if not is_retry and (last := self._tries.pop(_key(exchange, head))):
+            is_like_one = last.failed() and exchange.clock - last.ended_clock < _UNNUMBERED_WINDOW_S
+            is_retry = is_like_one if head.numbered_as_retry is None else head.numbered_as_retry
+        if last and is_retry:
+            return CallLink(last.call_id, None, last.retry_count + 1, exchange.clock - last.clock)
+        return first_try(exchange)
 
-    def remember(self, exchange: Exchange, envelope: Envelope, record: Attempt) -> None:
-        self._tries[_key(exchange, envelope)] = this = _Try(exchange, record)
+    def remember(self, exchange: Exchange, head: RequestHead, record: Attempt) -> None:
+        this = self._tries.put(_key(exchange, head), _Try(exchange, record))
         if record.status in (307, 308):
-            self._tries[_caller_key(exchange)] = this
-        while len(self._tries) > _REMEMBERED:
-            self._tries.popitem(last=False)
+            self._tries.put(_caller_key(exchange), this)
 
-    def forget(self, exchange: Exchange, envelope: Envelope) -> bool:
+    def forget(self, exchange: Exchange, head: RequestHead) -> bool:
         """False if a later attempt has taken its place."""
-        key = _key(exchange, envelope)
+        key = _key(exchange, head)
         last = self._tries.get(key)
         return last is not None and last.id == exchange.id and self._tries.pop(key) is last
 
@@ -87,8 +76,8 @@ def _caller_key(exchange: Exchange) -> Hashable:
     return id(exchange.caller), exchange.step.id if exchange.step else None
 
 
-def _key(exchange: Exchange, envelope: Envelope) -> Hashable:
+def _key(exchange: Exchange, head: RequestHead) -> Hashable:
     body, fingerprint = exchange.request_body, None
-    if envelope.numbered_as_retry is None and body is not None:
+    if head.numbered_as_retry is None and body is not None:
         fingerprint = xxh3_64_intdigest(body.data if isinstance(body, BodyBuffer) else body)
-    return _caller_key(exchange), envelope.url, fingerprint
+    return _caller_key(exchange), head.url, fingerprint

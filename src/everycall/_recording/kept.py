@@ -17,7 +17,7 @@ _MIB = 2**20
 _MAX_MODELS = 500
 
 
-class _Shelf(Generic[R]):
+class _Newest(Generic[R]):
     """The newest records, within a count and a size. The very newest stays even if it alone is larger."""
 
     def __init__(self, count: int, size: int) -> None:
@@ -42,14 +42,14 @@ class _Shelf(Generic[R]):
         return [each.record for each in self._held.values()]
 
 
-class Ledger:
+class KeptRecords:
     """The worker adds; any thread reads."""
 
     def __init__(self, keep: int) -> None:
         self._lock = native.RLock()
-        self._attempts: _Shelf[Attempt] = _Shelf(keep, 104 * _MIB)
-        self._steps: _Shelf[Step] = _Shelf(keep, 16 * _MIB)
-        self._events: _Shelf[FallbackEvent] = _Shelf(keep, 8 * _MIB)
+        self._attempts: _Newest[Attempt] = _Newest(keep, 104 * _MIB)
+        self._steps: _Newest[Step] = _Newest(keep, 16 * _MIB)
+        self._events: _Newest[FallbackEvent] = _Newest(keep, 8 * _MIB)
         self._running_attempts: dict[str, Attempt] = {}
         self._running_steps: set[str] = set()
         self._by_model: dict[str | None, Totals] = {}

@@ -1,0 +1,45 @@
+"""What an exchange's URL and headers say."""
+
+import functools
+from collections.abc import Hashable
+
+from everycall._records.redaction import credentials_in
+from everycall._runtime.headers import as_text, by_name, unpack
+from everycall._runtime.pending import Exchange
+from everycall._wire.replies import is_read_header
+
+_PACKED_NUMBER = b"0123456789\xc4" + bytes([*range(1, 12), *range(0xA1, 0xAC)])
+"""Digits, and what MessagePack puts before up to 11 of them."""
+
+_is_read = functools.lru_cache(maxsize=512)(is_read_header)
+
+
+def reply_headers(exchange: Exchange) -> dict[str, str]:
+    """Those that the parsers read, by lower-case name."""
+    named = ((as_text(header[0]).lower(), header[-1]) for header in unpack(exchange.reply_headers))
+    headers = {name: as_text(value) for name, value in named if _is_read(name)}
+    if exchange.decoded:
+        headers.pop("content-encoding", None)
+    return headers
+
+
+class RequestHead:
+    """A request's URL and headers, and what follows from them. Requests with one `head_key` share one."""
+
+    def __init__(self, exchange: Exchange) -> None:
+        self.url, self.headers = str(exchange.url), by_name(unpack(exchange.request_headers))
+        self.credentials = credentials_in(self.url, self.headers)
+        self.numbered_as_retry: bool | None = None
+        """Whether the SDK says that this is a retry. `None` where it does not number its attempts."""
+        if (count := self.headers.get("x-stainless-retry-count")) is not None:
+            self.numbered_as_retry = count != "0"
+        elif (attempt := self.headers.get("amz-sdk-request")) is not None:
+            self.numbered_as_retry = "attempt=1" not in attempt.replace(" ", "").split(";")
+
+
+def head_key(exchange: Exchange) -> Hashable:
+    """Equal for requests whose URL and headers differ only in `content-length`, as a client's mostly do."""
+    before, _, after = exchange.request_headers.rpartition(b"content-length")
+    if not before:
+        before, _, after = exchange.request_headers.rpartition(b"Content-Length")
+    return exchange.url, before, after.lstrip(_PACKED_NUMBER)
