@@ -134,7 +134,7 @@ def test_frameworks_imported_after_the_scope_opens(tmp_path, models):
 )
 @pytest.mark.parametrize("change", ["missing", "reshaped"])
 def test_an_unsupported_version(module, path, distribution, change, models, monkeypatch, caplog):
-    """One warning in all names the package and the seam, which is left alone; attempts are still recorded."""
+    """One warning names the package and the function, which is left alone; attempts are still recorded."""
     *parents, name = path.split(".")
     owner = pytest.importorskip(module)
     for parent in parents:
@@ -143,12 +143,12 @@ def test_an_unsupported_version(module, path, distribution, change, models, monk
         monkeypatch.delattr(owner, name)
     else:
         monkeypatch.setattr(owner, name, lambda something_else: None)
-    seam = vars(owner).get(name)
+    function = vars(owner).get(name)
 
     for _ in range(2):
         with everycall.record() as run:
             models.ask("model")
-            assert vars(owner).get(name) is seam
+            assert vars(owner).get(name) is function
         assert_tree(run, "> model")
 
     [warning] = warnings_in(caplog)
@@ -156,7 +156,7 @@ def test_an_unsupported_version(module, path, distribution, change, models, monk
 
 
 def test_unsupported_objects(monkeypatch, caplog):
-    """Where a seam fits but what passes through it does not, the user's call goes on."""
+    """Where a hook point fits but what passes through it does not, the user's call goes on."""
     runner = pytest.importorskip("langgraph.pregel._runner")
     monkeypatch.setattr(runner, "run_with_retry", lambda task: "ran")
     with everycall.record() as run:

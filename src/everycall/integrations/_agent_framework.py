@@ -106,11 +106,12 @@ def _running() -> Wrapper:
     return when_recording(wrapper)
 
 
-_invoke = stepping(AGENT_FRAMEWORK, "tool", named_instance, awaited=True)
 _HOOK_POINTS = {
     "agent_framework._agents": (HookPoint("Agent.run", _running()), HookPoint("RawAgent.run", _running())),
     "agent_framework._middleware": (HookPoint("AgentMiddlewareLayer.run", _running()),),
-    "agent_framework._tools": (HookPoint("FunctionTool.invoke", _invoke, awaited=True),),
+    "agent_framework._tools": (
+        stepping(AGENT_FRAMEWORK, "FunctionTool.invoke", "tool", named_instance, awaited=True),
+    ),
     "agent_framework._workflows._agent": (HookPoint("WorkflowAgent.run", _running()),),
     EXECUTOR_MODULE: HANDLER_HOOK_POINTS,
 }
@@ -137,5 +138,5 @@ def _check_modules(package: ModuleType) -> AbstractContextManager[None]:
 
 INSTALLERS: dict[str, Installer] = {
     "agent_framework": _check_modules,
-    **{name: partial(AGENT_FRAMEWORK.hooked, points) for name, points in _HOOK_POINTS.items()},
+    **{name: AGENT_FRAMEWORK.installer(*points) for name, points in _HOOK_POINTS.items()},
 }

@@ -10,10 +10,11 @@
 import inspect
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 from everycall._runtime.guard import fault, log
+from everycall._runtime.imports import Installer
 from everycall._runtime.patches import Wrapper, hook
 
 
@@ -46,6 +47,9 @@ class Framework:
         self.distribution = distribution
         self.tested_with = tested_with
         self.warned = False
+
+    def installer(self, *points: HookPoint) -> Installer:
+        return partial(self.hooked, points)
 
     @contextmanager
     def hooked(self, points: Iterable[HookPoint], module: object) -> Iterator[None]:

@@ -1,9 +1,7 @@
 """LangGraph's nodes and LangChain's tools."""
 
-from functools import partial
 from typing import Any
 
-from everycall._runtime.imports import Installer
 from everycall.integrations._frameworks import Framework, HookPoint, first_argument
 from everycall.integrations._units import Work, named_instance, note_tool_error, stepping
 
@@ -22,23 +20,15 @@ def _swallowed(wrapped: Any, instance: None, args: tuple[Any, ...], kwargs: dict
     return wrapped(*args, **kwargs)
 
 
-_NODES = (
-    HookPoint("_runner.run_with_retry", stepping(LANGGRAPH, "node", _node, awaited=False), reads=("task",)),
-    HookPoint(
-        "_runner.arun_with_retry",
-        stepping(LANGGRAPH, "node", _node, awaited=True),
-        awaited=True,
-        reads=("task",),
+INSTALLERS = {
+    "langgraph.pregel": LANGGRAPH.installer(
+        stepping(LANGGRAPH, "_runner.run_with_retry", "node", _node, reads=("task",)),
+        stepping(LANGGRAPH, "_runner.arun_with_retry", "node", _node, awaited=True, reads=("task",)),
     ),
-)
-_TOOLS = (
-    HookPoint("BaseTool.run", stepping(LANGCHAIN, "tool", named_instance, awaited=False)),
-    HookPoint("BaseTool.arun", stepping(LANGCHAIN, "tool", named_instance, awaited=True), awaited=True),
-    HookPoint("_handle_tool_error", _swallowed, reads=("e",)),
-    HookPoint("_handle_validation_error", _swallowed, reads=("e",)),
-)
-
-INSTALLERS: dict[str, Installer] = {
-    "langgraph.pregel": partial(LANGGRAPH.hooked, _NODES),
-    "langchain_core.tools.base": partial(LANGCHAIN.hooked, _TOOLS),
+    "langchain_core.tools.base": LANGCHAIN.installer(
+        stepping(LANGCHAIN, "BaseTool.run", "tool", named_instance),
+        stepping(LANGCHAIN, "BaseTool.arun", "tool", named_instance, awaited=True),
+        HookPoint("_handle_tool_error", _swallowed, reads=("e",)),
+        HookPoint("_handle_validation_error", _swallowed, reads=("e",)),
+    ),
 }

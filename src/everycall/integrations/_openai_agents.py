@@ -109,7 +109,7 @@ def _local_shell(instance: object, args: object, kwargs: dict[str, Any]) -> Work
     return Work(kwargs["call"].local_shell_tool.name)
 
 
-def _asks_approval(item: object) -> bool:
+def _waits(item: object) -> bool:
     return getattr(item, "type", None) == "tool_approval_item"
 
 
@@ -126,22 +126,22 @@ def _noting(error_of: Callable[[Any, tuple[Any, ...], dict[str, Any]], BaseExcep
 
 
 _plain_run = _running(_judge_plain)
-_invoke = stepping(AGENTS, "tool", _function_tool, awaited=True)
-_built_in = stepping(AGENTS, "tool", _built_in_tool, awaited=True, waits=_asks_approval)
-_shell = stepping(AGENTS, "tool", _local_shell, awaited=True)
 _failure = _noting(lambda _, args, kwargs: kwargs["error"])
-_INVOKE, _ACTIONS = "_invoke_function_tool_with_metadata", "run_internal.tool_actions"
+_ACTIONS = "run_internal.tool_actions"
+_BUILT_IN, _LOCAL_SHELL = f"{_ACTIONS}.with_tool_function_span", f"{_ACTIONS}.LocalShellAction.execute"
+_INVOKE = "_invoke_function_tool_with_metadata"
+_invoke = stepping(AGENTS, f"tool.{_INVOKE}", "tool", _function_tool, awaited=True, reads=("function_tool",))
 _HOOK_POINTS = (
     HookPoint("run.AgentRunner.run", _plain_run, awaited=True),
     HookPoint("run.start_streaming", _running(_judge_streamed), awaited=True, reads=("streamed_result",)),
     HookPoint("run.agent_span", _agent_span, reads=("name",)),
     HookPoint("run_internal.run_loop.agent_span", _agent_span, reads=("name",)),
-    HookPoint(f"run_internal.tool_execution.{_INVOKE}", _invoke, awaited=True, reads=("function_tool",)),
-    HookPoint(f"tool.{_INVOKE}", _invoke, awaited=True, reads=("function_tool",)),
+    _invoke,
+    _invoke._replace(path=f"run_internal.tool_execution.{_INVOKE}"),
     HookPoint("tool.maybe_invoke_function_tool_failure_error_function", _failure, True, reads=("error",)),
     HookPoint("ToolTimeoutError.__init__", _noting(lambda error, args, kwargs: error)),
-    HookPoint(f"{_ACTIONS}.with_tool_function_span", _built_in, awaited=True, reads=("tool_name",)),
-    HookPoint(f"{_ACTIONS}.LocalShellAction.execute", _shell, awaited=True, reads=("call",)),
+    stepping(AGENTS, _BUILT_IN, "tool", _built_in_tool, awaited=True, reads=("tool_name",), waits=_waits),
+    stepping(AGENTS, _LOCAL_SHELL, "tool", _local_shell, awaited=True, reads=("call",)),
     HookPoint(f"{_ACTIONS}.log_tool_action_error", _noting(lambda _, args, kwargs: args[1])),
 )
 _DEFAULT_RUNNER = HookPoint("run.DEFAULT_AGENT_RUNNER.run", _plain_run, awaited=True)

@@ -4,10 +4,8 @@ A tool calls nothing of PromptFlow's while its tracing is off, so only the decor
 that is defined while a recording is open is a step from then on, which costs next to nothing outside one.
 """
 
-from functools import partial
 from typing import Any
 
-from everycall._runtime.imports import Installer
 from everycall._runtime.scopes import step
 from everycall.integrations._frameworks import Framework, HookPoint
 
@@ -21,6 +19,4 @@ def _stepped(wrapped: Any, instance: object, args: tuple[Any, ...], kwargs: dict
     return traced
 
 
-INSTALLERS: dict[str, Installer] = {
-    "promptflow._core.tool": partial(PROMPTFLOW.hooked, [HookPoint("_traced", _stepped)])
-}
+INSTALLERS = {"promptflow._core.tool": PROMPTFLOW.installer(HookPoint("_traced", _stepped))}

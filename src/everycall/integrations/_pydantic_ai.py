@@ -13,7 +13,6 @@ from typing import Any
 
 from everycall._runtime.context import current_context
 from everycall._runtime.endings import ABANDONED, OK, WAITING, Ending, ending_of
-from everycall._runtime.imports import Installer
 from everycall._runtime.patches import Wrapper
 from everycall.integrations._frameworks import Framework, HookPoint, first_argument
 from everycall.integrations._units import Unit, Work, current_unit, stepping, when_recording
@@ -175,7 +174,7 @@ async def _tool_body(wrapped: Any, manager: Any, args: tuple[Any, ...], kwargs: 
             tool.ending = ending
 
 
-_execute_tool = stepping(PYDANTIC_AI, "tool", _tool, awaited=True)
+_MANAGER = "tool_manager.ToolManager"
 _complete_stream = _inside_run(_state_of_run, _awaited)
 _HOOK_POINTS = (
     HookPoint("Agent.iter", _start_run),
@@ -188,10 +187,8 @@ _HOOK_POINTS = (
     HookPoint("CallToolsNode.stream", _inside_run(_state_of_context, _tool_stream), reads=("ctx",)),
     HookPoint("result.AgentStream.__aiter__", _inside_run(_itself, _events)),
     HookPoint("result.AgentStream.validate_response_output", _inside_run(_itself, _awaited), awaited=True),
-    HookPoint(
-        "tool_manager.ToolManager.execute_tool_call", _execute_tool, awaited=True, reads=("validated",)
-    ),
-    HookPoint("tool_manager.ToolManager._raw_execute", _tool_body, awaited=True),
+    stepping(PYDANTIC_AI, f"{_MANAGER}.execute_tool_call", "tool", _tool, awaited=True, reads=("validated",)),
+    HookPoint(f"{_MANAGER}._raw_execute", _tool_body, awaited=True),
 )
 
-INSTALLERS: dict[str, Installer] = {"pydantic_ai": partial(PYDANTIC_AI.hooked, _HOOK_POINTS)}
+INSTALLERS = {"pydantic_ai": PYDANTIC_AI.installer(*_HOOK_POINTS)}

@@ -15,7 +15,7 @@ from everycall._runtime.context import Context, context_var, current_context, re
 from everycall._runtime.endings import OK, WAITING, ending_of
 from everycall._runtime.patches import Wrapper
 from everycall._runtime.steps import start_step
-from everycall.integrations._frameworks import Framework
+from everycall.integrations._frameworks import Framework, HookPoint
 
 _unit: ContextVar["Unit | None"] = ContextVar("everycall.unit", default=None)
 
@@ -91,13 +91,15 @@ Describe = Callable[[Any, tuple[Any, ...], dict[str, Any]], Work | None]
 
 def stepping(
     framework: Framework,
+    path: str,
     kind: str,
     describe: Describe,
     *,
-    awaited: bool,
+    awaited: bool = False,
+    reads: tuple[str, ...] = (),
     waits: Callable[[Any], bool] | None = None,
-) -> Wrapper:
-    """Make a wrapper that runs each call as a unit. `waits` tells whether a result waits for a person."""
+) -> HookPoint:
+    """Hook a function so that each call is a unit. `waits` tells whether a result waits for a person."""
 
     def start(instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Unit | None:
         with framework.reading():
@@ -123,7 +125,7 @@ def stepping(
         with unit.running():
             return judge(unit, await wrapped(*args, **kwargs))
 
-    return when_recording(acall if awaited else call)
+    return HookPoint(path, when_recording(acall if awaited else call), awaited, reads)
 
 
 def when_recording(wrapper: Wrapper) -> Wrapper:
