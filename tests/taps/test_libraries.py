@@ -327,7 +327,7 @@ def test_a_request_that_a_proxy_stops_is_an_attempt(provider, proxy):
     assert seen == [("error", None, "m", address + "/v1", count) for count in (0, 1)]
 
 
-def test_a_canned_reply_needs_no_tunnel(provider):
+def test_a_fake_reply_needs_no_tunnel(provider):
     """The proxy is asked only for a request that is really sent."""
     provider.default = Failure(502)
     url = unused_url().replace("http:", "https:") + CHAT

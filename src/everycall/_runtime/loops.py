@@ -17,20 +17,21 @@ T = TypeVar("T")
 
 def running_loop() -> "AbstractEventLoop | None":
     """The asyncio loop that runs in this thread, if any."""
-    try:
-        loop: AbstractEventLoop = sys.modules["asyncio"].get_running_loop()
-    except (KeyError, AttributeError, RuntimeError):
-        return None
+    # Every model call asks this, and `get_running_loop` says "none" by raising, which the benchmark shows.
+    get_loop = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)
+    loop: AbstractEventLoop | None = get_loop() if get_loop else None
     return loop
 
 
 def running_trio() -> Any:
     """The `trio` module if the caller is one of its tasks, and otherwise `None`."""
+    lowlevel: Any = getattr(sys.modules.get("trio"), "lowlevel", None)
     try:
-        sys.modules["trio"].lowlevel.current_task()
-    except (KeyError, AttributeError, RuntimeError):
+        # Before trio 0.29 there is only `current_task`, which raises outside a task.
+        in_task = lowlevel and (getattr(lowlevel, "in_trio_task", None) or lowlevel.current_task)()
+    except RuntimeError:
         return None
-    return sys.modules["trio"]
+    return sys.modules["trio"] if in_task else None
 
 
 async def sleep(seconds: float) -> None:

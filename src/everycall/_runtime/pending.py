@@ -54,7 +54,17 @@ class FallbackCall:
         return CallLink(self.id, self.leg, retry_count, lost_s)
 
 
-class PendingAttempt(Struct, eq=False):
+class Opaque(Struct, eq=False):
+    """Prints none of its fields. They may hold credentials, and error trackers print our frames' locals."""
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
+
+    def __rich_repr__(self) -> list[tuple[str, Any]]:
+        return []
+
+
+class PendingAttempt(Opaque):
     """Where and when an attempt ran."""
 
     id: str
@@ -72,13 +82,6 @@ class PendingAttempt(Struct, eq=False):
     first_chunk_s: float | None = None
     duration_s: float = 0.0
     ending: Ending | None = None
-
-    def __repr__(self) -> str:
-        # Error trackers print the locals of our frames, and an exchange has its request's credentials.
-        return f"<{type(self).__name__} {self.id}>"
-
-    def __rich_repr__(self) -> list[tuple[str, Any]]:
-        return [("id", self.id)]
 
     def start(self, context: Context, size: int) -> None:
         """Tell the listeners, and keep those that accept. `size` is the bytes that the request holds."""
@@ -109,12 +112,14 @@ class BodyBuffer:
     def __init__(self, first: Chunk = b"") -> None:
         self.data = bytearray()
         self.tail: bytearray | None = None
+        self.recent: list[bytes] = []
+        """Small chunks that follow `data`. While there is no tail, appending here is a cheap `add`."""
         self._left_out = 0
         self.add(first)
 
     def __len__(self) -> int:
         """The bytes held."""
-        return len(self.data)
+        return len(self.data) + sum(map(len, self.recent))
 
     @property
     def size(self) -> int:
@@ -122,6 +127,8 @@ class BodyBuffer:
         return len(self) + self._left_out
 
     def add(self, chunk: Chunk) -> None:
+        self.data += b"".join(self.recent)
+        self.recent.clear()
         size = len(self.data) + self._left_out + len(chunk)
         if size <= MAX_BODY:
             self.data += chunk
@@ -135,7 +142,7 @@ class BodyBuffer:
 
     def read(self) -> tuple[bytes, bytes | None]:
         """The whole body and `None`, or its head and its tail."""
-        return bytes(self.data), None if self.tail is None else bytes(self.tail)
+        return b"".join((self.data, *self.recent)), None if self.tail is None else bytes(self.tail)
 
 
 class Exchange(PendingAttempt, kw_only=True):
@@ -156,17 +163,17 @@ class Exchange(PendingAttempt, kw_only=True):
     wanted: bool = True
     """The worker clears this if the request turns out not to be a model call."""
 
-    def receive(self, chunk: Chunk) -> None:
+    def receive(self, chunk: Chunk) -> list[bytes] | None:
+        """Keep a chunk of the reply. May return a list to which the next few small ones can be appended."""
         if self.first_chunk_s is None:
             self.first_chunk_s = native.perf_counter() - self.clock
             self.reply_body = chunk if type(chunk) is bytes and len(chunk) <= MAX_BODY else BodyBuffer(chunk)
-            return
-        for listener in self.listeners:
-            if listener.is_open and self.wanted:
-                if not isinstance(self.reply_body, BodyBuffer):
-                    self.reply_body = BodyBuffer(self.reply_body)
-                self.reply_body.add(chunk)
-                return
+        elif self.wanted and any(listener.is_open for listener in self.listeners):
+            if not isinstance(body := self.reply_body, BodyBuffer):
+                self.reply_body = body = BodyBuffer(body)
+            body.add(chunk)
+            return body.recent if body.tail is None else None
+        return None
 
 
 _this_thread = threading.local()

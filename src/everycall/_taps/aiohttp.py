@@ -20,7 +20,7 @@ from everycall._runtime.interceptors import has_interceptors
 from everycall._runtime.patches import hook
 from everycall._taps.aiohttp_fakes import fake_connection
 from everycall._taps.capture import Capture, SeenRequest, ask_async, start_capture
-from everycall._wire.routes import Route, match
+from everycall._wire.routes import match
 
 
 @contextmanager
@@ -33,25 +33,19 @@ def install(module: ModuleType) -> Iterator[None]:
 def _connect(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     try:
         request = args[0] if args else kwargs["req"]
-        route = match("POST", request.url.raw_path) if request.method == "POST" else None
-    except Exception:
-        fault("reading an aiohttp request's path")
-        route = None
-    if route is None:
-        return wrapped(*args, **kwargs)
-    return _connect_model_call(route, request, functools.partial(wrapped, *args, **kwargs))
-
-
-async def _connect_model_call(route: Route, request: Any, connect: Any) -> Any:
-    try:
-        value = getattr(request.body, "_value", request.body)
-        body = bytes(value) if isinstance(value, bytes | bytearray | memoryview) else None
-        seen = SeenRequest(route, request.url, list(request.headers.items()), body)
+        if route := match(request.method, request.url.raw_path):
+            value = getattr(request.body, "_value", request.body)
+            body = bytes(value) if isinstance(value, bytes | bytearray | memoryview) else None
+            seen = SeenRequest(route, request.url, list(request.headers.items()), body)
+            return _connect_model_call(seen, request, functools.partial(wrapped, *args, **kwargs))
     except Exception:
         fault("reading an aiohttp request")
-        return await connect()
+    return wrapped(*args, **kwargs)
+
+
+async def _connect_model_call(seen: SeenRequest, request: Any, connect: Any) -> Any:
     if has_interceptors():
-        seen.body = await _read_body(request) if body is None else body
+        seen.body = await _read_body(request) if seen.body is None else seen.body
         await ask_async(seen)
     if (capture := start_capture(seen, uploading=seen.body is None)) is None:
         return await connect()

@@ -17,23 +17,27 @@ from everycall._runtime.endings import ABANDONED, CANCELLED, OK, Ending, attempt
 from everycall._runtime.guard import fault
 from everycall._runtime.headers import Headers, by_name, pack
 from everycall._runtime.ids import new_id
-from everycall._runtime.interceptors import Interception
-from everycall._runtime.pending import BodyBuffer, Chunk, Exchange, current_caller
+from everycall._runtime.interceptors import FakeReply, HeardReply, Interception
+from everycall._runtime.pending import BodyBuffer, Chunk, Exchange, Opaque, current_caller
 from everycall._taps.nesting import outer_send
 from everycall._wire.parsed import MAX_BODY
 from everycall._wire.requests import read_request
 from everycall._wire.routes import Route
 
+_SMALL_CHUNK, _SHORTCUT_CHUNKS = 4096, 128
 
-class SeenRequest:
+
+class SeenRequest(Opaque):
     """`url` is any immutable object whose `str` is the whole URL. `body` is `None` if it is not at hand."""
 
-    def __init__(self, route: Route, url: Hashable, headers: Headers, body: bytes | None) -> None:
-        self.route, self.url, self.headers, self.body = route, url, headers, body
-        self.interception: Interception | None = None
+    route: Route
+    url: Hashable
+    headers: Headers
+    body: bytes | None
+    interception: Interception | None = None
 
 
-class Capture:
+class Capture(Opaque):
     """Passes what happens to one request on to the recordings and the interceptors.
 
     A tap sends the request inside `with capture:`, or gives `fake_reply` instead if that is set. It calls
@@ -41,10 +45,11 @@ class Capture:
     of `completed`, `closed` and `failed`. No method raises, and only the first end counts.
     """
 
-    def __init__(self, exchange: Exchange | None, interception: Interception | None) -> None:
-        self._exchange, self._interception = exchange, interception
-        self._heard = interception.reply if interception else None
-        self.fake_reply = interception.fake_reply if interception else None
+    _exchange: Exchange | None
+    _interception: Interception | None = None
+    _heard: HeardReply | None = None
+    fake_reply: FakeReply | None = None
+    _recent: list[bytes] | None = None
 
     def __enter__(self) -> None:
         pass
@@ -72,13 +77,14 @@ class Capture:
 
     def replied(self, status: int, headers: Headers, decoded: bool = False) -> None:
         """`decoded` says that the library has undone any content-encoding."""
-        self.sent_all()
         try:
             if (heard := self._heard) is not None:
                 heard.status, heard.headers = status, by_name(headers)
                 if decoded:
                     heard.headers.pop("content-encoding", None)
             if (exchange := self._exchange) is not None:
+                if exchange.uploading:
+                    self.sent_all()
                 exchange.reply_headers, exchange.decoded, exchange.status = pack(headers), decoded, status
         except Exception:
             fault("noting a reply's headers")
@@ -87,8 +93,12 @@ class Capture:
         try:
             if self._heard is not None:
                 self._heard.chunks.append(bytes(chunk))
-            if self._exchange is not None and chunk:
-                self._exchange.receive(chunk)
+            # Without this shortcut, the benchmark's long stream costs a quarter more to record.
+            recent = self._recent
+            if recent is None or len(recent) >= _SHORTCUT_CHUNKS or len(chunk) >= _SMALL_CHUNK:
+                self._recent = self._exchange.receive(chunk) if self._exchange and chunk else None
+            else:
+                recent.append(chunk if type(chunk) is bytes else bytes(chunk))
         except Exception:
             fault("noting a reply's body")
 
@@ -110,7 +120,7 @@ class Capture:
 
     def _end(self, ending: Ending, error: BaseException | None = None) -> None:
         exchange, interception = self._exchange, self._interception
-        self._exchange = self._interception = self._heard = None
+        self._exchange = self._interception = self._heard = self._recent = None
         try:
             if exchange is not None:
                 exchange.end(ending, len(exchange.reply_body))
@@ -162,9 +172,9 @@ def start_capture(request: SeenRequest, *, uploading: bool = False, age_s: float
             exchange = _start_exchange(request, uploading, age_s)
         except Exception:
             fault("starting an attempt")
-    if exchange is None and request.interception is None:
-        return None
-    return Capture(exchange, request.interception)
+    if (interception := request.interception) is not None:
+        return Capture(exchange, interception, interception.reply, interception.fake_reply)
+    return None if exchange is None else Capture(exchange)
 
 
 def _start_exchange(request: SeenRequest, uploading: bool, age_s: float) -> Exchange | None:

@@ -53,7 +53,8 @@ class _UncertainSend:
         if self._sending.is_seen_beneath:
             if outer := outer_send():
                 outer.is_seen_beneath = True
-            self.capture = Capture(None, self.seen.interception) if self.seen.interception else None
+            if interception := self.seen.interception:
+                self.capture = Capture(None, interception, interception.reply)
         else:
             # By now the transport may have read a body that was not at hand.
             self.seen.body = (self._tap.see(self._request) or self.seen).body

@@ -4,8 +4,8 @@ A transport that wraps one of them to retry, cache or fall back then yields one 
 it lets through.
 """
 
-from collections.abc import Iterator, Sized
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Sized
+from contextlib import contextmanager
 from operator import attrgetter
 from types import ModuleType
 from typing import Any
@@ -18,14 +18,12 @@ from everycall._taps.httpx_streams import Streams
 from everycall._taps.nesting import Sending
 from everycall._wire.routes import match
 
-_NO_UPLOAD = nullcontext()
-
 
 class TransportTap:
     def __init__(self, module: ModuleType) -> None:
         self.streams = Streams(module)
         self._whole_stream, self._response = module.ByteStream, module.Response
-        # The public URL and headers are rebuilt at each use, which the overhead benchmark shows. So the
+        # The public URL, headers and body are rebuilt at each use, which the overhead benchmark shows. So the
         # private values behind them are read instead, wherever a sample request has them as we expect.
         sample = module.Request("POST", "http://host/a%20b?c", headers={"A": "b"})
         parsed = getattr(sample.url, "_uri_reference", None)
@@ -33,6 +31,8 @@ class TransportTap:
         self._url_of = attrgetter("url._uri_reference" if is_alike else "url")
         is_alike = (b"A", b"a", b"b") in getattr(sample.headers, "_list", ())
         self._headers_of = attrgetter("headers._list" if is_alike else "headers.raw")
+        is_alike = getattr(module.ByteStream(b"a"), "_stream", None) == b"a"
+        self._bytes_of: Callable[[Any], bytes] = attrgetter("_stream") if is_alike else b"".join
 
     def sync_method(self, send: Method, gate: Sized) -> Method:
         def handle_request(transport: Any, request: Any) -> Any:
@@ -43,8 +43,8 @@ class TransportTap:
                 ask(seen)
             if (capture := start_capture(seen, uploading=seen.body is None)) is None:
                 return send(transport, request)
-            upload = self._uploading(request, capture) if seen.body is None else _NO_UPLOAD
-            with capture, Sending(seen.route, seen.body), upload:
+            sending = Sending(seen.route, seen.body)
+            with capture, self._uploading(request, sending, capture) if seen.body is None else sending:
                 fake = capture.fake_reply
                 response = self.streams.answer(fake, request) if fake else send(transport, request)
             return self.follow(response, capture)
@@ -60,11 +60,11 @@ class TransportTap:
                 await ask_async(seen)
             if (capture := start_capture(seen, uploading=seen.body is None)) is None:
                 return await send(transport, request)
-            upload = self._uploading(request, capture) if seen.body is None else _NO_UPLOAD
-            with capture, Sending(seen.route, seen.body), upload:
+            sending = Sending(seen.route, seen.body)
+            with capture, self._uploading(request, sending, capture) if seen.body is None else sending:
                 fake = capture.fake_reply
-                sending = self.streams.answer_async(fake, request) if fake else send(transport, request)
-                response = await sending
+                reply = self.streams.answer_async(fake, request) if fake else send(transport, request)
+                response = await reply
             return self.follow(response, capture)
 
         return handle_async_request
@@ -72,20 +72,21 @@ class TransportTap:
     def see(self, request: Any) -> SeenRequest | None:
         """Describe the request without using up its body, or return `None` if it cannot be a model call."""
         try:
-            url = self._url_of(request)
+            url, stream = self._url_of(request), request.stream
             if (route := match(request.method, url.path)) is not None:
-                body = b"".join(request.stream) if isinstance(request.stream, self._whole_stream) else None
+                body = self._bytes_of(stream) if isinstance(stream, self._whole_stream) else None
                 return SeenRequest(route, url, self._headers_of(request), body)
         except Exception:
             fault("reading an httpx request")
         return None
 
     @contextmanager
-    def _uploading(self, request: Any, capture: Capture) -> Iterator[None]:
+    def _uploading(self, request: Any, sending: Sending, capture: Capture) -> Iterator[None]:
         own_stream = request.stream
         request.stream = self.streams.tee(self.streams.uploads, own_stream, capture)
         try:
-            yield
+            with sending:
+                yield
         finally:
             # A transport that has read the body has left it there in one piece, and that must stay.
             if not isinstance(request.stream, self._whole_stream):
