@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from everycall._runtime.endings import message_of
 from everycall._wire.apis.errors import ErrorDetails, read_details
+from everycall._wire.apis.registry import APIS
 
 _MAX_BODY = 2**16
 _MAX_CAUSES = 16
@@ -32,6 +33,7 @@ _NETWORK = frozenset(
     """.split()  # noqa: SIM905
 )
 _NETWORK_IN_ANY_SDK = frozenset({"APIConnectionError", "APITimeoutError"})
+_IN_A_STREAM = frozenset(api.errors.stream_exception for api in APIS.values())
 _UNREACHABLE = frozenset({errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH, errno.EHOSTDOWN})
 _CODES_OF_CLASSES = {
     "openai.ContentFilterFinishReasonError": "content_filter",
@@ -89,7 +91,7 @@ def _read_one(error: BaseException) -> ErrorFacts | None:
     if code := next(filter(None, map(_CODES_OF_CLASSES.get, classes)), None):
         return ErrorFacts(_status(error), details=ErrorDetails(codes=(code,)))
     status, body = _status(error), _body(error)
-    in_stream = "botocore.EventStreamError" in classes or ("APIError" in names and body is not None)
+    in_stream = not _IN_A_STREAM.isdisjoint(classes) or ("APIError" in names and body is not None)
     if status is None and in_stream:
         status = 200
     if status is None:

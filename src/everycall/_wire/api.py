@@ -40,6 +40,8 @@ class ErrorFormat(Struct, frozen=True, kw_only=True):
 
     codes: Mapping[ErrorClass, str] = {}
     """The codes and types of each class, with spaces between. `Fallback` acts on the class."""
+    stream_exception: str | None = None
+    """The SDK's exception for an error inside a stream, as `package.Name`, where it has no HTTP status."""
     faults: Mapping[ErrorFault, ProviderError]
     body: Callable[[ProviderError], Json]
     headers: Callable[[ProviderError], list[tuple[str, str]]] = lambda _: []

@@ -64,6 +64,7 @@ class Draft(Struct, gc=False):
     is_blank: bool = False
     """The body is empty, or JSON with nothing in it."""
     streamed: bool = False
+    """A parser may set this too, for a document that turns out to be one event of a stream."""
     has_done_mark: bool = False
     """The stream had OpenAI's `[DONE]`."""
     slow_objects: int = 0

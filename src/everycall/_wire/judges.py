@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from everycall._wire import bodies
 from everycall._wire.api import Api, Json
-from everycall._wire.apis.errors import EMPTY, ReplyFailure, with_error_object
+from everycall._wire.apis.errors import ReplyFailure, with_error_object
 from everycall._wire.apis.fields import is_ping
 from everycall._wire.apis.registry import APIS, api_named
 from everycall._wire.decoding import TooManyValues
@@ -46,7 +46,9 @@ class StreamJudge:
         else:
             self._read_object(chunk)
         if failure := self._draft.stated_failure():
-            return with_error_object(failure, fields_of(self._decoded(chunk)))
+            return with_error_object(
+                failure, fields_of(bodies.json_in(chunk) if isinstance(chunk, Event) else chunk)
+            )
         # SDKs stop reading at `[DONE]`, so the verdict cannot wait for the end of the body.
         return self.finish() if self._draft.has_done_mark else None
 
@@ -66,9 +68,6 @@ class StreamJudge:
         params = self._request.params if self._request else b""
         judge(self._draft, self._api, params, lambda: is_delivered or self._has_content, complete=True)
         return self._draft.failure
-
-    def _decoded(self, chunk: object) -> object:
-        return bodies.json_in(chunk) if isinstance(chunk, Event) else chunk
 
     def _read_event(self, event: Event) -> None:
         self._has_content = self._has_content or bodies.is_content(self._api, event)
@@ -107,9 +106,9 @@ def failure_in_object(reply: object) -> ReplyFailure | None:
     if api is None or (api.is_generic and not (isinstance(reply, Mapping) or hasattr(reply, "model_dump"))):
         return None
     api.parser.read_document(draft := Draft(), converter(api.parser.document.kind)(fields))
-    if failure := draft.stated_failure():
-        return with_error_object(failure, fields)
-    return None if draft.recognised else EMPTY
+    draft.whole, draft.is_blank = not draft.streamed, not draft.recognised
+    judge(draft, api, b"", lambda: True, complete=True)
+    return draft.failure and with_error_object(draft.failure, fields)
 
 
 def failure_in_body(request: Request, body: bytes) -> ReplyFailure | None:

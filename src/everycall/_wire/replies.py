@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from functools import lru_cache, partial
 
+from everycall._records.attempts import FinishReason
 from everycall._wire import sse
 from everycall._wire.apis.errors import ReplyFailure, read_error
-from everycall._wire.apis.finish_reasons import FAILURES, MEANINGS, FinishReason
+from everycall._wire.apis.finish_reasons import FAILURES, MEANINGS
 from everycall._wire.apis.registry import api_named
 from everycall._wire.bodies import has_content, read_body, read_ends
 from everycall._wire.compression import decompress

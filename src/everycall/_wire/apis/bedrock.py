@@ -65,6 +65,7 @@ ERRORS = ErrorFormat(
         "throttled": "ThrottlingException Throttling TooManyRequestsException",
         "bad_request": "ValidationException",
     },
+    stream_exception="botocore.EventStreamError",
     faults={
         "rate_limit": ProviderError(429, "ThrottlingException", RATE_LIMITED),
         "quota": ProviderError(

@@ -1,8 +1,6 @@
 """What the providers' words for why a reply ended mean. One table serves all, since gateways mix them."""
 
-from typing import Literal
-
-FinishReason = Literal["stop", "length", "tool_calls", "content_filter", "other"]
+from everycall._records.attempts import FinishReason
 
 _WORDS: dict[FinishReason | None, str] = {
     "stop": "stop eos eos_token end_turn stop_sequence completed complete",
