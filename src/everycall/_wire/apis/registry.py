@@ -1,7 +1,7 @@
 """Every API that everycall knows. Where two claim one route or one SDK object, the first has it."""
 
 from everycall._wire.api import Api
-from everycall._wire.apis import chat, converse, embeddings, gemini, messages, other, responses
+from everycall._wire.apis import chat, converse, embeddings, gemini, messages, ollama, other, responses
 
 APIS: dict[str, Api] = {
     api.name: api
@@ -12,6 +12,7 @@ APIS: dict[str, Api] = {
         messages.API,
         converse.API,
         gemini.API,
+        ollama.API,
         other.API,
     )
 }
