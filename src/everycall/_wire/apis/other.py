@@ -75,10 +75,8 @@ class Anything(WireObject):
     interaction: Interaction | None = None
     usage_metadata: gemini.Counts | None = field(default=None, name="usageMetadata")
     metrics: bedrock.InvocationMetrics | None = field(default=None, name="amazon-bedrock-invocationMetrics")
-    # Ollama's own API.
-    done: bool | None = None
+    # Ollama's embeddings.
     prompt_eval_count: Count | None = None
-    eval_count: Count | None = None
     # Vertex's text embeddings.
     predictions: list[Prediction] | None = None
 
@@ -96,8 +94,8 @@ def _read_document(draft: Draft, reply: Anything) -> None:
         bedrock.read_metrics(draft, reply.metrics)
     statistics = [one.embeddings.statistics for one in reply.predictions or () if one.embeddings]
     given = add(reply.prompt_eval_count, *(one.token_count for one in statistics if one))
-    draft.usage = usage_of(given, reply.eval_count) or draft.usage
-    if reply.done or reply.metrics or (reply.type or reply.event_type or "").endswith(_LAST_EVENTS):
+    draft.usage = usage_of(given, None) or draft.usage
+    if reply.metrics or (reply.type or reply.event_type or "").endswith(_LAST_EVENTS):
         draft.ended = True
 
 
@@ -236,8 +234,6 @@ API = Api(
         Route(_NAME, "/moderations", ("input",)),
         Route(_NAME, "/decisions", ("questions",)),
         Route(_NAME, "/rerank", ("documents",)),
-        Route(_NAME, "/api/chat", ("messages",), streaming=True),
-        Route(_NAME, "/api/generate", ("prompt",), streaming=True),
         Route(_NAME, "/api/embed", ("input",)),
     ),
     read_prompt=_read_prompt,
