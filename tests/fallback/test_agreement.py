@@ -3,14 +3,17 @@
 import json
 import re
 
+import anthropic
 import openai
 import pytest
+from google.genai.types import GenerateContentResponse
 
 import everycall
 from everycall import Fallback, Leg
 from everycall._fallback.http import httpx
 from everycall._wire import eventstream, sse
 from tests.fallback.rig import KEYS, http
+from tests.fallback.test_http import needs_anthropic
 from tests.support import corpus
 from tests.support.provider import Raw
 from tests.wire import samples as s
@@ -109,6 +112,7 @@ def second(delta=None, finish=None):
         (s.CHAT, [*s.data(TEXT), DONE], None),
         (s.CHAT, [*s.data(s.chunk({"refusal": "No"})), DONE], None),
         (s.CHAT, [*s.data(s.CHAT_EVENTS[0]), DONE], "empty_reply"),
+        (s.CHAT, s.data(TEXT, {"choices": [], "usage": {"prompt_tokens": 1, "total_tokens": 2}}), None),
         (s.CHAT, s.data(PING, PING), "stream_cut"),
         (s.CHAT, s.data({"novel": 1}), None),
         (s.CHAT, [s.encode(s.CHAT_REPLY)], None),
@@ -162,3 +166,50 @@ def test_a_done_mark_does_not_hide_a_cut_from_the_sdk(primary, split):
             read(llm.http_client(trust_env=False))
     assert [(each.outcome, each.error_type) for each in run.attempts] == [("error", "stream_cut")] * 2
     assert llm.state()["primary"]["health"] == "cooling"
+
+
+def ask_with_its_sdk(exchange):
+    """What the exchange's own SDK makes of its reply: one object, or a list of chunks."""
+    kind = "text/event-stream" if exchange.stream else "application/json"
+    reply = httpx.MockTransport(
+        lambda _: httpx.Response(200, headers={"content-type": kind}, content=exchange.body)
+    )
+    with httpx.Client(transport=reply) as client:
+        if exchange.api == "gemini.generate":
+            events = (
+                [event.data for event in sse.split(exchange.body)] if exchange.stream else [exchange.body]
+            )
+            make = GenerateContentResponse._from_response  # noqa: SLF001
+            made = [make(response=json.loads(each), kwargs={}) for each in events]
+            return made if exchange.stream else made[0]
+        sdk = anthropic.Anthropic if exchange.api == "anthropic.messages" else openai.OpenAI
+        sdk = sdk(base_url="http://127.0.0.1:1", api_key=KEYS[0], http_client=client)
+        if exchange.api == "anthropic.messages":
+            answer = sdk.messages.create(**s.ASK, max_tokens=9, stream=exchange.stream)
+        elif exchange.api == "openai.responses":
+            answer = sdk.responses.create(model="m", input="Hi", stream=exchange.stream)
+        else:
+            answer = sdk.chat.completions.create(**s.ASK, stream=exchange.stream)
+        return list(answer) if exchange.stream else answer
+
+
+@needs_anthropic
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("api", ["openai.chat", "openai.responses", "anthropic.messages", "gemini.generate"])
+def test_recorded_answers_pass_as_sdk_objects(api):
+    """No real answer is taken for a failure, and no stream passes that is cut to a third."""
+    answers = [each for each in corpus.load(f"{api}.jsonl") if not each.expected["error"]]
+    if not answers:
+        pytest.skip("the recorded traffic in ../shared/wire is absent")
+    for exchange in answers:
+        # google-genai reads neither arrays nor numbered enums, and Bedrock's frames need another client.
+        if exchange.body.startswith((b"\0", b"[")) or re.search(rb'Reason": *[0-9]', exchange.body):
+            continue
+        answer = ask_with_its_sdk(exchange)
+        llm = Fallback(Leg(answer), Leg(["other"]), max_attempts=1, on_partial="restart")
+        if not exchange.stream:
+            assert llm.call(lambda leg: leg.client) is answer, exchange.id
+            continue
+        assert list(llm.stream(lambda leg: leg.client)) == answer, exchange.id
+        llm = Fallback(Leg(answer[: len(answer) // 3]), Leg(["other"]), max_attempts=1, on_partial="restart")
+        assert list(llm.stream(lambda leg: leg.client))[-1] == "other", exchange.id

@@ -93,7 +93,9 @@ class StreamJudge:
 
 def _claim(fields: Json, likeliest: Api) -> tuple[Api, Json] | None:
     """The API whose chunk has these fields, and the event in it."""
-    for api in (likeliest, *APIS.values()) if fields else ():
+    if (event := likeliest.event_from_sdk(fields)) is not None:
+        return likeliest, event
+    for api in APIS.values() if fields else ():
         if (event := api.event_from_sdk(fields)) is not None:
             return api, event
     return None
@@ -102,7 +104,9 @@ def _claim(fields: Json, likeliest: Api) -> tuple[Api, Json] | None:
 def failure_in_object(reply: object) -> ReplyFailure | None:
     """The failure in an SDK's whole reply. SDKs return an empty or failed 200 as if all were well."""
     fields = fields_of(reply)
-    api = next((api for api in APIS.values() if api.is_sdk_reply(fields)), None) if fields else None
+    if not fields:
+        return None
+    api = next((api for api in APIS.values() if api.is_sdk_reply(fields)), None)
     if api is None or (api.is_generic and not (isinstance(reply, Mapping) or hasattr(reply, "model_dump"))):
         return None
     api.parser.read_document(draft := Draft(), converter(api.parser.document.kind)(fields))

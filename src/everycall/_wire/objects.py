@@ -16,14 +16,15 @@ _WITHOUT_FIELDS = frozenset({*_SCALARS, bytes, list, tuple, type(None)})
 
 def fields_of(value: object) -> Mapping[Any, Any]:
     """The items of a mapping or the attributes of an object. Any other value has none."""
+    if isinstance(value, dict):
+        return value
     if type(value) in _WITHOUT_FIELDS:
         return {}
-    if isinstance(value, dict | Mapping):
-        return value
-    fields = getattr(value, "__dict__", {})
     # Pydantic keeps apart the fields that its model does not declare.
     extra = getattr(value, "__pydantic_extra__", None)
-    return {**fields, **extra} if extra and isinstance(extra, dict) else fields
+    if isinstance(extra, dict):
+        return vars(value) | extra if extra else vars(value)
+    return value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
 
 
 @cache
@@ -44,19 +45,25 @@ def converter(kind: Any) -> Callable[[object], Any]:
         for key in (member.name, member.encode_name)
     }
 
-    def convert(value: object) -> Any:
-        if isinstance(value, _SCALARS):
-            return (value.value if isinstance(value, Enum) else value) if isinstance(value, scalars) else None
+    def convert(value: Any) -> Any:
+        if type(value) in scalars:
+            return value
         if isinstance(value, list):
             return [each for each in map(items[list], value) if each is not None] if list in items else None
-        if dict in items:
-            return {str(key): items[dict](each) for key, each in fields_of(value).items()}
+        if isinstance(value, _SCALARS):
+            return (value.value if isinstance(value, Enum) else value) if isinstance(value, scalars) else None
+        if struct is None or value is None:
+            return (
+                {str(key): items[dict](each) for key, each in fields_of(value).items()}
+                if dict in items
+                else None
+            )
         found = {}
         for key, each in fields_of(value).items():
             if each is not None and key in members:
                 name, convert_member = members[key]
                 if (each := convert_member(each)) is not None:
                     found[name] = each
-        return struct(**found) if struct and value is not None else None
+        return struct(**found)
 
     return convert

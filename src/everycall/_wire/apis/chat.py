@@ -151,10 +151,8 @@ def _read_chunks(draft: Draft, chunks: list[Chunk]) -> None:
             _read_extras(draft, chunk)
     draft.model = next((chunk.model for chunk in reversed(chunks) if chunk.model), draft.model)
     draft.recognised = draft.recognised or any(chunk.choices is not None for chunk in chunks)
-    others_finished = (draft.state or {}).values()
-    draft.may_end = all(others_finished) and (
-        _is_finished(draft) or (any(others_finished) and not draft.text)
-    )
+    if chunks:
+        draft.may_end = _has_finished(draft, chunks[-1])
 
 
 def _follow_other_choice(draft: Draft, choice: ChunkChoice) -> None:
@@ -164,9 +162,13 @@ def _follow_other_choice(draft: Draft, choice: ChunkChoice) -> None:
         finished[choice.index] = finished.get(choice.index) or bool(choice.finish_reason)
 
 
-def _is_finished(draft: Draft) -> bool:
-    # Snowflake never gives a reason: it leaves the field empty, and ends with the usage.
-    return bool(draft.finish or (draft.finish == "" and draft.usage and draft.usage.input_tokens))
+def _has_finished(draft: Draft, latest: Chunk) -> bool:
+    """Whether every choice that has begun has finished."""
+    others = (draft.state or {}).values()
+    if draft.finish or not (any(draft.text) or draft.calls):
+        return bool(draft.finish or others) and all(others)
+    # Snowflake never gives a reason: it leaves the field out or empty, and ends with the usage.
+    return bool(latest.usage and latest.usage.total_tokens and (not latest.choices or draft.finish == ""))
 
 
 def _read_extras(draft: Draft, chunk: Chunk) -> None:
@@ -268,7 +270,7 @@ def _event_from_sdk(chunk: Json) -> Json | None:
 
 def _is_sdk_reply(reply: Json) -> bool:
     is_named = isinstance(reply.get("object"), str) and reply["object"] == "chat.completion"
-    has_shape = "choices" in reply and (len(reply) == 1 or not {"usage", "object", "error"}.isdisjoint(reply))
+    has_shape = "choices" in reply and (len(reply) == 1 or "usage" in reply or "object" in reply)
     return (is_named or has_shape) and _choices(reply) is not None
 
 

@@ -269,7 +269,9 @@ API = Api(
     parser=Parser(Response, _read_response, Event, _read_events),
     is_content=_is_content,
     event_from_sdk=_event_from_sdk,
-    is_sdk_reply=lambda reply: "object" in reply and "output" in reply and "status" in reply,
+    is_sdk_reply=lambda reply: (
+        "output" in reply and ("parallel_tool_calls" in reply or reply.get("object") == "response")
+    ),
     errors=structs.replace(openai_errors.ERRORS, event=_error_event),
     start_stream=_start_stream,
 )
