@@ -188,6 +188,20 @@ def test_addresses(sent, base, expected):
     assert seen == [f"http://127.0.0.1:1{sent}", f"http://127.0.0.1:2{expected}"]
 
 
+def test_the_model_is_replaced_in_a_body_too_large_to_record():
+    """Millions of token ids reach the next leg as they were."""
+    sent, body = [], b'{"model":"big","input":[%b0]}' % (b"0," * 2_100_000)
+
+    def handler(request):
+        sent.append(request.content)
+        return httpx.Response(500 if len(sent) == 1 else 200, json={"data": [1]})
+
+    mocked(handler, Leg(), Leg(model="small")).post("http://127.0.0.1:1/v1/embeddings", content=body)
+    assert [
+        each == body.replace(b"big", name) for each, name in zip(sent, (b"big", b"small"), strict=True)
+    ] == [True] * 2
+
+
 def test_a_model_in_a_form(primary, backup):
     """Uploads are sent again whole, and the SDK's retry after a dropped connection sends nothing."""
     primary.default = backup.default = Drop()

@@ -42,7 +42,7 @@ class WireObject(Struct, gc=False):
 
 
 class Schema(Generic[T]):
-    """A decoder for one type. `flat` says that the type has no list or dict, and so a fixed size."""
+    """A decoder for one type. `flat` says that it leaves long lists undecoded, so they need no limit."""
 
     def __init__(self, kind: type[T], *, flat: bool = False) -> None:
         self.kind: Any = kind

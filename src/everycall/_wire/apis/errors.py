@@ -92,7 +92,8 @@ def with_error_object(failure: ReplyFailure, fields: Mapping[str, Any]) -> Reply
     choices = fields.get("choices")
     holders = (fields, fields.get("response"), *(choices if isinstance(choices, list) else ()))
     error = next(filter(None, (fields_of(holder).get("error") for holder in holders)), None)
-    error = error or ("message" in fields and fields) or failure.message or failure.kind
+    error = error or ("message" in fields and fields)
+    error = error or (failure.kind and {"code": failure.kind, "message": failure.message}) or failure.message
     return failure._replace(error_object=dict(fields_of(error)) or error or "the finish reason is an error")
 
 

@@ -41,7 +41,7 @@ class _Message(WireObject):
 FIELDS = Schema(Fields)
 _MESSAGE = Schema(_Message)
 _TEXT: Schema[str | _Text | list[_Text]] = Schema(str | _Text | list[_Text])  # type: ignore[arg-type]
-_RAW_FIELDS = Schema(dict[str, Raw])
+_RAW_FIELDS = Schema(dict[str, Raw], flat=True)
 _COUNT: Schema[int] = Schema(Count)
 
 
