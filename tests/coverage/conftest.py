@@ -54,6 +54,9 @@ class Project:
     def pytest_report(self, *arguments, status=0):
         result = self.pytest("--agent-cov", "--agent-cov-json=report.json", *arguments)
         assert result.ret == status, result.stdout.str() + result.stderr.str()
+        return self.last_report()
+
+    def last_report(self):
         return json.loads((self.root / "report.json").read_text())
 
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import click
 
-from everycall._cli.options import store_option
+from everycall._cli.options import DEFAULT_STORE, store_option
 from everycall._cli.terminal import paint, write
 from everycall._coverage.measure import Meter
 from everycall._coverage.reports.files import as_json, write_reports
-from everycall._coverage.reports.terminal import lines
+from everycall._coverage.reports.terminal import lines, listing
 from everycall._coverage.rules import load_rules
 from everycall._coverage.settings import CoverageError, load_settings
 from everycall._records.formats import printable
@@ -50,12 +50,18 @@ from everycall._store.queries import open_queries
     metavar="PERCENT",
     help="Exit with status 1 under this coverage.",
 )
+@click.option(
+    *("--delegations", "--agent-cov-delegations", "agent_cov_delegations"),
+    is_flag=True,
+    help="Count handoffs between agents in the total.",
+)
 @click.option("--prompt-prefixes", multiple=True, metavar="A_,B_", help="More starts of prompts' names.")
 @click.option("--prompt-suffixes", multiple=True, metavar="_A,_B", help="More ends of prompts' names.")
 def command(runs: tuple[str, ...], store: str, every_run: bool, **options: object) -> None:
     """Report which prompts, tools, decisions and recoveries were exercised in RUN, by default the newest.
 
-    The source is read, never run. Settings also come from [tool.everycall] in pyproject.toml.
+    With no store, it lists them. The source is read, never run.
+    Settings also come from [tool.everycall] in pyproject.toml.
     """
     if runs and every_run:
         raise click.UsageError("Give either RUN or --all, not both.")
@@ -69,17 +75,25 @@ def command(runs: tuple[str, ...], store: str, every_run: bool, **options: objec
         rules = load_rules(settings)
     except CoverageError as error:
         raise click.UsageError(printable(str(error))) from None
-    with open_queries(store) as queries:
-        chosen = list(queries.runs()) if every_run else [queries.resolve(each) for each in runs or [None]]
-        meter = Meter(settings, rules)
-        for run in chosen:
-            meter.read_run(queries, run)
-    report = meter.report()
+    # A store or a run that was asked for by name, and is not there, is an error.
+    only_list = store == DEFAULT_STORE and not runs and not Path(store).exists()
+    if only_list:
+        report = Meter(settings, rules).report(had_records=False)
+    else:
+        with open_queries(store) as queries:
+            chosen = list(queries.runs()) if every_run else [queries.resolve(each) for each in runs or [None]]
+            meter = Meter(settings, rules)
+            for run in chosen:
+                meter.read_run(queries, run)
+        report = meter.report()
     failure = report.failure(settings.fail_under)
     if to_stdout:
         click.echo(as_json(report), nl=False)
         if failure:
             write([paint(failure, "bad")], err=True)
+    elif only_list:
+        write(paint(*line) for line in listing(report, settings.fail_under))
+        write([paint(f"There is no store at {store}. To measure the items, use `pytest --agent-cov`.")])
     else:
         write(paint(*line) for line in lines(report, verbose=settings.verbose, threshold=settings.fail_under))
     try:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from everycall._coverage.items import Item, Tests
+from everycall._coverage.replies import json_in
 from everycall._coverage.rules import Rule
 from everycall._coverage.shapes import Field, Model, Shape, best_fits, chosen, models_in
 
@@ -42,8 +43,8 @@ class Decisions:
 
     def saw_prompted(self, data: object, system_prompt: str, tests: Tests) -> None:
         """JSON that no schema asked for counts for the output that fits it. A tie is no answer."""
-        if isinstance(data, list):
-            for each in data:
+        if isinstance(data, str | list):
+            for each in json_in(data) if isinstance(data, str) else data:
                 self.saw_prompted(each, system_prompt, tests)
         elif isinstance(data, dict):
             fits: list[Model] = best_fits(self._outputs, data)

@@ -7,11 +7,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-KINDS = ("prompt", "tool", "decision", "recovery")
+KINDS = ("prompt", "tool", "decision", "recovery", "delegation")
 TOOL_STATES = ("offered", "requested", "ran", "returned", "failed")
 
 Tests = tuple[str, ...]
 """The ids of the tests that a record belongs to."""
+
+
+class Origin(NamedTuple):
+    """Where a record comes from."""
+
+    tests: Tests = ()
+    watched: bool = False
+    """Whether it was made in pytest's own process, where we see which tools' code is loaded and runs."""
 
 
 class Spot(NamedTuple):
@@ -36,7 +44,7 @@ class Item:
     covered: bool = False
     tests: set[str] = field(default_factory=set)
     states: set[str] = field(default_factory=set)
-    """Those of `TOOL_STATES` that a tool reached."""
+    """Those of `TOOL_STATES` that a tool reached, and "replaced" if other code ran under its name."""
 
     def cover(self, tests: Tests) -> None:
         self.covered = True
@@ -58,9 +66,13 @@ class Item:
             return "chosen" if self.covered else "never chosen"
         if self.kind == "recovery":
             return "happened" if self.covered else "never happened"
+        if self.kind == "delegation":
+            return "taken" if self.covered else "never taken"
         if self.covered:
             done = "ran" if "ran" in self.states else "result sent"
             return f"{done}, failed" if "failed" in self.states else done
+        if "replaced" in self.states:
+            return "called by name, but its own code never ran"
         if "requested" in self.states:
             return "requested, never ran"
         return "offered, never requested" if "offered" in self.states else "never offered"
@@ -102,6 +114,14 @@ class Tally(NamedTuple):
         return {"covered": self.covered, "total": self.total, "percent": self.percent}
 
 
+class Instructions(NamedTuple):
+    """A system prompt that was sent, and holds no text of the project."""
+
+    text: str
+    """Its start."""
+    tests: list[str]
+
+
 @dataclass
 class Report:
     root: Path
@@ -109,10 +129,20 @@ class Report:
     items: list[Item]
     warnings: list[str]
     why_empty: str
+    unmatched: list[Instructions] = field(default_factory=list)
+    counts_delegations: bool = False
+
+    def counts(self, kind: str) -> bool:
+        """Whether items of this kind are part of the total."""
+        return kind != "delegation" or self.counts_delegations
+
+    @property
+    def counted(self) -> list[Item]:
+        return [item for item in self.items if self.counts(item.kind)]
 
     @property
     def tally(self) -> Tally:
-        return Tally.of(self.items)
+        return Tally.of(self.counted)
 
     @property
     def kinds(self) -> dict[str, Tally]:
@@ -133,9 +163,10 @@ class Report:
         kinds = {kind: tally.to_dict() for kind, tally in self.kinds.items()}
         return {
             "version": 1,
-            "totals": self.tally.to_dict() | {"kinds": kinds},
+            "totals": self.tally.to_dict() | {"kinds": kinds, "counts_delegations": self.counts_delegations},
             "items": [item.to_dict() for item in self.items],
             "warnings": self.warnings,
+            "unmatched_instructions": [each._asdict() for each in self.unmatched],
         }
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from everycall._coverage.evidence import FakeCall
 from everycall._coverage.replies import react_action
 from everycall._records.attempts import Attempt
 from everycall._records.conversation import SYSTEM_ROLES, Message, Settings, Tool, ToolResult, ToolUse
@@ -23,6 +24,9 @@ class ModelCall(NamedTuple):
     """Whether the request is known to have reached the model."""
     ended: bool = True
     """Whether the replies' text is whole."""
+    agents: tuple[str, ...] = ()
+    """The names of the agents' steps that it was made in, innermost first."""
+    is_fake: bool = False
 
     @property
     def instructions(self) -> str:
@@ -37,7 +41,7 @@ class AttemptReader:
         self._tools = lru_cache(CACHED)(conversation.read_tools)
         self._settings = lru_cache(CACHED)(conversation.read_settings)
 
-    def read(self, attempt: Attempt) -> ModelCall:
+    def read(self, attempt: Attempt, agents: tuple[str, ...]) -> ModelCall:
         api, encoded = attempt.api, attempt.encoded
         history = [self._message(api, each) for each in encoded.messages or ()]
         system = conversation.read_system(attempt)
@@ -49,7 +53,14 @@ class AttemptReader:
             # An attempt that failed with no status may never have reached the provider.
             delivered=attempt.status is not None or attempt.outcome != "error",
             ended=attempt.outcome == "ok" and attempt.finish_reason != "length",
+            agents=agents,
         )
+
+
+def read_fake_call(call: FakeCall) -> ModelCall:
+    sent = call.conversation
+    messages = [*filter(None, [sent.system]), *(sent.messages or ())]
+    return ModelCall(messages, sent.tools, sent.settings, sent.replies, agents=call.agents, is_fake=True)
 
 
 def tool_parts(message: Message) -> list[ToolUse | ToolResult]:

@@ -17,7 +17,7 @@ import yaml
 from everycall._coverage.items import Item, Spot, literal
 from everycall._coverage.settings import CoverageError, Settings, quoted, read_config, suggest
 
-_NAMES = ("agent-cover.yaml", "agent-cover.yml")
+RULE_FILES = ("agent-cover.yaml", "agent-cover.yml")
 _KEYS = ("id", "description", "target_field", "expected_values")
 _NULL = "tag:yaml.org,2002:null"
 
@@ -75,7 +75,7 @@ def load_rules(settings: Settings) -> list[Rule]:
     """The rules in the source folders, where agent-cover looks, and in the project's root."""
     rules: dict[str, Rule] = {}
     for folder in dict.fromkeys([*settings.sources, settings.root]):
-        for path in filter(Path.is_file, (folder / name for name in _NAMES)):
+        for path in filter(Path.is_file, (folder / name for name in RULE_FILES)):
             _Reader(path, settings.relative(path)).add_to(rules)
     return list(rules.values())
 

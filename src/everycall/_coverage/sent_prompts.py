@@ -1,14 +1,22 @@
-"""Holds the text that requests carried against the project's prompts."""
+"""Holds the text that requests carried against the project's prompts.
 
+The records also complete the inventory. Any sizeable text of the project (a "spare" one) becomes a prompt
+once a system or user message holds it, and instructions that hold no text of the project are kept for the
+report.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
+from everycall._coverage import templates
 from everycall._coverage.items import Item, Tests
-from everycall._coverage.matching import Matcher, Pattern
-from everycall._coverage.model_calls import CACHED, ModelCall
+from everycall._coverage.matching import Matcher, Pattern, Prompt
+from everycall._coverage.model_calls import CACHED, ModelCall, tool_parts
 from everycall._coverage.replies import bare_value
 from everycall._coverage.source.inventory import Inventory
 from everycall._records.conversation import (
+    SYSTEM_ROLES,
     Message,
     OutputFormat,
     Part,
@@ -25,15 +33,43 @@ class SentPrompts:
         self._inventory = inventory
         self._matcher = Matcher(inventory.prompts)
         self._patterns_in = lru_cache(CACHED)(self._search)
+        self._spares_in = lru_cache(CACHED)(self._search_spares)
+        self._sent_spares: dict[Prompt, None] = {}
+        self.unmatched: dict[str, set[str]] = defaultdict(set)
+        """The system prompts that hold no text of the project, each with the tests that sent it."""
 
     def items(self) -> list[Item]:
-        return [prompt.item for prompt in self._inventory.prompts]
+        return [prompt.item for prompt in (*self._inventory.prompts, *self._sent_spares)]
 
     def saw(self, call: ModelCall, tests: Tests) -> None:
         pieces = (*call.messages, *call.tools, call.settings.output_format)
         found = {pattern for piece in pieces if piece for pattern in self._patterns_in(piece)}
         for prompt in self._matcher.sent(found):
             prompt.item.cover(tests)
+        for message in call.messages:
+            spares = self._spares_in(message)
+            for prompt in spares:
+                self._sent_spares[prompt] = None
+                prompt.item.cover(tests)
+            is_instructions = message.role in SYSTEM_ROLES and message.text.strip()
+            if is_instructions and not (spares or self._patterns_in(message)):
+                self.unmatched[message.text].update(tests)
+
+    @cached_property
+    def _spares(self) -> tuple[set[Prompt], Matcher]:
+        """The matcher knows the prompts too, so that a piece of one is not taken for a spare text."""
+        spares = self._inventory.spare_prompts()
+        return set(spares), Matcher([*self._inventory.prompts, *spares] if spares else [])
+
+    def _search_spares(self, message: Message) -> set[Prompt]:
+        """The project's other texts that a message holds. They are slow to find, so only if needed."""
+        if message.role not in (*SYSTEM_ROLES, "user") or tool_parts(message):
+            return set()
+        known = {pattern.prompt: pattern.weight for pattern in self._patterns_in(message)}
+        if templates.weight(message.text) - sum(known.values()) < templates.DISTINCTIVE_BYTES:
+            return set()
+        spares, matcher = self._spares
+        return matcher.sent(set(matcher.search(message.text))) & spares
 
     def _search(self, piece: Message | Tool | OutputFormat) -> list[Pattern]:
         if isinstance(piece, Message):

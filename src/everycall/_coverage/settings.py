@@ -26,6 +26,8 @@ class Settings:
     xml: Path | None = None
     html: Path | None = None
     verbose: bool = False
+    delegations: bool = False
+    """Whether delegations count in the total."""
     fail_under: float | None = None
     prefixes: tuple[str, ...] = ()
     suffixes: tuple[str, ...] = ()
@@ -93,6 +95,7 @@ _OPTIONS: dict[str, tuple[str, Callable[[object, Path], Any]]] = {
     "agent-cov-xml": ("xml", _path),
     "agent-cov-html": ("html", _path),
     "agent-cov-verbose": ("verbose", _flag),
+    "agent-cov-delegations": ("delegations", _flag),
     "agent-cov-fail-under": ("fail_under", _percent),
     "prompt-prefixes": ("prefixes", _affixes),
     "prompt-suffixes": ("suffixes", _affixes),

@@ -14,10 +14,13 @@ from pathlib import Path
 from time import time as _time
 from typing import Any
 
-from everycall._coverage.items import Tests
+from everycall._coverage.evidence import Evidence, FakeCall, encode
+from everycall._coverage.fakes.calls import attempt_started
+from everycall._coverage.items import Origin, Tests
 from everycall._records.attempts import Attempt
 from everycall._records.events import FallbackEvent
 from everycall._records.steps import Step
+from everycall._runtime.pending import PendingAttempt
 
 NOBODY = 0
 # freezegun replaces every module attribute that is the real clock, but does not look inside a tuple.
@@ -64,6 +67,8 @@ class Journal:
 
     def start(self, work: Any, size: int = 0) -> bool:
         self._saw_work = True
+        if isinstance(work, PendingAttempt):
+            attempt_started()
         self._entries.append(("work", self.owner, _key(work)))
         return False
 
@@ -75,6 +80,26 @@ class Journal:
 
     def flush(self) -> None:
         """Nothing waits for the journal."""
+
+
+class EvidenceFile:
+    """Writes down evidence under the journal's current owner."""
+
+    def __init__(self, path: Path, journal: Journal) -> None:
+        self._file, self._journal = path.open("ab", buffering=0), journal
+        self._written: set[tuple[int, Evidence]] = set()
+
+    def note(self, evidence: Evidence) -> None:
+        entry = self._journal.owner, evidence
+        if not isinstance(evidence, FakeCall):  # A tool may run a million times in one test.
+            if entry in self._written:
+                return
+            self._written.add(entry)
+        with suppress(ValueError, OSError):  # A thread may outlive the session, and a disk may fill.
+            self._file.write(encode(*entry))
+
+    def close(self) -> None:
+        self._file.close()
 
 
 class Owners:
@@ -95,9 +120,12 @@ class Owners:
                     self._switches.append((value, owner))
         self._tests = {owner: tuple(sorted(names)) for owner, names in tests.items()}
 
-    def tests_of(self, record: Attempt | Step | FallbackEvent) -> Tests:
-        owner = self._by_key.get(_key(record))
-        if owner is None:
-            at = record.at if isinstance(record, FallbackEvent) else record.started_at
-            owner = self._switches[bisect_right(self._switches, at, key=lambda each: each[0]) - 1][1]
+    def tests_of(self, owner: int) -> Tests:
         return self._tests.get(owner, ())
+
+    def origin_of(self, record: Attempt | Step | FallbackEvent) -> Origin:
+        if (owner := self._by_key.get(_key(record))) is not None:
+            return Origin(self.tests_of(owner), watched=True)
+        at = record.at if isinstance(record, FallbackEvent) else record.started_at
+        _, owner = self._switches[bisect_right(self._switches, at, key=lambda each: each[0]) - 1]
+        return Origin(self.tests_of(owner))

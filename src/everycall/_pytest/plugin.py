@@ -36,7 +36,7 @@ _SHARED: dict[str, dict[str, Any]] = {
     "prompt-prefixes": {"action": "append", "metavar": "A_,B_", "help": "More starts of prompts' names."},
     "prompt-suffixes": {"action": "append", "metavar": "_A,_B", "help": "More ends of prompts' names."},
 }
-_FAIL_UNDER = "agent-cov-fail-under"
+_FAIL_UNDER, _DELEGATIONS = "agent-cov-fail-under", "agent-cov-delegations"
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
@@ -48,6 +48,9 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
     )
     group.addoption(
         f"--{_FAIL_UNDER}", metavar="PERCENT", help="Exit with status 1 under this agent coverage."
+    )
+    group.addoption(
+        f"--{_DELEGATIONS}", action="store_true", help="Count handoffs between agents in the total."
     )
     if pluginmanager.is_blocked("agent_cover") or importlib.util.find_spec("agent_cover") is None:
         _add_shared_options(parser)
@@ -77,7 +80,9 @@ def _agent_cover_is_active(config: pytest.Config) -> bool:
 
 
 def _given(config: pytest.Config) -> dict[str, object]:
-    return {name: config.getoption(name.replace("-", "_"), None) for name in (*_SHARED, _FAIL_UNDER)}
+    return {
+        name: config.getoption(name.replace("-", "_"), None) for name in (*_SHARED, _FAIL_UNDER, _DELEGATIONS)
+    }
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -105,8 +110,9 @@ def pytest_report_header(config: pytest.Config) -> str | None:
     if _agent_cover_is_active(config):
         return f"everycall: agent-cover is active, and keeps --agent-cov and its options. {_SWITCH_OFF}"
     given = _given(config)
-    if given[_FAIL_UNDER] is not None and not given["agent-cov"]:
-        return f"everycall: --{_FAIL_UNDER} has no effect without --agent-cov."
+    idle = [] if given["agent-cov"] else [f"--{name}" for name, value in given.items() if value]
+    if idle:
+        return f"everycall: {', '.join(idle)} {'have' if idle[1:] else 'has'} no effect without --agent-cov."
     return None
 
 

@@ -1,23 +1,31 @@
-"""Records everything that one process's tests do, children included, in a store and a journal of its own."""
+"""Records everything that one process's tests do, children included.
 
-from collections.abc import Generator
+Each process has three files of its own: a store, a journal of which test ran when, and the evidence that no
+record holds.
+"""
+
+from collections.abc import Generator, Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from everycall._pytest.journal import NOBODY, Journal
+from everycall._coverage.evidence import CodeRan
+from everycall._coverage.fakes.calls import OpenCalls
+from everycall._coverage.fakes.hooks import watching_fakes
+from everycall._coverage.probes import probing
+from everycall._pytest.journal import NOBODY, EvidenceFile, Journal
 from everycall._recording.children import environment
 from everycall._recording.recording import record
 from everycall._runtime.context import process_wide
 from everycall._runtime.ids import new_id
 
-STORE_SUFFIX, JOURNAL_SUFFIX = ".db", ".journal"
+STORE_SUFFIX, JOURNAL_SUFFIX, EVIDENCE_SUFFIX = ".db", ".journal", ".evidence"
 
 
 class SessionRecorder:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, tool_functions: Iterable[CodeRan]) -> None:
         base = folder / new_id()
         store = base.with_suffix(STORE_SUFFIX)
         self._wide_fixtures: dict[pytest.FixtureDef[Any], int] = {}
@@ -27,6 +35,12 @@ class SessionRecorder:
             stack.callback(self._journal.close)
             self._run = stack.enter_context(record(store, process=True, keep=0, name="pytest"))
             stack.enter_context(process_wide(self._journal))
+            evidence = EvidenceFile(base.with_suffix(EVIDENCE_SUFFIX), self._journal)
+            stack.callback(evidence.close)
+            stack.enter_context(probing(tool_functions, evidence.note))
+            self._fake_calls = OpenCalls(evidence.note)
+            stack.enter_context(watching_fakes(self._fake_calls))
+            stack.callback(self._fake_calls.finish_all)
             patches = stack.enter_context(pytest.MonkeyPatch.context())
             for name, value in environment(store, self._run.id).items():
                 patches.setenv(name, value)
@@ -41,6 +55,7 @@ class SessionRecorder:
         try:
             return (yield)
         finally:
+            self._fake_calls.finish_all()
             self._test_owner = NOBODY
             journal.switch(NOBODY)
             # Waiting here keeps the queues short, so that a long suite cannot overflow them.

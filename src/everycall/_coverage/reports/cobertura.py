@@ -18,7 +18,7 @@ _WIRE = "(on the wire)"
 def cobertura(report: Report) -> str:
     root = ElementTree.Element(
         "coverage",
-        _rates(report.items)
+        _rates(report.counted)
         | {
             "lines-covered": str(report.tally.covered),
             "lines-valid": str(report.tally.total),
@@ -32,7 +32,7 @@ def cobertura(report: Report) -> str:
         str(report.root)
     )
     packages: dict[str, dict[str, list[Item]]] = defaultdict(lambda: defaultdict(list))
-    for item in report.items:
+    for item in report.counted:
         file = printable(item.spot.file or _WIRE)
         packages[file.rpartition("/")[0].replace("/", ".") or "."][file].append(item)
     listed = ElementTree.SubElement(root, "packages")

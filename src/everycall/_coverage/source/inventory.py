@@ -55,6 +55,8 @@ class Inventory:
         self.tool_finder = ToolFinder(project, self._annotations)
         self.outputs = outputs.OutputFinder(project, self._annotations)
         self.recoveries: list[Recovery] = []
+        self.calls_models = False
+        """Whether any source file imports a model's SDK or an agent framework."""
         self.delegations: list[Delegation] = []
         with _collector_paused():
             for module in project.scan():

@@ -62,6 +62,8 @@ class Tool:
     """False if the name is the function's own only because the real one is computed."""
     code: list[Code] = field(default_factory=list)
     """The functions that run when the tool is called. Empty where the source does not say."""
+    served: bool = False
+    """Whether it belongs to an MCP server, and so may run in a process of its own."""
     agent: str | None = None
     """The name of the agent that answers, if the tool is an agent."""
 
@@ -307,7 +309,9 @@ class ToolFinder:
         if name and texts.exact(argument(call, "kind", position=1), scope) == "tool":
             node = function.node if function and isinstance(function.node, Function) else call
             docstring = ast.get_docstring(node) if isinstance(node, Function) else None
-            self._steps.append(Tool(Item("tool", name, scope.module.spot(node)), None, docstring or "", node))
+            code = [_code(node, scope)] if isinstance(node, Function) else []
+            item = Item("tool", name, scope.module.spot(node))
+            self._steps.append(Tool(item, None, docstring or "", node, code=code))
 
 
 def _code(function: Function, scope: Scope) -> Code:

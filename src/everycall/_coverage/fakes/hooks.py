@@ -1,0 +1,41 @@
+"""Switches on the watch for fake models. To support another framework, add its `Interface` to the list."""
+
+from contextlib import AbstractContextManager
+from functools import partial
+
+from everycall._coverage.fakes import (
+    adk,
+    agent_framework,
+    crewai,
+    langchain,
+    llama_index,
+    mocks,
+    openai_agents,
+    pydantic_ai,
+    smolagents,
+)
+from everycall._coverage.fakes.calls import OpenCalls
+from everycall._runtime.imports import when_imported
+
+INTERFACES = (
+    adk.INTERFACE,
+    agent_framework.INTERFACE,
+    crewai.INTERFACE,
+    langchain.CHAT_INTERFACE,
+    langchain.TEXT_INTERFACE,
+    llama_index.INTERFACE,
+    openai_agents.INTERFACE,
+    pydantic_ai.INTERFACE,
+    smolagents.INTERFACE,
+)
+
+
+def watching_fakes(calls: OpenCalls) -> AbstractContextManager[None]:
+    """Hook each framework as soon as it is imported, until the block ends."""
+    return when_imported(
+        {
+            **{interface.module: partial(interface.hooked, calls) for interface in INTERFACES},
+            **dict.fromkeys(("unittest.mock", "mock.mock"), partial(mocks.watching_mocks, calls)),
+            "pytest": partial(mocks.watching_monkeypatch, calls),
+        }
+    )
