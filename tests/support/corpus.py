@@ -1,4 +1,4 @@
-"""Recorded provider traffic, read from ../shared/wire when that folder is there."""
+"""Recorded provider traffic, read from ../shared/wire and ../shared/wire-more when they are there."""
 
 import base64
 import json
@@ -10,7 +10,6 @@ import pytest
 
 FOLDER = Path(__file__).resolve().parents[3] / "shared" / "wire"
 _COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
-_NOT_READ_YET = ("reasoning", "refusal", "server_tool_calls")
 
 
 @dataclass(frozen=True)
@@ -32,14 +31,28 @@ class Exchange:
             assert result.outcome == "error"
             return
         assert result.incomplete is None
-        assert {
+        found = {
             "response_model": result.response_model,
             **{name: getattr(result.usage, name, None) for name in _COUNTS},
             "provider_finish_reason": result.provider_finish_reason,
             "text": result.text,
             "tool_calls": [call.name for call in result.tool_calls],
             "error": result.outcome != "ok",
-        } == {name: value for name, value in self.expected.items() if name not in _NOT_READ_YET}
+        }
+        assert found == {name: self.expected[name] for name in found}
+
+    def check_whole_reply(self, result):
+        """As `check`, and also the reasoning, the refusal and the tools that the provider ran."""
+        self.check(result)
+        if not self.expected["error"]:
+            assert _without_spaces(result.reasoning) == _without_spaces(self.expected["reasoning"])
+            assert result.refusal == self.expected["refusal"]
+            if "server_tool_calls" in self.expected:
+                assert len(result.server_tool_calls) == self.expected["server_tool_calls"]
+
+
+def _without_spaces(text):
+    return text and "".join(text.split())
 
 
 def _body(side):
@@ -69,9 +82,15 @@ def load(pattern="*.jsonl"):
     )
 
 
-def each_exchange(pattern="*.jsonl", streams_only=False):
+def each_exchange(*patterns, streams_only=False):
     """Parametrise a test's `exchange` argument, or skip the test. `disputed.ndjson` has the unclear ones."""
     absent = pytest.mark.skip(reason="the recorded traffic in ../shared/wire is absent")
-    chosen = (each for each in load(pattern) if not streams_only or (each.stream and each.status == 200))
+    exchanges = (each for pattern in patterns or ["*.jsonl"] for each in load(pattern))
+    chosen = (each for each in exchanges if not streams_only or (each.stream and each.status == 200))
     cases = [pytest.param(exchange, id=exchange.id) for exchange in chosen]
     return pytest.mark.parametrize("exchange", cases or [pytest.param(None, marks=absent)])
+
+
+def each_further_exchange(*groups, streams_only=False):
+    """As `each_exchange`, for these files of wire-more, named without their extension."""
+    return each_exchange(*(f"../wire-more/{group}.jsonl" for group in groups), streams_only=streams_only)
