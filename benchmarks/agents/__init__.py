@@ -1,0 +1,1 @@
+"""Runs real agents against the scripted provider, and compares what everycall recorded with its log."""
