@@ -7,7 +7,7 @@ import pytest
 from everycall._coverage.items import Tally
 from everycall._coverage.reports.files import write_reports
 from everycall._coverage.reports.terminal import lines
-from everycall._coverage.settings import CoverageError
+from everycall._runtime.config import SettingsError
 from tests.coverage.records import attempt, function
 
 HOSTILE = "<img src=x onerror=alert(1)></script>\x1b[2J\x00[bold]\ud800\ufffe&"
@@ -88,7 +88,7 @@ def test_the_page_shows_the_source_as_text_and_fetches_nothing(project, report):
 
 def test_one_unwritable_report_does_not_lose_the_others(project, report):
     """The error names the path."""
-    with pytest.raises(CoverageError, match="shop cannot be written"):
+    with pytest.raises(SettingsError, match="shop cannot be written"):
         write_reports(report, project.settings(agent_cov_json="shop", agent_cov_html="pages"))
     assert (project.root / "pages/index.html").exists()
 

@@ -1,7 +1,7 @@
 import pytest
 
 from everycall._coverage.rules import load_rules
-from everycall._coverage.settings import CoverageError
+from everycall._runtime.config import SettingsError
 
 RULE = "decisions:\n  - id: a\n    target_field: intent\n    expected_values: [X, Y]\n"
 
@@ -45,7 +45,7 @@ def test_settings_come_from_the_table_under_either_spelling(project):
 def test_a_wrong_setting_names_its_file_and_line(project, table, message):
     """And the cure, where there is an obvious one."""
     project.write({"pyproject.toml": f"[project]\nomit = 1\n{table}"})
-    with pytest.raises(CoverageError, match=f"pyproject.toml{message}"):
+    with pytest.raises(SettingsError, match=f"pyproject.toml{message}"):
         project.settings()
 
 
@@ -69,7 +69,7 @@ def test_a_wrong_setting_names_its_file_and_line(project, table, message):
 def test_a_wrong_rule_names_its_file_and_line(project, text, message):
     """No rule is dropped or guessed at."""
     project.write({"agent-cover.yaml": text})
-    with pytest.raises(CoverageError, match=f"agent-cover.yaml{message}"):
+    with pytest.raises(SettingsError, match=f"agent-cover.yaml{message}"):
         load_rules(project.settings())
 
 

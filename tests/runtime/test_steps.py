@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import contextvars
 import copy
 import functools
@@ -406,3 +407,40 @@ async def test_a_plain_decorator_beneath_a_step_does_not_cut_it_short():
         gc.collect()
         assert [outcome for _, _, outcome in tree(run)] == ["ok", "error", "ok", "abandoned"]
     assert links(run) == {name: name for name, _, _ in tree(run)} | {"consumer": None}
+
+
+@pytest.mark.parametrize("own_step", [False, True])
+async def test_an_ended_turn_does_not_leak_into_a_new_session(own_step):
+    """A worker outlives the turn that started it. Its side tasks are still that turn's."""
+    go = asyncio.Event()
+
+    def call(model):
+        with everycall.attempt(model=model):
+            pass
+
+    async def worker():
+        with everycall.step("serve") if own_step else contextlib.nullcontext():
+            await go.wait()
+            before = everycall.current()
+            with everycall.turn(session_id="bob"):
+                call("bob")
+            assert everycall.current() is before
+            with everycall.aux("title"):
+                call("title")
+
+    with everycall.record() as run:
+        with everycall.step("request", ip="1"), everycall.turn(session_id="ann", task_id="refund") as ann:
+            ann.set(customer="ann")
+            task = asyncio.create_task(worker())
+            await asyncio.sleep(0)
+            with everycall.turn(session_id="helper"):
+                call("nested")
+        go.set()
+        await task
+    anns = {"ip": "1", "customer": "ann"}
+    assert [(each.session_id, each.task_id, each.attributes) for each in run.attempts] == [
+        ("helper", "refund", anns),
+        ("bob", None, {}),
+        ("ann", "refund", anns),
+    ]
+    assert [each.parent_id for each in run.steps if each.session_id == "bob"] == [None]

@@ -11,8 +11,9 @@ from everycall._coverage.measure import Meter
 from everycall._coverage.reports.files import as_json, write_reports
 from everycall._coverage.reports.terminal import lines, listing
 from everycall._coverage.rules import load_rules
-from everycall._coverage.settings import CoverageError, load_settings
+from everycall._coverage.settings import load_settings
 from everycall._records.formats import printable
+from everycall._runtime.config import SettingsError, project_root
 from everycall._store.queries import open_queries
 
 
@@ -66,14 +67,14 @@ def command(runs: tuple[str, ...], store: str, every_run: bool, **options: objec
     if runs and every_run:
         raise click.UsageError("Give either RUN or --all, not both.")
     cwd = Path.cwd()
-    root = next((folder for folder in (cwd, *cwd.parents) if (folder / "pyproject.toml").is_file()), cwd)
+    root = project_root(cwd)
     to_stdout = options["agent_cov_json"] == "-"
     try:
         settings = load_settings(root, {name.replace("_", "-"): each for name, each in options.items()}, cwd)
         if to_stdout:
             settings = dataclasses.replace(settings, json=None)
         rules = load_rules(settings)
-    except CoverageError as error:
+    except SettingsError as error:
         raise click.UsageError(printable(str(error))) from None
     # A store or a run that was asked for by name, and is not there, is an error.
     only_list = store == DEFAULT_STORE and not runs and not Path(store).exists()
@@ -99,7 +100,7 @@ def command(runs: tuple[str, ...], store: str, every_run: bool, **options: objec
     try:
         for path in write_reports(report, settings):
             write([paint(f"Wrote {settings.relative(path)}")], err=to_stdout)
-    except CoverageError as error:
+    except SettingsError as error:
         raise click.ClickException(printable(str(error))) from None
     if failure:
         raise SystemExit(1)

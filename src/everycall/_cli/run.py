@@ -10,15 +10,17 @@ from contextlib import redirect_stdout, suppress
 import click
 from msgspec.structs import replace
 
-from everycall._cli import child, figures, program, terminal
+from everycall._cli import child, figures, program, run_settings, terminal
 from everycall._cli.options import store_option, store_words
 from everycall._recording import children, losses
 from everycall._recording.joined import importable
+from everycall._recording.privacy import Privacy
 from everycall._recording.recorder import locate
 from everycall._records.formats import counted
 from everycall._records.redaction import Redactor
 from everycall._records.runs import Run
 from everycall._runtime import observer_methods
+from everycall._runtime.context import PrivacyRules
 from everycall._runtime.ids import new_run_id
 from everycall._store.errors import StoreError
 from everycall._store.queries import open_queries
@@ -50,28 +52,45 @@ class _OptionsFirst(click.Command):
     help="An installed observer, such as otel, or module:attribute. May be repeated.",
 )
 @click.option("--no-content", is_flag=True, help="Keep no messages, replies, tool arguments or error text.")
+@run_settings.prices_option
+@run_settings.redact_option
 @click.option("--name", help="The run's name. Default: the command line, redacted.")
 @click.argument(
     "words", nargs=-1, type=click.UNPROCESSED, metavar="(SCRIPT | -m MODULE | -- COMMAND) [ARGS]..."
 )
 def command(
-    store: str, observers: Sequence[str], no_content: bool, name: str | None, words: Sequence[str]
+    store: str,
+    observers: Sequence[str],
+    no_content: bool,
+    prices: str | None,
+    redact: str | None,
+    name: str | None,
+    words: Sequence[str],
 ) -> None:
     """Run a program and record every model call that it and its child processes make.
 
     The program keeps its input, output, signals and exit status. The summary goes to stderr.
     """
     argv = program.command_line(words)
-    _check(observers)
+    settings = run_settings.load(prices, redact)
+    _check(observers, settings.folders)
     store = locate(store)
     name = Redactor().text(name) if name else program.name(words, content=not no_content)
+    name = Privacy(PrivacyRules(redact=(settings.redact,))).name(name) if settings.redact else name
     run = Run(id=new_run_id(), name=name, started_at=time.time())
     with child.catching_signals() as signals:
         sink = open_sink(store, run)
         losses_folder, status = losses.make_folder(), 126
         try:
             added = children.environment(
-                store, run.id, content=not no_content, observers=observers, losses_folder=losses_folder
+                store,
+                run.id,
+                content=not no_content,
+                observers=observers,
+                redact=settings.redact_name,
+                rates=settings.rates,
+                folders=settings.folders,
+                losses_folder=losses_folder,
             )
             status = child.run(argv, os.environ | added, signals)
         except OSError as error:
@@ -89,10 +108,10 @@ def command(
     child.exit_like(status)
 
 
-def _check(observers: Sequence[str]) -> None:
+def _check(observers: Sequence[str], folders: Sequence[str]) -> None:
     """Refuse a bad observer now, rather than in each process of the program."""
     try:
-        with importable(os.getcwd()), redirect_stdout(sys.stderr):
+        with importable(*folders), redirect_stdout(sys.stderr):
             observer_methods.resolve(observers)
     except (TypeError, ValueError) as error:
         raise click.BadParameter(str(error), param_hint="--observer") from None

@@ -15,7 +15,8 @@ from typing import Any, NoReturn
 import yaml
 
 from everycall._coverage.items import Item, Spot, literal
-from everycall._coverage.settings import CoverageError, Settings, quoted, read_config, suggest
+from everycall._coverage.settings import Settings
+from everycall._runtime.config import SettingsError, quoted, read_config, suggest
 
 RULE_FILES = ("agent-cover.yaml", "agent-cover.yml")
 _KEYS = ("id", "description", "target_field", "expected_values")
@@ -106,12 +107,12 @@ class _Reader:
             line, problem = error.problem_mark.line if error.problem_mark else 0, error.problem
         except yaml.reader.ReaderError as error:
             line, problem = text.count("\n", 0, error.position), error.reason
-        raise CoverageError(
+        raise SettingsError(
             f"{self._path}:{line + 1}: this is not valid YAML: {problem}.{quoted(text, line + 1)}"
         )
 
     def _fail(self, node: yaml.Node, problem: str) -> NoReturn:
-        raise CoverageError(f"{self._path}:{node.start_mark.line + 1}: {problem}")
+        raise SettingsError(f"{self._path}:{node.start_mark.line + 1}: {problem}")
 
     def _mapping(self, node: yaml.Node, keys: tuple[str, ...], what: str) -> dict[str, yaml.Node]:
         if not isinstance(node, yaml.MappingNode):

@@ -188,7 +188,7 @@ class ActiveCall:
                 at=native.time(),
                 **fact.fields,
             )
-            told = [listener for listener in self._listeners if listener.start(event)]
+            told = [listener for listener in self._listeners if listener.start(event, 0, self._listeners)]
             if not chain.observers.is_empty:
                 chain.observers.tell(event, told)
         level = reports.level_of(fact)

@@ -28,7 +28,7 @@ class Wording(NamedTuple):
 
 
 def keeps_content(listeners: Iterable[Listener]) -> bool:
-    return all(listener.content or not listener.is_open for listener in listeners)
+    return all(listener.rules.content or not listener.is_open for listener in listeners)
 
 
 def word(error: Exception, status: int | None, legs: Iterable[Leg[Any]], content: bool) -> Wording:

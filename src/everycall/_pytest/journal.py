@@ -20,6 +20,7 @@ from everycall._coverage.items import Origin, Tests
 from everycall._records.attempts import Attempt
 from everycall._records.events import FallbackEvent
 from everycall._records.steps import Step
+from everycall._runtime.context import PrivacyRules
 from everycall._runtime.pending import PendingAttempt
 
 NOBODY = 0
@@ -34,7 +35,7 @@ def _key(work: Any) -> str:
 class Journal:
     """Writes the journal. As a listener it hears of work that starts, and takes none of it."""
 
-    run_id, content, is_open = "", True, False
+    run_id, rules, is_open = "", PrivacyRules(), False
 
     def __init__(self, path: Path) -> None:
         self._file = path.open("w", encoding="utf-8")
@@ -65,7 +66,7 @@ class Journal:
         self.save()
         self._file.close()
 
-    def start(self, work: Any, size: int = 0) -> bool:
+    def start(self, work: Any, size: int, among: object) -> bool:
         self._saw_work = True
         if isinstance(work, PendingAttempt):
             attempt_started()

@@ -15,11 +15,12 @@ from everycall._coverage.measure import Meter
 from everycall._coverage.reports.files import write_reports
 from everycall._coverage.reports.terminal import lines
 from everycall._coverage.rules import load_rules
-from everycall._coverage.settings import CoverageError, Settings, load_settings
+from everycall._coverage.settings import Settings, load_settings
 from everycall._pytest.journal import Owners
 from everycall._pytest.recording import EVIDENCE_SUFFIX, JOURNAL_SUFFIX, STORE_SUFFIX, SessionRecorder
 from everycall._records.formats import printable
 from everycall._records.tables import Cell
+from everycall._runtime.config import SettingsError
 from everycall._store.queries import open_queries
 
 _FOLDER_KEY, _FUNCTIONS_KEY = "everycall_coverage_folder", "everycall_coverage_functions"
@@ -35,7 +36,7 @@ def start(config: pytest.Config, given: Mapping[str, object]) -> None:
     try:
         settings = load_settings(_root(config), given, config.invocation_params.dir)
         reporter = _Reporter(config, settings)
-    except CoverageError as error:
+    except SettingsError as error:
         raise pytest.UsageError(printable(str(error))) from None
     config.pluginmanager.register(reporter, "everycall-report")
 
@@ -84,7 +85,7 @@ class _Reporter:
         try:
             written = write_reports(report, settings)
             self._lines += [Cell(printable(f"Wrote {settings.relative(path)}")) for path in written]
-        except CoverageError as error:
+        except SettingsError as error:
             self._lines.append(Cell(printable(f"FAIL: {error}"), "bad"))
             failed = True
         if failed:

@@ -15,7 +15,7 @@ from everycall._records.events import DegradeEvent, ErrorEvent, FallbackEvent
 from everycall._records.jsontext import dumps
 from everycall._records.steps import Step
 from everycall._runtime import native
-from everycall._runtime.context import SpanContext
+from everycall._runtime.context import PrivacyRules, SpanContext
 from everycall._runtime.endings import ABANDONED, OK, Ending
 from everycall._runtime.manual import PendingManualAttempt
 from everycall._runtime.pending import BodyBuffer, CallLink, Exchange, PendingAttempt
@@ -34,6 +34,7 @@ class OpenAttempt(Struct):
     request: Request
     record: Attempt
     """Its record while it runs."""
+    privacy: Privacy
     head: RequestHead | None = None
     """`None` for a manual attempt."""
 
@@ -42,6 +43,7 @@ class OpenStep(Struct):
     step: ActiveStep
     record: Step
     """Its record while it runs."""
+    privacy: Privacy
 
 
 class Builder:
@@ -51,11 +53,14 @@ class Builder:
         self._retries = Retries()
         self.runs_users_code = privacy.has_custom_redaction
 
-    def start_attempt(self, pending: PendingAttempt) -> OpenAttempt | None:
+    def start_attempt(self, pending: PendingAttempt, rules: PrivacyRules | None) -> OpenAttempt | None:
         """`None` if the request turns out not to be a model call."""
+        privacy = self._privacy_under(rules)
         if isinstance(pending, PendingManualAttempt):
-            record = self._running(pending, pending.request, pending.call or first_try(pending), None)
-            return OpenAttempt(pending, pending.request, record)
+            record = self._running(
+                privacy, pending, pending.request, pending.call or first_try(pending), None
+            )
+            return OpenAttempt(pending, pending.request, record, privacy)
         assert isinstance(pending, Exchange)
         key, body = head_key(pending), pending.request_body
         head = self._heads.get(key) or self._heads.put(key, RequestHead(pending))
@@ -67,17 +72,24 @@ class Builder:
         if request is None:
             pending.wanted = False
             return None
-        self._privacy.learn(head.credentials)
+        privacy.learn(head.credentials)
         link = pending.call or self._retries.link(pending, head)
-        return OpenAttempt(pending, request, self._running(pending, request, link, size), head)
+        return OpenAttempt(
+            pending, request, self._running(privacy, pending, request, link, size), privacy, head
+        )
 
     def _running(
-        self, pending: PendingAttempt, request: Request, link: CallLink, request_bytes: int | None
+        self,
+        privacy: Privacy,
+        pending: PendingAttempt,
+        request: Request,
+        link: CallLink,
+        request_bytes: int | None,
     ) -> Attempt:
-        privacy, step, messages = self._privacy, pending.step, request.messages
+        step, messages = pending.step, request.messages
         label, content = privacy.label, privacy.content
         params, tools = privacy.settings(request)
-        tags = self._tags(step) if step else NO_TAGS
+        tags = _tags(privacy, step) if step else NO_TAGS
         trace_id, parent_span_id, trace_sampled = _span_ids(pending.span)
         return Attempt(
             id=pending.id,
@@ -124,7 +136,7 @@ class Builder:
 
     def end_attempt(self, attempt: OpenAttempt, cut_short: Ending | None) -> Attempt:
         """`cut_short` ends an attempt that is still going. It is `None` if it never stayed in flight."""
-        privacy, pending, request = self._privacy, attempt.pending, attempt.request
+        privacy, pending, request = attempt.privacy, attempt.pending, attempt.request
         running, head = attempt.record, attempt.head
         ending, duration_s = pending.ending, pending.duration_s
         if ending is None:
@@ -168,14 +180,15 @@ class Builder:
                 self._retries.remember(pending, head, record)
         return record
 
-    def start_step(self, step: ActiveStep) -> OpenStep:
-        tags = self._tags(step)
+    def start_step(self, step: ActiveStep, rules: PrivacyRules | None) -> OpenStep:
+        privacy = self._privacy_under(rules)
+        tags = _tags(privacy, step)
         trace_id, parent_span_id, trace_sampled = _span_ids(step.span)
         record = Step(
             id=step.id,
             run_id=self._run_id,
             parent_id=step.parent.id if step.parent else None,
-            name=self._privacy.name(step.name) or "",
+            name=privacy.name(step.name) or "",
             kind=step.kind,
             session_id=tags.session_id,
             turn_id=tags.turn_id,
@@ -186,15 +199,15 @@ class Builder:
             parent_span_id=parent_span_id,
             trace_sampled=trace_sampled,
             started_at=step.started_at,
-            encoded_attributes=self._privacy.attributes(step.first_attributes),
+            encoded_attributes=privacy.attributes(step.first_attributes),
         )
-        return OpenStep(step, record)
+        return OpenStep(step, record, privacy)
 
     def end_step(self, opened: OpenStep, cut_short: Ending) -> Step:
         step, running, ending = opened.step, opened.record, opened.step.ending
         attributes = running.encoded_attributes
         if step.attributes is not step.first_attributes:
-            attributes = self._privacy.attributes(step.attributes)
+            attributes = opened.privacy.attributes(step.attributes)
         ended_at = step.ended_at if ending else native.time()
         ending = ending or cut_short
         return replace(
@@ -202,17 +215,25 @@ class Builder:
             ended_at=ended_at,
             outcome=ending.outcome,
             error_type=ending.error_type,
-            error=self._privacy.error(ending.error),
+            error=opened.privacy.error(ending.error),
             encoded_attributes=attributes,
         )
 
-    def event(self, event: FallbackEvent) -> FallbackEvent:
+    def event(self, event: FallbackEvent, rules: PrivacyRules | None) -> FallbackEvent:
         if isinstance(event, ErrorEvent | DegradeEvent):
-            return replace(event, run_id=self._run_id, error=self._privacy.error(event.error) or "")
+            return replace(
+                event, run_id=self._run_id, error=self._privacy_under(rules).error(event.error) or ""
+            )
         return replace(event, run_id=self._run_id)
 
-    def _tags(self, step: ActiveStep) -> Tags:
-        return Tags(*map(self._privacy.name, step.tags))
+    def _privacy_under(self, rules: PrivacyRules | None) -> Privacy:
+        privacy = self._privacy.under(rules)
+        self.runs_users_code |= privacy.has_custom_redaction
+        return privacy
+
+
+def _tags(privacy: Privacy, step: ActiveStep) -> Tags:
+    return Tags(*map(privacy.name, step.tags))
 
 
 def _reconciled(ending: Ending, reply: Reply, streaming: bool) -> Ending:

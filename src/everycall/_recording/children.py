@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from everycall._recording.recorder import locate
@@ -18,6 +18,9 @@ def environment(
     *,
     content: bool = True,
     observers: Sequence[str] = (),
+    redact: str | None = None,
+    rates: Mapping[str, Mapping[str, float]] | None = None,
+    folders: Sequence[str] = (),
     losses_folder: str | None = None,
 ) -> dict[str, str]:
     """The variables to add to a child's environment. It stays in any run that this process is in."""
@@ -28,8 +31,10 @@ def environment(
             "run_id": run_id,
             "content": content,
             "observers": list(observers),
+            "redact": redact,
+            "rates": rates,
             "losses_folder": losses_folder,
-            "folder": os.getcwd(),
+            "folders": list(folders),
         }
     )
     own_path = os.environ.get("PYTHONPATH")

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from msgspec import Struct
 
 from everycall._runtime import native
+from everycall._runtime.context import Listener, PrivacyRules
 from everycall._runtime.native import monotonic
 from everycall._runtime.queues import WorkerQueue
 
@@ -28,6 +29,8 @@ class WorkItem(Struct, gc=False):
     is_start: bool
     size: int
     """The bytes that it holds until the worker has read it."""
+    rules: PrivacyRules | None = None
+    """Set where they may be stricter than the recording's own."""
 
 
 class Worker(Protocol):
@@ -45,8 +48,9 @@ class Worker(Protocol):
 class Inbox:
     """A task's context may keep an inbox long after its recording, so a closed one refers to nothing."""
 
-    def __init__(self, run_id: str, content: bool) -> None:
-        self.run_id, self.content = run_id, content
+    def __init__(self, run_id: str, rules: PrivacyRules, *, heeds_others: bool = False) -> None:
+        """With `heeds_others`, work is also held to the rules of every other recording that sees it."""
+        self.run_id, self.rules, self._heeds_others = run_id, rules, heeds_others
         self.close()
         self.refused = 0
 
@@ -73,7 +77,7 @@ class Inbox:
         if (worker := self._worker) is not None:
             worker.flush()
 
-    def start(self, work: Any, size: int = 0) -> bool:
+    def start(self, work: Any, size: int, among: tuple[Listener, ...]) -> bool:
         queue = self._queue
         if queue is None:
             return False
@@ -87,7 +91,8 @@ class Inbox:
         size += _OVERHEAD_BYTES
         self._bytes_in += size
         next(self._accepted)
-        queue.put(WorkItem(work, True, size))
+        rules = _strictest(among) if self._heeds_others and len(among) > 1 else None
+        queue.put(WorkItem(work, True, size, rules))
         if monotonic() > self._next_look:
             self._give_way()
         return True
@@ -116,3 +121,9 @@ class Inbox:
         """The worker has let go of `size` bytes. With `holds_more`, it is in the middle of a batch."""
         # Threads add without a lock, so the count may drift; an empty queue sets it right.
         self._bytes_out = self._bytes_out + size if holds_more or self._queue else self._bytes_in
+
+
+def _strictest(listeners: tuple[Listener, ...]) -> PrivacyRules:
+    """The innermost recording's redaction runs first, so that it sees the text that it was written for."""
+    rules = [listener.rules for listener in reversed(listeners)]
+    return PrivacyRules(all(each.content for each in rules), sum((each.redact for each in rules), ()))

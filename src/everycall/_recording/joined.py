@@ -1,7 +1,8 @@
 """Makes a process part of a run that its parent owns, from start-up to exit."""
 
+import pkgutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from types import ModuleType
 
@@ -9,6 +10,7 @@ from everycall._recording import prices
 from everycall._recording.recorder import Recorder, Settings
 from everycall._records.runs import Run
 from everycall._runtime import native
+from everycall._runtime.context import PrivacyRules
 from everycall._runtime.imports import when_imported
 from everycall._runtime.observers import Observers
 
@@ -25,33 +27,57 @@ def join_run(
     *,
     content: bool = True,
     observers: Sequence[str] = (),
-    folder: str | None = None,
+    redact: str | None = None,
+    rates: Mapping[str, Mapping[str, float]] | None = None,
+    folders: Sequence[str] = (),
     losses_folder: str | None = None,
 ) -> None:
-    """Record the whole process until it ends. Observers' modules may also lie in `folder`."""
-    with importable(folder) if folder and observers else nullcontext():
-        checked = Observers(observers)
+    """Record the whole process until it ends. Observers and `redact` may also come from `folders`."""
+    with importable(*folders):
+        checked, rules = Observers(observers), _rules(content, redact)
     settings = Settings(
         store=store,
         observers=checked,
-        content=content,
+        rules=rules,
         process=True,
         keep=0,
-        redact=None,
-        prices=prices.Prices(None),
+        prices=prices.Prices(rates),
         losses_folder=losses_folder,
     )
     Recorder(Run(id=run_id, started_at=native.time()), settings, None, joined=True)
     _until_exit.enter_context(when_imported(dict.fromkeys(_HTTP_CLIENTS, _load_prices)))
 
 
+def load_redact(name: str) -> Callable[[str], str]:
+    """Import `module:function`. Raises `ValueError` if that is not a function from text to text."""
+    if ":" not in name:
+        raise ValueError(f"{name!r} names no function. Write module:function, as in privacy:scrub.")
+    try:
+        redact: Callable[[str], str] = pkgutil.resolve_name(name.strip())
+        result = redact("everycall")
+    except Exception as error:
+        raise ValueError(f"{name!r} could not be used: {type(error).__name__}: {error}") from error
+    if not isinstance(result, str):
+        raise ValueError(f"{name!r} must return the redacted text, not a {type(result).__name__}.")
+    return redact
+
+
+def _rules(content: bool, redact: str | None) -> PrivacyRules:
+    try:
+        return PrivacyRules(content, (load_redact(redact),) if redact else ())
+    except ValueError as error:
+        print(f"everycall: {sys.executable} is recorded without content. {error}", file=sys.stderr)
+        return PrivacyRules(content=False)
+
+
 @contextmanager
-def importable(folder: str) -> Iterator[None]:
-    sys.path.insert(0, folder)
+def importable(*folders: str) -> Iterator[None]:
+    sys.path[:0] = folders
     try:
         yield
     finally:
-        sys.path.remove(folder)
+        for folder in folders:
+            sys.path.remove(folder)
 
 
 def _load_prices(_: ModuleType) -> "nullcontext[None]":

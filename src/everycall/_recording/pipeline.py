@@ -53,7 +53,7 @@ class Pipeline:
         self._queue: WorkerQueue[WorkItem] = WorkerQueue(
             "recorder", self._handle, batch=_BATCH, pause=_PAUSE_S
         )
-        self._uploading: dict[str, PendingAttempt] = {}
+        self._uploading: dict[str, WorkItem] = {}
         self._in_flight: dict[str, OpenAttempt] = {}
         self._steps: dict[str, OpenStep] = {}
         self._built: deque[AnyRecord] = deque()
@@ -143,24 +143,25 @@ class Pipeline:
         work = item.work
         if isinstance(work, PendingAttempt):
             if item.is_start and work.uploading:
-                self._uploading[work.id] = work
-            elif item.is_start or self._uploading.pop(work.id, None) is not None:
-                self._start_attempt(builder, work)
+                self._uploading[work.id] = item
+            elif start := item if item.is_start else self._uploading.pop(work.id, None):
+                self._start_attempt(builder, start)
             if not item.is_start and work.ending and work.id in self._in_flight:
                 self._end_attempt(builder, work.id, ABANDONED)
         elif isinstance(work, ActiveStep):
             if item.is_start:
-                self._steps[work.id] = opened = builder.start_step(work)
+                self._steps[work.id] = opened = builder.start_step(work, item.rules)
                 self._emit(opened.record, "pre_step")
             elif work.id in self._steps:
                 self._end_step(builder, work.id, ABANDONED)
         elif isinstance(work, Ending):
             self._end_all(builder, work)
         else:
-            self._emit(builder.event(work), "on_fallback")
+            self._emit(builder.event(work, item.rules), "on_fallback")
 
-    def _start_attempt(self, builder: Builder, pending: PendingAttempt) -> None:
-        opened = builder.start_attempt(pending)
+    def _start_attempt(self, builder: Builder, start: WorkItem) -> None:
+        pending: PendingAttempt = start.work
+        opened = builder.start_attempt(pending, start.rules)
         if opened is None:
             self._not_model_calls += 1
         elif pending.ending is not None and not self.observers.methods:

@@ -1,6 +1,6 @@
 """One recording's rules for what may be kept: our redaction, the user's, and `content=False`."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,11 +11,13 @@ from everycall._records.attempts import ToolCall
 from everycall._records.cache import Cache
 from everycall._records.jsontext import dumps, loads, plain
 from everycall._records.redaction import Redactor
+from everycall._runtime.context import PrivacyRules
 from everycall._runtime.guard import log
 from everycall._wire.parsed import Reply, Request
 
 MAX_ERROR_CHARS = 4000
 _SHORT_CHARS = 200
+_MAX_STRICTER = 8
 
 # Without content, settings keep their numbers and flags, and these, which hold no conversation.
 _SETTINGS_WITHOUT_CONTENT = frozenset(
@@ -30,16 +32,25 @@ _SETTINGS_WITHOUT_CONTENT = frozenset(
 class Privacy:
     """For the recording's worker alone."""
 
-    def __init__(self, content: bool, redact: Callable[[str], str] | None) -> None:
-        self.content, self.has_custom_redaction = content, redact is not None
-        self._custom = None if redact is None else _FailingClosed(redact)
-        self._redactor = redactor = Redactor(self._custom)
+    def __init__(self, rules: PrivacyRules, sharing: Redactor | None = None) -> None:
+        """`sharing` is a redactor whose knowledge of credentials this one shares."""
+        self.content, self.has_custom_redaction = rules.content, bool(rules.redact)
+        self._custom = _FailingClosed(rules.redact) if rules.redact else None
+        self._redactor = redactor = (sharing or Redactor()).with_custom(self._custom)
+        self._key = _identity(rules)
+        self._stricter: Cache[Hashable, Privacy] = Cache(_MAX_STRICTER)
         self._cache = RedactionCache(redactor)
         self._as_message = Rule(0, redactor.json)
         self._as_tool = Rule(1, partial(redactor.json, settings=True))
-        self._as_params = Rule(2, partial(_params, redactor, content))
+        self._as_params = Rule(2, partial(_params, redactor, rules.content))
         self._as_text = Rule(3, partial(_text, redactor))
         self._forget_labels()
+
+    def under(self, rules: PrivacyRules | None) -> "Privacy":
+        """The privacy for work that must also obey the program's own recordings."""
+        if rules is None or (key := _identity(rules)) == self._key:
+            return self
+        return self._stricter.get(key) or self._stricter.put(key, Privacy(rules, self._redactor))
 
     def _forget_labels(self) -> None:
         self._learnt = self._redactor.learnt
@@ -111,16 +122,26 @@ class Privacy:
         return self._redactor.json(dumps(plain(merged))) if merged else b"{}"
 
 
+def _identity(rules: PrivacyRules) -> Hashable:
+    """A user's function need not be hashable. Its id is safe to use for as long as a `Privacy` holds it."""
+    return rules.content, *map(id, rules.redact)
+
+
 class _FailingClosed:
     """The user's redaction. Text that it could not check is not kept."""
 
-    def __init__(self, redact: Callable[[str], object]) -> None:
-        self._redact = redact
+    def __init__(self, functions: Sequence[Callable[[str], object]]) -> None:
+        self._functions = functions
         self._has_failed = False
 
     def __call__(self, text: str) -> str:
+        for redact in self._functions:
+            text = self._apply(redact, text)
+        return text
+
+    def _apply(self, redact: Callable[[str], object], text: str) -> str:
         try:
-            clean = self._redact(text)
+            clean = redact(text)
             if isinstance(clean, str):
                 return str.__str__(clean)
             trouble = f"returned {type(clean).__name__}, not str"

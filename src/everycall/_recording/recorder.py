@@ -20,7 +20,7 @@ from everycall._recording.privacy import Privacy
 from everycall._recording.process import flushing_on_sudden_exit, membership, sigterm_deferred
 from everycall._records.runs import Run
 from everycall._runtime import native
-from everycall._runtime.context import process_wide
+from everycall._runtime.context import PrivacyRules, process_wide
 from everycall._runtime.endings import ABANDONED, Ending
 from everycall._runtime.guard import fault
 from everycall._runtime.observers import Observers
@@ -35,10 +35,9 @@ if TYPE_CHECKING:
 class Settings:
     store: "str | os.PathLike[str] | None"
     observers: Observers
-    content: bool
+    rules: PrivacyRules
     process: bool
     keep: int
-    redact: Callable[[str], str] | None
     prices: Prices
     losses_folder: str | None = None
     """For a process that joins a run: where to report the losses that it cannot count in the store."""
@@ -57,13 +56,16 @@ class Recorder:
     def __init__(
         self, run: Run, settings: Settings, loop: "AbstractEventLoop | None", *, joined: bool
     ) -> None:
-        """Open the recording. With `joined`, another process owns the run and will end it."""
+        """Open the recording. With `joined`, another process owns the run and will end it.
+
+        The program did not ask for such a recording, so the privacy settings of its own ones bind it too.
+        """
         self._run, self._settings, self._joined = run, settings, joined
         self._attached, self._in_process = ExitStack(), ExitStack()
         self.finished = False
         self._losses_folder = settings.losses_folder
         self._store = None if settings.store is None else locate(settings.store)
-        self.inbox = Inbox(run.id, settings.content)
+        self.inbox = Inbox(run.id, settings.rules, heeds_others=joined)
         open_sink = self._sink_opener()
         sink = open_sink() if open_sink and not joined else None
         self._start_pipeline(loop, open_sink)
@@ -87,7 +89,7 @@ class Recorder:
     ) -> None:
         settings = self._settings
         settings.observers.start(loop)
-        builder = Builder(self._run.id, Privacy(settings.content, settings.redact), settings.prices)
+        builder = Builder(self._run.id, Privacy(settings.rules), settings.prices)
         self.pipeline = Pipeline(
             self.inbox, builder, KeptRecords(settings.keep), settings.observers, open_sink
         )

@@ -16,7 +16,7 @@ from everycall._records.runs import Run
 from everycall._records.steps import Step
 from everycall._records.totals import Totals
 from everycall._runtime import native
-from everycall._runtime.context import Context, context_var, current_context, restore
+from everycall._runtime.context import Context, PrivacyRules, context_var, current_context, restore
 from everycall._runtime.endings import ending_of
 from everycall._runtime.guard import fault
 from everycall._runtime.ids import new_run_id
@@ -208,10 +208,9 @@ def record(
     settings = Settings(
         store=store,
         observers=Observers(observers),
-        content=content,
+        rules=PrivacyRules(content, () if redact is None else (redact,)),
         process=process,
         keep=keep,
-        redact=redact,
         prices=pricing.Prices(prices),
     )
     return Recording(settings, name)

@@ -43,9 +43,15 @@ _JUDGED_CHARS = 200
 class Redactor:
     """Removes credentials, then applies the user's own `str -> str`. Not for use by two threads at once."""
 
-    def __init__(self, custom: Callable[[str], str] | None = None) -> None:
+    def __init__(
+        self, custom: Callable[[str], str] | None = None, credentials: LearntCredentials | None = None
+    ) -> None:
         self._custom = custom
-        self._credentials = LearntCredentials()
+        self._credentials = LearntCredentials() if credentials is None else credentials
+
+    def with_custom(self, custom: Callable[[str], str] | None) -> "Redactor":
+        """A redactor with another function of the user's, which shares what this one learns."""
+        return Redactor(custom, self._credentials)
 
     @property
     def learnt(self) -> int:

@@ -5,7 +5,7 @@ around a generator's body in one move.
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar, Token
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
@@ -29,15 +29,25 @@ class SpanContext(NamedTuple):
     sampled: bool
 
 
+class PrivacyRules(NamedTuple):
+    """What a recording was told to keep out of its records, besides credentials."""
+
+    content: bool = True
+    redact: tuple[Callable[[str], str], ...] = ()
+
+
 class Listener(Protocol):
     """An open recording, as the calling thread sees it. No method blocks, and finalisers may call them."""
 
     run_id: str
-    content: bool
+    rules: PrivacyRules
     is_open: bool
 
-    def start(self, work: Any, size: int = 0) -> bool:
-        """Take a step, an attempt or a fallback event. False means that it was dropped, and counted."""
+    def start(self, work: Any, size: int, among: "tuple[Listener, ...]") -> bool:
+        """Take a step, an attempt or a fallback event. False means that it was dropped, and counted.
+
+        `among` are all the recordings that are told of it.
+        """
 
     def update(self, work: Any, size: int = 0) -> None:
         """Take news of work whose start was accepted: its request is now whole, or it has ended."""
@@ -77,7 +87,7 @@ class Context(Struct, frozen=True, eq=False):
     def active_step(self) -> "ActiveStep | None":
         step = self.step
         while step is not None and step.stray:
-            step = step.parent
+            step = step.outer
         return step
 
 

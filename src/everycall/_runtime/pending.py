@@ -93,8 +93,8 @@ class PendingAttempt(Opaque):
                 if step.attributes:
                     self.attributes = (step.attributes, *self.attributes)
                 step = step.parent
-        for listener in self.listeners:
-            if not listener.start(self, size):
+        for listener in (among := self.listeners):
+            if not listener.start(self, size, among):
                 self.listeners = tuple(other for other in self.listeners if other is not listener)
 
     def end(self, ending: Ending, size: int = 0) -> None:

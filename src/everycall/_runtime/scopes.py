@@ -50,7 +50,7 @@ class StepScope:
         context = current_context()
         step = context.step
         while step is not None and step not in self._entered:
-            step = step.parent
+            step = step.outer
         if step is None:
             # A plain generator held the block open across a yield, and is being closed somewhere else.
             step, _ = self._entered.popitem()
@@ -63,9 +63,9 @@ class StepScope:
                 if (
                     current_context().recordings is not context.recordings
                     or current_context().interceptors is not context.interceptors
-                    or current_context().step is not step.parent
+                    or current_context().step is not step.outer
                 ):
-                    context_var.set(context.with_step(step.parent))
+                    context_var.set(context.with_step(step.outer))
             else:
                 step.stray = True
         step.end(ending_of(error))

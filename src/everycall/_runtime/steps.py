@@ -35,6 +35,7 @@ class ActiveStep:
         "id",
         "kind",
         "name",
+        "outer",
         "parent",
         "span",
         "started_at",
@@ -51,6 +52,8 @@ class ActiveStep:
         # Replaced, never changed, so that a reference is a snapshot.
         self.attributes = self.first_attributes = attributes
         self.parent = parent
+        self.outer = parent
+        """The step that is active again when this one ends. It differs only for a new session's turn."""
         self.tags = tags
         self.span: SpanContext | None = None
         self.started_at = self.ended_at = 0.0
@@ -70,7 +73,7 @@ class ActiveStep:
         try:
             self.started_at = native.time()
             self.span = application_span()
-            self._listeners = [listener for listener in listeners if listener.start(self)]
+            self._listeners = [listener for listener in listeners if listener.start(self, 0, listeners)]
         except Exception:
             fault("starting a step")
 
@@ -88,17 +91,35 @@ class ActiveStep:
 def start_step(
     context: Context, name: str, kind: str, attributes: Mapping[str, Any], tags: Tags = NO_TAGS
 ) -> ActiveStep:
-    """Start a step under `context`. Its body runs at `place.with_step(step)`; the caller must `end` it."""
-    parent = context.active_step()
+    """Start a step under `context`. Its body runs in `context.with_step(step)`; the caller must `end` it."""
+    parent = outer = context.active_step()
+    if tags.session_id is not None:
+        parent = _outside_ended_sessions(outer, tags.session_id)
     if parent is not None:
         if tags is NO_TAGS:
             tags = parent.tags
         else:
             tags = Tags(*(old if new is None else new for new, old in zip(tags, parent.tags, strict=True)))
     step = ActiveStep(name, kind, attributes, parent, tags)
+    step.outer = outer
     if listeners := context.listeners():
         step.announce(listeners)
     return step
+
+
+def _outside_ended_sessions(active: ActiveStep | None, session_id: str) -> ActiveStep | None:
+    """The parent for a turn of this session.
+
+    A worker that was started during one customer's turn holds that turn for life. When it goes on to serve
+    another, nothing that ended with the first may be handed down.
+    """
+    parent = step = active
+    while step is not None:
+        is_others_turn = step.kind == "turn" and step.tags.session_id != session_id
+        if step.ending is not None and (is_others_turn or (step is parent and parent is not active)):
+            parent = step.parent
+        step = step.parent
+    return parent
 
 
 def current() -> ActiveStep | None:

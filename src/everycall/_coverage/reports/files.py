@@ -7,7 +7,8 @@ from pathlib import Path
 from everycall._coverage.items import Report
 from everycall._coverage.reports.cobertura import cobertura
 from everycall._coverage.reports.page import page
-from everycall._coverage.settings import CoverageError, Settings
+from everycall._coverage.settings import Settings
+from everycall._runtime.config import SettingsError
 
 
 def as_json(report: Report) -> str:
@@ -35,5 +36,5 @@ def write_reports(report: Report, settings: Settings) -> list[Path]:
         except OSError as error:
             failures.append(f"The report {path} cannot be written: {error.strerror}. Give another path.")
     if failures:
-        raise CoverageError(" ".join(failures))
+        raise SettingsError(" ".join(failures))
     return written

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import jinja2
 
 from everycall._coverage.items import Item, Report, Tally
-from everycall._coverage.settings import decode
 from everycall._records.formats import printable
 from everycall._records.redaction import REDACTED, Redactor
+from everycall._runtime.config import decode
 
 _WHOLE_FILE_LINES = 400
 _LINES_BEFORE, _LINES_AFTER = 6, 20

@@ -8,11 +8,12 @@ from typing import NamedTuple
 from everycall._coverage import templates
 from everycall._coverage.items import Item, Spot
 from everycall._coverage.matching import Prompt
-from everycall._coverage.settings import PREFIXES, SUFFIXES, Settings, decode
+from everycall._coverage.settings import PREFIXES, SUFFIXES, Settings
 from everycall._coverage.source.files import File
 from everycall._coverage.source.modules import PRAGMA, Binding, Function, Module, Scope
 from everycall._coverage.source.project import Project, argument, last_name, target_of
 from everycall._coverage.source.texts import Texts, is_template_call
+from everycall._runtime.config import decode
 
 KEYWORDS = ("instructions", "system_prompt")
 
