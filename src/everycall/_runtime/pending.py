@@ -183,8 +183,10 @@ def current_caller() -> object:
     """Return a token for the running task, greenlet or thread. While it is held, the same one is returned."""
     if (loop := loops.running_loop()) and (task := sys.modules["asyncio"].current_task(loop)):
         return weakref.ref(task)
-    if trio := loops.running_trio():
+    if "trio" in sys.modules and (trio := loops.running_trio()):
         return weakref.ref(trio.lowlevel.current_task())
-    if current_greenlet := getattr(sys.modules.get("greenlet"), "getcurrent", None):
+    if "greenlet" in sys.modules and (
+        current_greenlet := getattr(sys.modules["greenlet"], "getcurrent", None)
+    ):
         return weakref.ref(current_greenlet())
     return vars(_this_thread).setdefault("token", object())

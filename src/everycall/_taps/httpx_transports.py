@@ -6,6 +6,7 @@ it lets through.
 
 from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager
+from functools import lru_cache
 from operator import attrgetter
 from types import ModuleType
 from typing import Any
@@ -17,6 +18,8 @@ from everycall._taps.capture import Capture, SeenRequest, ask, ask_async, start_
 from everycall._taps.httpx_streams import Streams
 from everycall._taps.nesting import Sending
 from everycall._wire.routes import match
+
+_match = lru_cache(maxsize=256)(match)
 
 
 class TransportTap:
@@ -73,7 +76,7 @@ class TransportTap:
         """Describe the request without using up its body, or return `None` if it cannot be a model call."""
         try:
             url, stream = self._url_of(request), request.stream
-            if (route := match(request.method, url.path)) is not None:
+            if (route := _match(request.method, url.path)) is not None:
                 body = self._bytes_of(stream) if isinstance(stream, self._whole_stream) else None
                 return SeenRequest(route, url, self._headers_of(request), body)
         except Exception:
