@@ -13,7 +13,7 @@ _HOSTS = {
     "openai": r"api\.openai\.com",
     "anthropic": r"api\.anthropic\.com|claude\.googleapis\.com",
     "google": r"(generativelanguage|([\w-]+-)?aiplatform(\.[\w-]+\.rep)?)(\.mtls)?\.googleapis\.com",
-    "aws": r"bedrock-(runtime|mantle)[\w.-]*\.(amazonaws\.com(\.cn)?|api\.aws)",
+    "aws": r"bedrock-(runtime|agent-runtime|mantle)[\w.-]*\.(amazonaws\.com(\.cn)?|api\.aws)",
     "azure": r"(openai|cognitiveservices|(services|models|inference)\.ai)\.azure\.(com|us|cn)",
     "arcee": r"api\.arcee\.ai",
     "avian": r"api\.avian\.io",
@@ -79,6 +79,9 @@ def _split_path(route: Route, path: str) -> tuple[str, str | None]:
     if route.suffix.startswith(":"):
         found = _GOOGLE_MODEL.fullmatch(with_colons(path))
         return (found[1], unquote(found[2])) if found else (path.rpartition("/")[0], None)
+    if route.is_followed:
+        base, _, rest = path.rpartition(f"{route.suffix}/")
+        return base, unquote(rest) if route.names_model else None
     base = path.removesuffix(route.suffix)
     if route.names_model:
         base, _, model = base.partition(route.within)

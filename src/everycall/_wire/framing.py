@@ -48,12 +48,18 @@ def _invoke_frame(event: Mapping[str, Any]) -> bytes:
     return _frame({"chunk": {"bytes": binascii.b2a_base64(dumps(event), newline=False).decode()}})
 
 
+def _payload_part(event: Mapping[str, Any]) -> bytes:
+    return eventstream.encode_event("PayloadPart", _server_sent(event))
+
+
 SSE = Framing("text/event-stream", _server_sent)
 NDJSON = Framing("application/x-ndjson", lambda event: dumps(event) + b"\n")
 AWS_FRAMES = Framing(eventstream.CONTENT_TYPE, _frame)
 """Takes each event as `{name: payload}`."""
 INVOKE_FRAMES = Framing(eventstream.CONTENT_TYPE, _invoke_frame)
 """Bedrock's InvokeModel streams the model's own events, each in base64 in a frame named `chunk`."""
+PAYLOAD_PARTS = Framing(eventstream.CONTENT_TYPE, _payload_part)
+"""SageMaker passes on a container's own stream, split anywhere, in frames named `PayloadPart`."""
 
 
 class _InvokeChunk(WireObject):
@@ -65,6 +71,7 @@ _INVOKE_CHUNK = Schema(_InvokeChunk)
 
 def events_in(frames: Iterable[eventstream.Frame]) -> Iterator[Event]:
     """AWS frames as events. An exception becomes an event named `error`, as in server-sent events."""
+    pending = bytearray()
     for frame in frames:
         headers = frame.headers
         name = headers.get(":event-type", "")
@@ -74,12 +81,25 @@ def events_in(frames: Iterable[eventstream.Frame]) -> Iterator[Event]:
                 yield Event(None, binascii.a2b_base64(chunk.bytes)) if chunk else OPAQUE
             except ValueError:
                 yield OPAQUE
+        elif name == "PayloadPart":
+            pending += frame.payload
+            if b"\n" in frame.payload:
+                *lines, pending = pending.split(b"\n")
+                yield from _events_in_lines(lines)
         elif name and not name.endswith("Exception"):
             yield Event(None, frame.payload)
         elif name := headers.get(":error-code") or name or headers.get(":exception-type", ""):
             message = headers.get(":error-message") or read_error(frame.payload).message
             # The same exception is capitalised when it comes with a status.
             yield Event("error", dumps({"code": name[0].upper() + name[1:], "message": message}))
+    yield from _events_in_lines([pending])
+
+
+def _events_in_lines(lines: Iterable[bytearray]) -> Iterator[Event]:
+    """The events in lines of JSON, or in the lines of server-sent events."""
+    for line in lines:
+        if (data := line.removeprefix(b"data:").strip()) and not data.startswith(SSE_STARTS):
+            yield Event(None, bytes(data))
 
 
 class Splitter:

@@ -19,7 +19,7 @@ from everycall._wire.parsed import MAX_BODY, Incomplete, Request
 from everycall._wire.routes import Candidate, Route
 
 _HEAD = 2**16
-_SDK_AGENTS = ("OpenAI/", "Anthropic", "google-genai")
+_SDK_AGENTS = ("OpenAI/", "Anthropic", "google-genai", "cohere/", "mistral-client")
 
 
 def read_request(
@@ -64,7 +64,7 @@ def read_request(
         api=route.api,
         provider=endpoint.provider,
         base_url=endpoint.base_url,
-        model=model,
+        model=model or prompt.model,
         streaming=streaming,
         system_prompt=prompt.system_prompt,
         system=prompt.system,

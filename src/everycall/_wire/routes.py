@@ -38,21 +38,24 @@ class Route:
     within: str = ""
     unless: str = ""
     """The path must hold `within`, and must not hold `unless`."""
+    is_followed: bool = False
+    """The path goes on after the suffix, with an id or a model's name."""
     names_model: bool = False
-    """The path has the model between `within` and the suffix."""
+    """The path has the model: after a suffix that is followed, or else between `within` and the suffix."""
     accepts: Callable[[Candidate], bool] | None = None
     errors: "ErrorFormat | None" = None
     framing: "Framing | None" = None
     """Where a cloud serves the API with errors or framing of its own."""
 
     def fits(self, path: str) -> bool:
-        return (
-            path.endswith(self.suffix) and self.within in path and not (self.unless and self.unless in path)
-        )
+        has_suffix = f"{self.suffix}/" in path if self.is_followed else path.endswith(self.suffix)
+        return has_suffix and self.within in path and not (self.unless and self.unless in path)
 
 
 _by_last_word: dict[str, list[Route]] = {}
 """The routes by the last word of their suffix, the longest suffix first. The first `match` fills it."""
+_followed: list[tuple[str, Route]] = []
+"""The routes that a path's last word does not reveal, each after the text that the path must hold."""
 
 
 def match(method: str, path: str) -> Route | None:
@@ -71,6 +74,9 @@ def match(method: str, path: str) -> Route | None:
         for route in _by_last_word[last]:
             if route.fits(path):
                 return route
+    for text, route in _followed:
+        if text in path and route.fits(path):
+            return route
     return None
 
 
@@ -95,5 +101,6 @@ def _index_routes() -> dict[str, list[Route]]:
     routes = [route for api in APIS.values() for route in api.routes]
     for route in sorted(routes, key=lambda route: -len(route.suffix)):
         index.setdefault(_last_word(route), []).append(route)
+    _followed[:] = [(f"{route.suffix}/", route) for route in routes if route.is_followed]
     _by_last_word.update(index)
     return index

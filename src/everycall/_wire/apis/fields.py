@@ -27,6 +27,8 @@ class Prompt(Struct, gc=False):
     tools: list[Raw] | None = None
     max_tokens: int | None = None
     system: list[Raw] | None = None
+    model: str | None = None
+    """For a body that names its model somewhere other than in `model`."""
 
 
 class _Text(WireObject):
@@ -73,6 +75,12 @@ def raw_items(value: Value) -> list[Raw]:
     if type(value) is list:
         return value
     return [] if value is None else [Raw(dumps(value))]
+
+
+def take_content(fields: Fields, *names: str) -> list[Raw]:
+    """Take out those of these fields that have a value, as one message, which `content=False` drops."""
+    content = {name: fields.pop(name) for name in names if fields.get(name)}
+    return raw_items(content or None)  # type: ignore[arg-type]
 
 
 def as_limit(value: Value) -> int | None:
