@@ -8,14 +8,15 @@ own, writes to a new SQLite file, and is checked to be complete. Exits 1 if a li
 
 - CPU is what a call costs the whole process under `record()`, less what it costs without.
 - The longest wait is the most CPU that everycall's threads used between two wakes of a thread that sleeps
-  for 1 ms, first round included. It is an upper bound: SQLite works without the GIL, and on a busy machine
-  the sleeper also waits for a core.
+  for 1 ms, first round included. It is an upper bound, since SQLite works without the GIL. All threads share
+  one core, so that ours cannot run on while other programs keep the sleeper from its own.
 - Memory is the growth of the process's peak resident size.
 """
 
 import argparse
 import gc
 import json
+import os
 import random
 import re
 import sqlite3
@@ -106,6 +107,7 @@ def peak_mb():
 
 
 def measure(count, size, calls):
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     sessions = Sessions(count, size)
     with everycall.record():  # Imports the price list.
         Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Hashable
+from operator import itemgetter
 
 from everycall._records.redaction import credentials_in
 from everycall._runtime.headers import as_text, by_name, unpack
@@ -11,16 +12,21 @@ from everycall._wire.replies import is_read_header
 _PACKED_NUMBER = b"0123456789\xc4" + bytes([*range(1, 12), *range(0xA1, 0xAC)])
 """Digits, and what MessagePack puts before up to 11 of them."""
 
-_is_read = functools.lru_cache(maxsize=512)(is_read_header)
-
 
 def reply_headers(exchange: Exchange) -> dict[str, str]:
     """Those that the parsers read, by lower-case name."""
-    named = ((as_text(header[0]).lower(), header[-1]) for header in unpack(exchange.reply_headers))
-    headers = {name: as_text(value) for name, value in named if _is_read(name)}
-    if exchange.decoded:
-        headers.pop("content-encoding", None)
-    return headers
+    headers = unpack(exchange.reply_headers)
+    read = _read_among(tuple(map(itemgetter(0), headers)), exchange.decoded)
+    return {name: as_text(headers[at][-1]) for name, at in read.items()}
+
+
+@functools.lru_cache(maxsize=128)
+def _read_among(names: tuple[bytes | str, ...], decoded: bool) -> dict[str, int]:
+    """The positions of the headers that are read. A provider sends the same names with each reply."""
+    read = {name: at for at, each in enumerate(names) if is_read_header(name := as_text(each).lower())}
+    if decoded:
+        read.pop("content-encoding", None)
+    return read
 
 
 class RequestHead:

@@ -23,10 +23,10 @@ class _Newest(Generic[R]):
     def __init__(self, count: int, size: int) -> None:
         self._max_count, self._max_size = count, size
         self._held: OrderedDict[Hashable, Held[R]] = OrderedDict()
-        self._memory = RecordMemory()
+        self._memory = RecordMemory(share_above=size // 2)
 
     def put(self, key: Hashable, record: R, is_new: bool) -> R:
-        """Return an equal record, which shares its content with the others here."""
+        """Return an equal record, which may share its content with the others here."""
         held, memory = self._held, self._memory
         earlier = held.get(key)
         if earlier is None and not (is_new and self._max_count):

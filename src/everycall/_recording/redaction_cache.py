@@ -52,61 +52,63 @@ class RedactionCache:
         self._redactor = redactor
         self._parts: Cache[bytes, _Result] = Cache(MAX_PARTS, MAX_CHANGED_BYTES)
         self._stretches: Cache[bytes, _Result] = Cache(MAX_STRETCHES, MAX_CHANGED_BYTES)
-        # Handing out the same objects each time spares copying them, and comparing them further on.
+        self._renew_copies()
+
+    def _renew_copies(self) -> None:
+        """Results that hold for the credentials known now. Reusing them spares copying and comparing."""
         self._copies: Cache[bytes, tuple[bytes, ...]] = Cache(8000, MAX_COPIED_BYTES)
+        self._secrets_learnt = self._redactor.learnt
 
     def redact(self, rule: Rule, content: Content) -> bytes:
-        return self._part(rule, content, xxh3_128_digest(content, rule.number))
+        if self._secrets_learnt != self._redactor.learnt:
+            self._renew_copies()
+        digest = xxh3_128_digest(content, rule.number)
+        return (self._copies.get(digest) or self._part(rule, content, digest))[0]
 
     def redact_all(self, rule: Rule, contents: Sequence[Content]) -> tuple[bytes, ...]:
-        digests = list(map(xxh3_128_digest, contents, repeat(rule.number)))
+        if self._secrets_learnt != self._redactor.learnt:
+            self._renew_copies()
+        digests, copy_of = list(map(xxh3_128_digest, contents, repeat(rule.number))), self._copies.get
         parts: list[bytes] = []
-        # The last stretch is still growing, so its parts are looked up one by one.
         for stretch in _cut(b"".join(digests))[:-1]:
-            span, key = (
-                slice(len(parts), len(parts) + len(stretch) // _DIGEST_BYTES),
-                xxh3_128_digest(stretch),
-            )
-            members = contents[span]
-            if (found := self._recall(self._stretches, key, members)) is None:
-                learnt = self._redactor.learnt
-                found = tuple(map(self._part, repeat(rule), members, digests[span]))
-                self._remember(self._stretches, key, members, found, learnt)
-            parts += found
-        parts += map(self._part, repeat(rule), contents[len(parts) :], digests[len(parts) :])
+            key, start = xxh3_128_digest(stretch), len(parts)
+            end = start + len(stretch) // _DIGEST_BYTES
+            parts += copy_of(key) or self._stretch(rule, contents[start:end], digests[start:end], key)
+        # The last stretch is still growing, so its parts are looked up one by one.
+        for at in range(len(parts), len(digests)):
+            parts += copy_of(digests[at]) or self._part(rule, contents[at], digests[at])
         return tuple(parts)
 
-    def _part(self, rule: Rule, content: Content, digest: bytes) -> bytes:
-        if (found := self._recall(self._parts, digest, (content,))) is None:
-            learnt = self._redactor.learnt
-            found = (rule.redact(bytes(content)),)
-            self._remember(self._parts, digest, (content,), found, learnt)
-        return found[0]
+    def _part(self, rule: Rule, content: Content, digest: bytes) -> tuple[bytes, ...]:
+        if found := self._recall(self._parts, digest, (content,)):
+            return found
+        clean = rule.redact(raw := bytes(content))
+        changed = None if clean == raw else {0: clean}
+        self._parts.put(digest, _Result(self._secrets_learnt, changed), len(clean) if changed else 0)
+        return (clean,)
+
+    def _stretch(
+        self, rule: Rule, contents: Sequence[Content], digests: list[bytes], key: bytes
+    ) -> tuple[bytes, ...]:
+        if found := self._recall(self._stretches, key, contents):
+            return found
+        parts = tuple(self._part(rule, *each)[0] for each in zip(contents, digests, strict=True))
+        changed = {at: part for at, part in enumerate(parts) if part != bytes(contents[at])}
+        size = sum(map(len, changed.values()))
+        self._stretches.put(key, _Result(self._secrets_learnt, changed or None), size)
+        return parts
 
     def _recall(
         self, results: Cache[bytes, _Result], key: bytes, contents: Sequence[Content]
     ) -> tuple[bytes, ...] | None:
+        """The contents as redacted before, or `None` if they are new or hold a credential learnt since."""
         if (result := results.get(key)) is None:
             return None
-        if (parts := self._copies.get(key)) is None:
-            copies = list(map(bytes, contents))
-            for position, part in (result.changed or {}).items():
-                copies[position] = part
-            parts = self._copies.put(key, tuple(copies), sum(map(len, copies)))
-        if result.secrets_learnt != self._redactor.learnt:
+        parts = list(map(bytes, contents))
+        for position, part in (result.changed or {}).items():
+            parts[position] = part
+        if result.secrets_learnt != self._secrets_learnt:
             if self._redactor.holds_learnt_since(b"\n".join(parts), result.secrets_learnt):
                 return None
-            result.secrets_learnt = self._redactor.learnt
-        return parts
-
-    def _remember(
-        self,
-        results: Cache[bytes, _Result],
-        key: bytes,
-        contents: Sequence[Content],
-        parts: tuple[bytes, ...],
-        secrets_learnt: int,
-    ) -> None:
-        changed = {at: part for at, part in enumerate(parts) if part != bytes(contents[at])}
-        results.put(key, _Result(secrets_learnt, changed or None), sum(map(len, changed.values())))
-        self._copies.pop(key)
+            result.secrets_learnt = self._secrets_learnt
+        return self._copies.put(key, tuple(parts), sum(map(len, parts)))

@@ -34,13 +34,15 @@ class Cache(Generic[K, V]):
 
     def put(self, key: K, value: V, size: int = 0) -> V:
         """Keep `value`, unless its `size` in bytes is more than the whole cache may hold, and return it."""
-        self.pop(key)
+        if key in self._values:
+            self.pop(key)
         if size <= self._max_bytes:
             self._values[key] = value
             if size:
                 self._sizes[key] = size
                 self._bytes += size
-            self._trim()
+            if len(self._values) > self._max_entries or self._bytes > self._max_bytes:
+                self._trim()
         return value
 
     def setdefault(self, key: K, value: V) -> V:

@@ -3,7 +3,6 @@
 An agent resends its history with each call, so a thousand attempts may hold little more than one does.
 """
 
-from collections import Counter
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
@@ -44,19 +43,20 @@ class Held(Struct, Generic[R], gc=False):
 
 
 class RecordMemory:
-    def __init__(self) -> None:
+    def __init__(self, share_above: int) -> None:
+        """Finding equal content takes time, so it is done only once `size` has passed `share_above`."""
+        self._share_above = share_above
         self.size = 0
         """In bytes."""
         self._copies: dict[Any, Any] = {}
-        self._holders: Counter[bytes | str] = Counter()
+        self._holders: dict[bytes | str, int] = {}
 
-    def hold(self, record: R, *, share: bool = True) -> Held[R]:
-        """Count a record. Without `share` that is quicker, and all its content counts as its own."""
+    def hold(self, record: R) -> Held[R]:
         held = Held(record, _own_size(record))
         if isinstance(record, Attempt):
             content = _content(record)
             size = _content_size(content)
-            if share and size > _WORTH_SHARING_BYTES:
+            if self.size > self._share_above and size > _WORTH_SHARING_BYTES:
                 held.record, held.shares_content = self._share(record, content), True  # type: ignore[assignment]
             else:
                 held.own_size += size
@@ -72,14 +72,16 @@ class RecordMemory:
                 if (others := holders[part] - 1) > 0:
                     holders[part] = others
                 else:
-                    holders.pop(part)
+                    del holders[part]
                     self.size -= len(self._copies.pop(part)) + _SHARED_PART_BYTES
 
     def _share(self, attempt: Attempt, content: tuple[bytes | str, ...]) -> Attempt:
         """An equal attempt, made of the one copy of each part that is held here."""
         known = len(self._copies)
         prompt, params, *parts = copies = tuple(map(self._copies.setdefault, content, content))
-        self._holders.update(copies)
+        holders = self._holders
+        for part in copies:
+            holders[part] = holders.get(part, 0) + 1
         for part in islice(reversed(self._copies), len(self._copies) - known):
             self.size += len(part) + _SHARED_PART_BYTES
         encoded, shared = attempt.encoded, iter(parts)

@@ -27,7 +27,7 @@ class Backlog:
 
     def __init__(self) -> None:
         self._queue: deque[QueuedRecord] = deque()
-        self._memory = RecordMemory()
+        self._memory = RecordMemory(share_above=MAX_BYTES // 4)
         self.accepted = 0
 
     def __len__(self) -> int:
@@ -44,8 +44,7 @@ class Backlog:
     def add(self, record: AnyRecord, repeated: bool) -> bool:
         """False if there is no room for it. An empty backlog has room for a record of any size."""
         memory, before = self._memory, self._memory.size
-        # While the store keeps up, records leave too soon for sharing their content to pay.
-        held = memory.hold(record, share=before > MAX_BYTES // 8)
+        held = memory.hold(record)
         if self._queue and (len(self._queue) >= MAX_RECORDS or memory.size > MAX_BYTES):
             memory.release(held)
             return False
@@ -70,5 +69,5 @@ class Backlog:
     def abandon(self) -> int:
         """Empty it, and return the number of records lost."""
         lost = sum(is_final(queued.record) for queued in self._queue)
-        self._queue, self._memory = deque(), RecordMemory()
+        self._queue, self._memory = deque(), RecordMemory(share_above=MAX_BYTES // 4)
         return lost
