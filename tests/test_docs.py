@@ -11,6 +11,12 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+def test_the_contributors_recipes_name_real_files():
+    named = re.findall(r"`([\w/.]+\.py)`", (ROOT / "CONTRIBUTING.md").read_text())
+    files = [path.as_posix() for folder in ("src", "tests") for path in (ROOT / folder).rglob("*.py")]
+    assert named and [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []
+
+
 def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
 
