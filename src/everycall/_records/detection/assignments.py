@@ -5,19 +5,24 @@ No span holds a double quote that could end a JSON string, or starts outside one
 
 import re
 import string
+from dataclasses import dataclass
 from functools import cache
 
 from everycall._records.detection import names
 from everycall._records.detection.escapes import DOUBLE_QUOTES, QUOTES, Span
 from everycall._records.detection.names import Holds
-from everycall._records.detection.values import is_placeholder, looks_like_password, looks_random
+from everycall._records.detection.values import (
+    JUDGED_BYTES,
+    is_placeholder,
+    looks_like_password,
+    looks_random,
+)
 
 KEYWORDS = b"key token secret pass pw psk auth cred cookie sig salt sessid _pat".split()
 
 _NAME_BYTES = (string.ascii_letters + string.digits + "_.-").encode()
 _LONGEST_NAME = 64
-# A value is judged by its start, which keeps the cost of a refusal bounded.
-_JUDGED = 200
+_SHORTEST_KEY = 16
 
 
 def _compile(pattern: bytes) -> re.Pattern[bytes]:
@@ -25,6 +30,7 @@ def _compile(pattern: bytes) -> re.Pattern[bytes]:
     return re.compile(pattern.replace(b"QUOTES", QUOTES), re.VERBOSE)
 
 
+# From the end of a keyword to the start of the value.
 _INTRODUCTION = _compile(
     rb"""
     (?P<rest_of_name>[\w.-]{0,32}+) (?P<name_quote>[QUOTES])?
@@ -32,10 +38,13 @@ _INTRODUCTION = _compile(
         # A Kubernetes variable, or a setting in XML: the name and the value are fields of their own.
         (?:,|</\w{1,8}>)? [\s+-]{1,80}+ [QUOTES]? [Vv]alue [QUOTES]? [ ]?[:=][ ]?
       | (?:,[QUOTES][Vv]alue[QUOTES]:)
+        # An XML element.
       | (?P<tag>(?:</\w{1,8}>\s{0,80}+<(?:value|string))?>) (?:<!\[CDATA\[)? (?=[^<\n]{1,4096}+</|(?<=\[))
+        # An assignment, perhaps with a subscript, Markdown's emphasis or a type before its sign.
       | (?:\]|\*\*)? (?::[ ]?[\w&\[\]|. ]{1,24}?(?=[ ]=[ ][QUOTES]))? [ \t]{0,40}+
-        (?P<sign>=>|[:?]?=(?![=~][ ]|=)|:(?!:)) (?:\*\*[ ])? [ \t]{0,40}+
+        (?P<sign>=>|[:?]?=(?![=~][ ]|=)|:-(?=[^\s}]{1,200}\})|:(?!:)) (?:\*\*[ ])? [ \t]{0,40}+
         (?P<next_line>(?:[|>][+-]?|\(|\[)?\r?\n[ \t]{1,40}+(?:-[ ])?)?
+        # The next argument of a call or a command, a comparison, or a sentence.
       | (?P<loose>(?:,[ ]?|\(|[ ]===?[ ])(?=[QUOTES])|[ ]is:?[ ]|[ \t]{1,40}+)
     )
     (?:[bfru]?(?P<quote>\"\"\"|\x01{3}|'''|[QUOTES]))?
@@ -46,31 +55,43 @@ _INTRODUCTION = _compile(
 # A quote belongs to a value only if what follows it could not follow the end of a string.
 _INNER_QUOTE = rb"[QUOTES](?=[^\s,:;)\]}>/.QUOTES])"
 _BARE_CHARACTER = rb"(?:[^\s\x00\x1bQUOTES]|%b)" % _INNER_QUOTE
-_BARE_START = _compile(rb"%b{1,%d}" % (_BARE_CHARACTER, _JUDGED))
+_BARE_START = _compile(rb"%b{1,%d}" % (_BARE_CHARACTER, JUDGED_BYTES))
 _BARE_REST = _compile(rb"[^\s\x00\x1bQUOTES]*")
 _TAG_CONTENT = _compile(rb"(?:[^<\n\]QUOTES]|\](?!\]>)|%b){1,4096}" % _INNER_QUOTE)
-_NEXT_SETTING = re.compile(rb"[&;,][A-Za-z_][\w.-]{0,40}=|&amp;|</|;[A-Z][a-z]+\Z")
+_NEXT_SETTING = re.compile(rb"[&;,][A-Za-z_][A-Za-z_.-]{1,40}=|&amp;|</[a-zA-Z]+>|;[A-Z][a-z]{2,}\Z")
 _NEXT_PARAMETER = re.compile(rb"[&#<>]")
-_COOKIES = _compile(rb"(?:[\w.-]{1,64}=[^\s;QUOTES]{0,4096}(?:;[ ]?|(?![^\sQUOTES]))){1,64}")
+_COOKIES = _compile(rb"(?:[\w.-]{1,64}=[^\s;QUOTES]{0,4096}+(?:;[ ]?)?){1,64}")
 _COOKIE_VALUE = re.compile(rb"=([^;]{8,})")
+# What may come before a setting on its line, a diff's sign and the prefixes of grep and `cat -n` included.
 _LINE_START = _compile(
-    rb"(?:\A|[\n\rQUOTES]|[0-9](?:[:\t-]|\xe2\x86\x92))[+-]?(?P<indent>[ \t]*)(?:-[ ]|export[ ]|ENV[ ])?\Z"
+    rb"""(?:\A|[\n\rQUOTES]|[0-9](?:[:\t-]|\xe2\x86\x92)) [+-]?
+    (?P<indent>[ \t]*) (?:-[ ]|\#[ ]?|export[ ]|ENV[ ])? \Z"""
 )
 _LINE_END = _compile(rb"[ \t]*(?:[\r\n\#QUOTES]|\Z)")
-_AFTER_STRING = re.compile(rb"[,:}\]]|[);]+(?:\s|\Z)|[+.%] ?[\w$.]+ ?[+.(]|[+.%] ")
-_JSON_NON_STRING = re.compile(rb"[\[{0-9-]|true|false|null|NaN|Infinity")
-_CODE = re.compile(
+# What follows the end of a string, in JSON and then in code.
+_AFTER_STRING = _compile(
     rb"""
-      [(\[{] (?:[A-Za-z_.]*(?:[(\[,)\]}]|\Z)|['"\x01-\x04])
-    | [&*@!$-]{0,2} (?P<identifier>[A-Za-z_]\w*)
-      (?: (?:(?:\??\.|::|->)[A-Za-z_]\w*)* (?:!?[(\[]|<[A-Za-z]) | (?:(?:\??\.|::|->)[A-Za-z_]\w*)+ [!?:]?\Z )
-    """,
-    re.VERBOSE,
+      [,:}\]] (?:[\[\]{},:0-9.eE+-]|true|false|null|NaN|Infinity){0,16} (?:[\sQUOTES]|\Z)
+    | [,:}\]] (?:[\[\]{},:0-9.eE+-]|true|false|null|NaN|Infinity){16}
+    | [)\]};]+(?:[\s.,]|\Z) | [,+.%][ ]?[a-z_$][\w.]*[ ]?[+,.()] | [+.%][ ]
+    """
+)
+_JSON_NON_STRING = re.compile(rb"[\[{0-9-]|true|false|null|NaN|Infinity")
+_EXPRESSION = _compile(
+    rb"""
+      [(\[{] (?:[A-Za-z_.]*(?:[(\[,)\]}]|\Z)|[a-z]{0,2}[QUOTES]|\?P?[<:]) | :[a-z]+:
+    | [&*@!$-]{0,2} [A-Za-z_]\w*+ (?P<attribute>(?:\??\.|::|->)[A-Za-z_]\w*+)*
+      (?: (?P<call>!?[(\[]|<[A-Z][a-z]|[)\]][,.\[]) | (?(attribute)(?:[!?:]?\Z|\.?[QUOTES])|(?!)) )
+    """
+)
+_LOWER_CASE_NAME = re.compile(rb"[a-z]{4}|[a-z]{2}_[a-z]{2}")
+_VARIABLE = re.compile(rb"[&*@:]?(?:[A-Za-z_]+[0-9]?|\w+[a-z_](?:[Kk]ey|[Tt]oken|[Ss]ecret|cred\w+))[?!:]?")
+_TYPE = re.compile(
+    rb"(?i:str|bytes|int|bool|boolean|any|object|text|value|char|number|unknown)|(?:[A-Z][a-z0-9]+){2,}"
 )
 _SPEAKS_OF_SECRETS = re.compile(rb"(?i)pass|pwd|secret|key|token|cred|auth")
-_IDENTIFIER = re.compile(rb"[&*@:]?[A-Za-z_]+[0-9]?[?!:]?")
 _WORDS = re.compile(rb"[A-Za-z\x80-\xff_ .,:;'!?()/-]+")
-_TYPES = frozenset(b"str bytes int bool boolean any object text value char number unknown secretstr".split())
+_ARGUMENT = re.compile(rb"(?=.*[0-9])[^\s(\[][^\s]*(?<![):])")
 
 
 def find(text: bytes, start: int, end: int) -> list[Span]:
@@ -84,137 +105,146 @@ def find(text: bytes, start: int, end: int) -> list[Span]:
     holds = names.holds(name)
     if holds is None:
         return []
-    if holds is Holds.KEY and text[max(name_start - 4, 0) : start].lower() == b"api ":
+    if holds is Holds.KEY and before[-4:].lower() == b"api ":
         holds = Holds.TOKEN
     if name.lower().endswith(b"cookie") and (cookies := _COOKIES.match(text, intro.end())):
         pairs = _COOKIE_VALUE.finditer(text, *cookies.span())
-        return [pair.span(1) for pair in pairs if looks_random(pair[1][:_JUDGED])]
-    assignment = _Assignment(text, name, name_start, holds, intro)
-    span = assignment.quoted_secret() if intro["quote"] else assignment.bare_secret()
+        return [pair.span(1) for pair in pairs if looks_random(pair[1][:JUDGED_BYTES])]
+    span = _Assignment(text, name, name_start, holds, intro).secret()
     return [span] if span else []
 
 
 def is_secret_field(name: bytes, value: bytes) -> bool:
     """Whether the string `value` is a secret, given the name of the JSON field that holds it."""
-    holds = names.holds(name[-_LONGEST_NAME:])
-    if holds is None:
+    name = name[-_LONGEST_NAME:]
+    if names.holds(name) is None:
         return False
-    field = b'"%b":"%b"' % (name[-_LONGEST_NAME:], value[:_JUDGED].replace(b'"', DOUBLE_QUOTES[1:2]))
-    name_end = field.index(b'":"', min(len(name), _LONGEST_NAME))
-    return bool(find(field, name_end, name_end))
+    field = b'"%b":"%b"' % (name, value[:JUDGED_BYTES].replace(b'"', DOUBLE_QUOTES[1:2]))
+    return bool(find(field, len(name) + 1, len(name) + 1))
 
 
+@dataclass(slots=True)
 class _Assignment:
-    """A telling name and what follows it."""
+    """A telling name in a text, and what stands between it and its value."""
 
-    def __init__(
-        self, text: bytes, name: bytes, name_start: int, holds: Holds, intro: re.Match[bytes]
-    ) -> None:
-        self._text, self._name, self._name_start = text, name, name_start
-        self._holds, self._intro = holds, intro
+    text: bytes
+    name: bytes
+    name_start: int
+    holds: Holds
+    intro: re.Match[bytes]
 
-    def quoted_secret(self) -> Span | None:
-        text, intro = self._text, self._intro
-        quote, start = intro["quote"][:1], intro.end()
-        # In `input("Password:")`, the quote closes a string.
-        if intro["name_quote"] != quote and _AFTER_STRING.match(text, start):
-            return None
-        if intro["loose"] and not intro["name_quote"] and _AFTER_STRING.match(text, start):
-            return None
-        content = _string_content(quote).match(text, start)
-        if content is None:
-            return None
-        return content.span() if self._is_secret(content[0][:_JUDGED]) else None
+    def secret(self) -> Span | None:
+        start = self.intro.end()
+        if quote := self.intro["quote"]:
+            # In `input("Password:")` the quote closes a string, and opens none.
+            opens_for_sure = self.intro["name_quote"] == quote[:1]
+            if not opens_for_sure and _AFTER_STRING.match(self.text, start):
+                return None
+            content = _string_content(quote[:1]).match(self.text, start)
+        elif self.intro["tag"]:
+            content = _TAG_CONTENT.match(self.text, start)
+        else:
+            return self._bare_secret(start)
+        return content.span() if content and self._is_secret(content[0][:JUDGED_BYTES]) else None
 
-    def bare_secret(self) -> Span | None:
-        text, intro = self._text, self._intro
-        start = intro.end()
-        if intro["tag"]:
-            content = _TAG_CONTENT.match(text, start)
-            return content.span() if content and self._is_secret(content[0][:_JUDGED]) else None
-        follows_quote = intro["name_quote"] and intro["name_quote"] in DOUBLE_QUOTES
-        if follows_quote and (intro["loose"] or _JSON_NON_STRING.match(text, start)):
+    def _bare_secret(self, start: int) -> Span | None:
+        text, name_quote = self.text, self.intro["name_quote"]
+        if name_quote and (self.intro["loose"] or _JSON_NON_STRING.match(text, start)):
             return None
         found = _BARE_START.match(text, start)
-        if found is None or len(found[0]) < 3:
+        if found is None or len(found[0]) < 3 or (self.holds is Holds.KEY and len(found[0]) < _SHORTEST_KEY):
             return None
-        value = self._trimmed(found[0])
-        end = start + len(value)
-        if not self._is_secret(value) or self._is_code(value, end):
+        whole = found[0]
+        if self._follows(b"?&"):
+            whole = _NEXT_PARAMETER.split(whole, 1)[0]
+        elif self._is_tight() and not (self.name.isupper() and self._line_start()):
+            whole = _NEXT_SETTING.split(whole, 1)[0]
+        value, end = whole.rstrip(b",;.)]}\\"), start + len(whole)
+        if not self._is_secret(value) or is_placeholder(whole):
             return None
-        if len(found[0]) == _JUDGED and end > found.end() - 4 and (rest := _BARE_REST.match(text, end)):
-            end = rest.end()
-        return start, end
+        ends_line = not name_quote and whole[-1] not in b",;" and _LINE_END.match(text, end)
+        line = self._line_start() if ends_line else None
+        if self._is_code(value, end, line is not None and (not line["indent"] or self.intro["sign"] == b":")):
+            return None
+        if len(whole) == JUDGED_BYTES and (rest := _BARE_REST.match(text, end)):
+            return start, rest.end()
+        # Punctuation at the end belongs to the value only where nothing else could own it.
+        return start, end if line and self.intro["sign"] != b":-" else start + len(value)
 
     def _is_secret(self, value: bytes) -> bool:
-        intro = self._intro
-        if intro["scheme"]:
-            return not is_placeholder(value) and (looks_like_password(value) or value.endswith(b"="))
-        if not _is_secret_literal(self._holds, self._name, value):
+        if self.intro["scheme"]:
+            is_token = looks_random(value) or value.endswith(b"=") or _is_more_than_a_name(value)
+            return is_token and b" " not in value and not is_placeholder(value)
+        if self.holds is Holds.SECRET:
+            is_likely = len(value) >= 3 and not self._is_label(value)
+        elif self.holds is Holds.TOKEN:
+            is_likely = (
+                len(value) >= 8 and b" " not in value and (looks_random(value) or _is_more_than_a_name(value))
+            )
+        else:
+            is_likely = len(value) >= _SHORTEST_KEY and b" " not in value and looks_random(value)
+        if not is_likely or is_placeholder(value):
             return False
-        if intro["next_line"]:
+        if self.intro["next_line"]:
             return len(value) >= 12 and looks_random(value) and b":" not in value and b"=" not in value[:-2]
-        if intro["loose"] and not self._name.startswith(b"--"):
-            return b" " not in value and looks_like_password(value) and not _WORDS.fullmatch(value)
+        if self.intro["loose"]:
+            return self._is_secret_argument(value)
         return True
 
-    def _trimmed(self, value: bytes) -> bytes:
-        """A bare value without the punctuation and further settings that follow it."""
-        before = self._text[self._name_start - 1 : self._name_start]
-        if before in (b"?", b"&"):
-            following = _NEXT_PARAMETER.search(value)
-        elif before != b";" and self._name.isupper() and self._line_start():
-            following = None
-        else:
-            following = _NEXT_SETTING.search(value)
-        if following:
-            return value[: following.start()]
-        return value if self._name.isupper() and self._line_start() else value.rstrip(b",;.)]}\\")
+    def _is_label(self, value: bytes) -> bool:
+        """Whether this is text about a secret, such as "Enter your password" or the name of a header."""
+        if not _WORDS.fullmatch(value) or looks_random(value):
+            return False
+        if _SPEAKS_OF_SECRETS.search(value) and (b" " in value or _letters(value) in _letters(self.name)):
+            return True
+        return value[:1].isupper() and value.count(b" ") >= 2
+
+    def _is_secret_argument(self, value: bytes) -> bool:
+        """With no sign between them, a name and a value may be just two words of a sentence."""
+        if self.name.startswith(b"--"):
+            return bool(self.intro["quote"]) or (looks_like_password(value) and not value.startswith(b"--"))
+        if b" " in value or self.name.startswith(b"get"):
+            return False
+        if self.holds is Holds.SECRET and self.intro["quote"] and self.name.isupper():
+            return looks_like_password(value)
+        is_possible = looks_like_password(value) if self.holds is Holds.SECRET else looks_random(value)
+        return is_possible and (looks_random(value) or _ARGUMENT.fullmatch(value) is not None)
+
+    def _is_code(self, value: bytes, end: int, is_setting: bool) -> bool:
+        """Whether a bare value is an expression, a variable or a word of a sentence.
+
+        `is_setting` says that the name and the value are all of a line, laid out as in a settings file.
+        """
+        is_literal = self.name.isupper() and self._is_tight() and self.text[end - 1] not in b",)"
+        if expression := _EXPRESSION.match(value):
+            if looks_random(value) and not _LOWER_CASE_NAME.search(expression[0]):
+                return False
+            return bool(expression["call"]) or not (
+                (is_literal or is_setting) and _is_more_than_a_name(value)
+            )
+        if is_literal or self.intro["scheme"] or self._follows(b"?&;") or self.name.startswith(b"--"):
+            return False
+        if _VARIABLE.fullmatch(value) and not looks_random(value):
+            if is_setting and self.intro["sign"] == b":":
+                return _TYPE.fullmatch(value) is not None or value[:1] in b"&*"
+            if _SPEAKS_OF_SECRETS.search(value) or b"_" in value:
+                return True
+        return not looks_like_password(value) and (not is_setting or _TYPE.fullmatch(value) is not None)
+
+    def _is_tight(self) -> bool:
+        """Whether this is written `name=value`, as in a shell, a query or a connection string."""
+        return self.intro[0].endswith(b"=") and b" " not in self.intro[0]
 
     def _line_start(self) -> re.Match[bytes] | None:
-        return _LINE_START.search(self._text[max(self._name_start - 24, 0) : self._name_start])
+        return _LINE_START.search(self.text, max(self.name_start - 40, 0), self.name_start)
 
-    def _is_code(self, value: bytes, end: int) -> bool:
-        """Whether a bare value is an expression, a variable or a word of a sentence."""
-        if (code := _CODE.match(value)) and not (code["identifier"] and looks_random(code[0])):
-            is_password = (
-                self._name.isupper() and self._intro[0].endswith(b"=") and looks_like_password(value)
-            )
-            return not is_password or b"(" in value
-        if looks_random(value):
-            return False
-        if _IDENTIFIER.fullmatch(value) and (_SPEAKS_OF_SECRETS.search(value) or b"_" in value):
-            return not self._is_environment_variable(end)
-        if looks_like_password(value) or self._intro["scheme"] or self._name.startswith(b"--"):
-            return False
-        if self._text[self._name_start - 1 : self._name_start] in (b"?", b"&", b";"):
-            return False
-        # A plain word is a password only if it is all that a line of a settings file says.
-        line = self._line_start()
-        if line is None or not _LINE_END.match(self._text, end) or value.lower() in _TYPES:
-            return not self._is_environment_variable(end)
-        return bool(line["indent"]) and self._intro["sign"] != b":" and not self._is_environment_variable(end)
-
-    def _is_environment_variable(self, end: int) -> bool:
-        is_tight = self._intro[0].endswith(b"=") and b" " not in self._intro[0]
-        return self._name.isupper() and is_tight and self._text[end : end + 1] not in (b",", b")")
+    def _follows(self, characters: bytes) -> bool:
+        return self.name_start > 0 and self.text[self.name_start - 1] in characters
 
 
-def _is_secret_literal(holds: Holds, name: bytes, value: bytes) -> bool:
-    if holds is Holds.SECRET:
-        # Such as the label "Enter your password", or the name of a header.
-        is_about_it = (
-            _WORDS.fullmatch(value)
-            and not looks_random(value)
-            and (
-                (_SPEAKS_OF_SECRETS.search(value) and (b" " in value or _letters(value) in _letters(name)))
-                or (value[:1].isupper() and value.count(b" ") >= 2)
-            )
-        )
-        return len(value) >= 3 and not is_about_it and not is_placeholder(value)
-    if len(value) < (8 if holds is Holds.TOKEN else 16) or b" " in value or is_placeholder(value):
-        return False
-    return looks_random(value) or (holds is Holds.TOKEN and looks_like_password(value))
+def _is_more_than_a_name(value: bytes) -> bool:
+    """Whether this has more digits or symbols than a name such as `oauth2_credentials`."""
+    return looks_like_password(value) and sum(byte in b"0123456789!#$%&@^~" for byte in value) >= 2
 
 
 def _letters(text: bytes) -> bytes:

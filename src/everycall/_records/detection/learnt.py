@@ -133,6 +133,8 @@ class LearntCredentials:
         """Make a credential findable however JSON spells it, and return its anchors."""
         plain, anchors = utf8(credential), set()
         written = {plain, *(utf8(json.dumps(credential, ensure_ascii=each)[1:-1]) for each in (True, False))}
+        if b'"' in plain:  # A decoded quote still tells how deep in JSON it was.
+            written |= {plain.replace(b'"', bytes([quote])) for quote in escapes.DOUBLE_QUOTES}
         for spelling in written | set(map(escapes.decoded, written)):
             if len(spelling) < _ANCHOR_BYTES:
                 continue

@@ -26,15 +26,16 @@ _QUALIFIERS = frozenset(
 _HARMLESS = re.compile(
     rb"(?:\b(?:public|pub|publishable|site|cache|idempotency|foreign|partition|sort|row|object|routing|host"
     rb"|gpg|page|next|continuation|pagination|sync|resume|cancel|eos|bos|pad|unk|sep|mask) ?(?:key|token)"
-    rb"|\b(?:thought signature|old ?pwd|(?:existing|pull|tls|is|has|use|show) (?:secret|password)))\Z"
+    rb"|\b(?:thought signature|old ?pwd|(?:existing|pull|tls|is|has|use|show) (?:secret|password)"
+    rb"|(?:on|should|first|second|render) pass))\Z"
 )
 _SECRET = re.compile(
     rb"(?:pass ?(?:word|wd|phrase|code)|secret|. (?:pass|pwd|pw)|\b(?:pwd|psk|requirepass|masterauth|sshpass)"
     rb"|(?:api|access|secret|private|subscription|account|functions|master|encryption|signing|license) ?key"
     rb"|(?:access|refresh|auth|authorization|session|security|bearer|api|\bid) ?token)\Z"
 )
-_TOKEN = re.compile(rb"(?:. token|\b(?:pass|pw|pat|auth|authorization|credentials?|creds|cookie))\Z")
-_KEY = re.compile(rb"(?:keys?|tokens?|secrets|passwords|\b(?:sig|signature|salt)|sessid)\Z")
+_TOKEN = re.compile(rb"(?:. token|\b(?:pass|pw|auth|authorization|credentials?|creds|cookie))\Z")
+_KEY = re.compile(rb"(?:keys?|tokens?|secrets|passwords|\b(?:sig|signature|salt|pat)|sessid)\Z")
 
 
 @lru_cache(maxsize=2048)
@@ -44,6 +45,8 @@ def holds(name: bytes) -> Holds | None:
     while words and words[-1] in _QUALIFIERS:
         words.pop()
     phrase = b" ".join(words)
+    if phrase == b"pass" and name.lower() != phrase:  # The verb, as in `pass_value`.
+        return None
     if _HARMLESS.search(phrase):
         return None
     if _SECRET.search(phrase):

@@ -71,6 +71,7 @@ def replace(data: AnyStr, spans: list[Span], mark: AnyStr) -> AnyStr:
     """`data` with `mark` in place of each of the spans that `scan` gave."""
     if not spans:
         return data
+    # Neither copying a long stretch nor joining very many short ones should be a single step.
     pieces: list[AnyStr] = []
     batch: list[AnyStr] = []
     at = 0

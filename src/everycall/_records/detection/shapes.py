@@ -5,10 +5,14 @@ from collections.abc import Callable
 from functools import cached_property
 
 from everycall._records.detection.escapes import QUOTES, Span
-from everycall._records.detection.values import is_placeholder, looks_like_password, looks_random
+from everycall._records.detection.values import (
+    JUDGED_BYTES,
+    is_placeholder,
+    looks_like_password,
+    looks_random,
+)
 
 _LONG_PIECE = re.compile(rb"[A-Za-z0-9]{16}")
-_JUDGED = 200
 
 
 def _is_token(value: bytes) -> bool:
@@ -17,15 +21,19 @@ def _is_token(value: bytes) -> bool:
 
 
 def _is_given(value: bytes) -> bool:
+    """Whether a password is really there, where any text would be one."""
     return not is_placeholder(value) and value.lower() not in (b"password", b"pass", b"passwd")
 
 
-def _is_bearer_token(value: bytes) -> bool:
+def _is_more_than_a_word(value: bytes) -> bool:
     return looks_like_password(value) and not is_placeholder(value)
 
 
 class _Shape:
-    """A pattern that matches where its keyword starts. The secret is its group, or else all of it."""
+    """A pattern that matches where its keyword starts. The secret is its group, or else all of it.
+
+    In a pattern, QUOTES stands for the characters of every kind of quote.
+    """
 
     def __init__(self, pattern: bytes, confirm: Callable[[bytes], bool] = _is_token) -> None:
         self._source = pattern.replace(b"QUOTES", QUOTES)
@@ -38,19 +46,30 @@ class _Shape:
 
     def __call__(self, text: bytes, start: int, end: int) -> list[Span]:
         is_inside_word = start and text[start - 1 : start + 1].isalnum() and text[start - 2] != ord("\\")
-        if is_inside_word or not (found := self._pattern.match(text, start, start + 4 * _JUDGED)):
+        if is_inside_word or not (found := self._pattern.match(text, start, start + 4 * JUDGED_BYTES)):
             return []
+        # Only a match that is confirmed is followed to its end, so that time stays linear.
         group = found.lastindex or 0
-        if not self._confirm(found[group][:_JUDGED]):
+        if not self._confirm(found[group][:JUDGED_BYTES]):
             return []
-        return [(self._pattern.match(text, start) or found).span(group)]
+        whole = self._pattern.match(text, start) or found
+        return [whole.span(whole.lastindex or 0)]
 
 
 def _prefixed(prefixes: bytes, rest: bytes) -> dict[bytes, _Shape]:
     return {prefix.lower(): _Shape(re.escape(prefix) + rest) for prefix in prefixes.split()}
 
 
-_USER_PASSWORD = rb"[ =][QUOTES]?[^\s:QUOTES]{1,64}:([^\sQUOTES]+)"
+# One word of a command. It does not start like what follows the end of a JSON string.
+_WORD = rb"[QUOTES]?([^\s,:}\]QUOTES][^\sQUOTES]*)"
+_OTHER_ARGUMENTS = rb"[^\n\"|;&]{0,120}?"
+_USER_AND_PASSWORD = rb"[ =][QUOTES]?[^\s:QUOTES]{1,64}:([^\sQUOTES]+)"
+_URL_PASSWORD = rb"""(?x) ://
+    (?: [^\s/:?\#QUOTES]{0,128}+ : (?![0-9]{1,5}[/?\#,])
+        # A password may hold an "@". It ends before a full host name, or else at the last one.
+        ( [^\sQUOTES]{1,256}? (?=@[\w-]++(?:[.:][\w-]++)++(?:[\s/?,;)>QUOTES]|\Z)) | [^\sQUOTES]{1,256}(?=@) )
+      | ([\w-]{20,256}+)@
+    )"""
 
 RULES: dict[bytes, _Shape] = {
     **_prefixed(b"sk-", rb"[\w*-]{16,}"),
@@ -75,21 +94,14 @@ RULES: dict[bytes, _Shape] = {
     b"hooks.slack.com/": _Shape(rb"hooks\.slack\.com/\w{1,12}/([\w/]{20,})"),
     b"/api/webhooks/": _Shape(rb"/api/webhooks/[0-9]{1,24}/([\w-]{20,})"),
     b":aa": _Shape(rb"(?<=[0-9]{8}):(AA[\w-]{32,})"),  # A Telegram bot's token.
-    b"bearer ": _Shape(rb"(?i)bearer ([\w.~+/=|-]{16,})", _is_bearer_token),
-    # A password may hold an "@", so the host is what follows the last one.
-    b"://": _Shape(
-        rb"://(?:[^\s/:?#QUOTES]{0,128}:(?![0-9]{1,5}[/?#,])([^\sQUOTES]{1,256}?)(?=@[^\s@/,QUOTES]*(?:[\s/,QUOTES]|\Z))"
-        rb"|([A-Za-z0-9_-]{20,256})@)",
-        _is_given,
-    ),
-    b" -u ": _Shape(rb" -u" + _USER_PASSWORD, _is_bearer_token),
-    b"--user": _Shape(rb"--user" + _USER_PASSWORD, _is_bearer_token),
-    b"mysql": _Shape(
-        rb"mysql\w{0,8} [^\n\"\x01]{0,120}?(?<= )-p[QUOTES]?([^\s,:}\]QUOTES][^\sQUOTES]*)", _is_given
-    ),
-    b"sshpass -p": _Shape(rb"sshpass -p ?[QUOTES]?([^\s,:}\]QUOTES][^\sQUOTES]*)", _is_given),
-    b"docker login": _Shape(
-        rb"docker login[^\n\"]{0,120}? -p [QUOTES]?([^\s,:}\]QUOTES][^\sQUOTES]*)", _is_given
-    ),
+    b"bearer ": _Shape(rb"(?i)bearer ([\w.~+/=|-]{16,})", _is_more_than_a_word),
+    b"://": _Shape(_URL_PASSWORD, _is_given),
+    b":5432:": _Shape(rb":5432:[\w*-]{1,64}:[\w.@*-]{1,64}:" + _WORD, _is_given),  # A line of .pgpass.
+    b" -u ": _Shape(rb" -u" + _USER_AND_PASSWORD, _is_more_than_a_word),
+    b"--user": _Shape(rb"--user" + _USER_AND_PASSWORD, _is_more_than_a_word),
+    b"mysql": _Shape(rb"mysql" + _OTHER_ARGUMENTS + rb" -p" + _WORD, _is_given),
+    b"sshpass -p": _Shape(rb"sshpass -p ?" + _WORD, _is_given),
+    b"docker login": _Shape(rb"docker login" + _OTHER_ARGUMENTS + rb" -p " + _WORD, _is_given),
+    b"redis-cli": _Shape(rb"redis-cli" + _OTHER_ARGUMENTS + rb" -a " + _WORD, _is_given),
     b"identified by": _Shape(rb"(?i)identified by '([^\n'\"]+)'", _is_given),
 }
