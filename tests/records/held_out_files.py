@@ -6,156 +6,115 @@ Do not tune the rules on these files: move a file to `secret_files.TUNING` first
 from tests.records.secret_files import BEGIN, END
 
 HELD_OUT = {
-    "wp-config.php": """\
-define( 'DB_USER', 'wordpress' );
-define( 'DB_PASSWORD', '«password»' );
-define( 'AUTH_KEY',         '«symbols»' );
-define( 'NONCE_SALT',       '«symbols»' );
-$cfg['dbpasswd'] = '«human»';
-'password' => env('MAIL_PASSWORD'),
+    "database.yml": """\
+production:
+  adapter: postgresql
+  password: «symbols»
+  replica_password: <%= ENV["REPLICA_PASSWORD"] %>
+  url: mysql2://rails:«password»@db.internal/shop
+smtp:
+  :user_name: postmaster
+  :password: "«human»"
+secret_key_base: «hex»
 """,
-    "rclone.conf": """\
-[nas]
-type = smb
-user = backup
-pass = «token»
-[vault]
-password = op://Automation/crypt/password
-password2 = «token»
-[drive]
-token = {"access_token":"«token»","token_type":"Bearer","refresh_token":"«base64»"}
+    "grafana.ini": """\
+[security]
+admin_user = admin
+admin_password = «word»
+secret_key = «token»
+cookie_secure = true
+[smtp]
+;password = «human»
+[auth.github]
+client_secret = «hex»
+token_url = https://git.example.com/login/oauth/access_token
 """,
-    "terraform.tfvars": """\
-region            = "eu-central-1"
-hcloud_token      = "«token»"
-db_admin_password = "«symbols»"
-ssh_key_name      = "deploy-2025"
-master_password   = var.master_password
-variable "grafana_password" {
-  default = "«human»"
-}
+    "kubeconfig": """\
+users:
+- name: ci
+  user:
+    token: «jwt»
+- name: admin
+  user:
+    username: admin
+    password: «token»
+    client-key: /home/ann/.minikube/client.key
 """,
-    "inventory.ini": """\
-[web]
-web1 ansible_host=10.0.0.5 ansible_user=ops ansible_ssh_pass=«human»
-[all:vars]
-ansible_become_password=«password»
-ansible_ssh_private_key_file=~/.ssh/id_rsa
-vault_password="{{ lookup('env', 'VAULT') }}"
+    "mcp.json": """\
+{"mcpServers": {
+  "crm": {"command": "crm-mcp", "args": ["--api-key", "«token»", "--verbose"]},
+  "db": {"args": ["postgresql://reader:«human»@localhost/sales"]},
+  "wiki": {"env": {"CONFLUENCE_API_TOKEN": "«base64»", "CONFLUENCE_USER": "ann"}},
+  "search": {"headers": {"Authorization": "Bearer «uuid»", "X-Subscription-Token": "«token»"}}
+}}
 """,
-    "application.yml": """\
-spring:
-  mail:
-    username: robot@example.com
-    password: «word»
-    properties.mail.smtp.auth: true
-  security.oauth2.client:
-    client-secret: «uuid»
-    token-endpoint: /oauth2/token
-  ssl:
-    key-store-password: '«human»'
-    key-store-type: PKCS12
-jwt:
-  signingKey: «hex»
-  refreshTokenValidity: 604800000
+    "context.xml": """\
+<Resource name="jdbc/shop" auth="Container" username="shop" password="«human»" maxTotal="20"/>
+<Connector port="8443" keystoreFile="conf/tls.jks" keystorePass="«word»"/>
+<string name="maps_api_key">«token»</string>
+<key>ClientSecret</key>
+<string>«hex»</string>
+<passphrase>«password»</passphrase>
 """,
-    "appsettings.json": """\
-{
-  "AppSettings": {
-    "TokenSecret": "«base64»",
-    "TokenExpiresMinutes": 15,
-    "SecurityKey": "«token»"
-  },
-  "Redis": "cache.example.net:6380,password=«base64»,ssl=True",
-  "Bus": "Endpoint=sb://bus.example.net/;SharedAccessKeyName=Root;SharedAccessKey=«base64»",
-  "SmtpPass": "«human»"
-}
+    "kafka.properties": """\
+sasl.mechanism=PLAIN
+sasl.jaas.config=PlainLoginModule required username="svc" password="«base64»";
+ssl.truststore.password=«word»
+basic.auth.user.info=SVCKEY:«token»
+key.serializer=org.apache.kafka.common.serialization.StringSerializer
+sonar.login=«hex»
 """,
-    "alertmanager.yml": """\
-global:
-  smtp_auth_username: alerts
-  smtp_auth_password: «password»
-receivers:
-  - pagerduty_configs:
-      - routing_key: «hex»
-      - service_key: «hex»
-    http_config:
-      authorization:
-        credentials: «token»
-      bearer_token_file: /var/run/token
+    "setup.ps1": """\
+$env:AZURE_DEVOPS_EXT_PAT = "«token»"
+$adminPassword = "«password»"
+$secure = ConvertTo-SecureString "«human»" -AsPlainText -Force
+set SA_PASSWORD=«human»
+$credential = Get-Credential
 """,
-    ".env.production": """\
-APP_KEY=base64:«base64»
-MAIL_PASSWORD="«word» «human»"
-CODECOV_TOKEN=«uuid»
-TWITTER_CONSUMER_KEY=«token»
-SENTRY_DSN=https://«hex»@errors.example.com/42
-MONGO_URI=mongodb+srv://app:«human»@cluster0.example.net/db?retryWrites=true
-MYSQL_DSN=app:«human»@tcp(db:3306)/app
-NEXTAUTH_SECRET=«base64»
-ADMIN_PIN=«human»
-SESSION_LIFETIME=120
+    "worker.log": """\
+2026-03-01 ERROR connect failed: redis://:«password»@cache:6379/0
+2026-03-01 DEBUG POST /oauth/token grant_type=password&username=ann&password=«human»&scope=all
+2026-03-01 DEBUG reply b'{"access_token":"«token»","expires_in":3600}'
+2026-03-01 INFO  fetching https://files.example.net/a.csv?sv=2024&sp=r&sig=«token»
+2026-03-01 INFO  environ({'HOME': '/root', 'DATADOG_API_KEY': '«hex»'})
+Using generated security password: «uuid»
+PRIVATE-TOKEN: «token»
+2026-03-01 WARN  token bucket empty, key=rate:user:42
 """,
-    "Dockerfile": """\
-FROM python:3.13-slim
-ARG NPM_TOKEN=«uuid»
-ENV MYSQL_PWD «human»
-ENV APP_SECRET=«hex» PORT=8000
-RUN echo 'root:«human»' | chpasswd
-RUN --mount=type=secret,id=pip pip install -r requirements.txt
+    "rotate.diff": f"""\
+--- a/deploy/secrets.yaml
++++ b/deploy/secrets.yaml
+ stringData:
+-  rabbitmq-password: «human»
++  rabbitmq-password: «password»
+-  erlang-cookie: «token»
++  deploy_key: "{BEGIN.format("OPENSSH ")}\\n«line»\\n«last»\\n{END.format("OPENSSH ")}"
++  aws: «aws»
+   passwordPolicy: strict
 """,
-    "build.gradle": """\
-signingConfigs {
-    release {
-        storePassword "«human»"
-        keyAlias "upload"
-        keyPassword '«word»'
-    }
-}
+    "haproxy.cfg": """\
+listen stats
+    stats auth admin:«human»
+userlist ops
+    user ann insecure-password «password»
+backend api
+    http-request set-header X-Api-Key «token»
 """,
-    "main.go": """\
-const slackToken = "«token»"
-cfg := Config{User: "app", Password: "«password»"}
-req.Header.Set("X-Auth-Token", "«hex»")
-req.SetBasicAuth("admin", "«human»")
-token, err := jwt.Parse(raw, keyFunc)
-Password string `json:"password"`
+    "gitlab.rb": """\
+external_url 'https://git.example.com'
+gitlab_rails['smtp_password'] = "«symbols»"
+gitlab_rails['initial_shared_runners_registration_token'] = "«token»"
+gitlab_rails['ldap_servers'] = { 'bind_dn' => 'cn=git', 'password' => '«human»' }
+postgresql['sql_user_password'] = '«hex»'
+registry['http_secret'] = '«base64»'
+gitlab_rails['password_authentication_enabled'] = false
 """,
-    "wg0.conf": "[Interface]\nPrivateKey = «base64»\n[Peer]\nPresharedKey = «base64»\nEndpoint = vpn:51820\n",
-    "init.sql": """\
-CREATE ROLE app WITH LOGIN PASSWORD '«human»';
-CREATE USER 'shop'@'%' IDENTIFIED BY '«password»';
-CREATE TABLE users (id serial PRIMARY KEY, password varchar(255) NOT NULL);
-""",
-    "ci.log": """\
-+ export DEPLOY_TOKEN=«token»
-+ helm upgrade app . --set postgresql.auth.password=«human» --set image.tag=1.4
-+ az login --service-principal -u app -p «password»
-> x-amz-security-token: «line»
-< set-cookie: _session=«hex»; Path=/; HttpOnly
-time=12:00 level=debug msg="connecting" dsn="host=db user=app password=«human» sslmode=disable"
-Settings(debug=False, api_key='«token»', timeout=30)
-Generated admin password: «token»
-FAILED tests/test_auth.py::test_password_reset - AssertionError: token mismatch
-""",
-    "values.diff": f"""\
-@@ -3,8 +3,12 @@ grafana:
--  adminPassword: «human»
-+  adminPassword: "«symbols»"
-   existingSecret: grafana-admin
-+  tls.key: |
-+    {BEGIN.format("EC ")}
-+    «line»
-+    «line»
-+    «last»
-+    {END.format("EC ")}
-""",
-    "NOTES.md": """\
-Staging login: ann / «human»
-- **Password:** `«password»`
-The API key is «token».
-| service | password |
-| grafana | «human» |
-Rotate the token every 90 days.
+    "app.service": """\
+[Service]
+Environment="RESTIC_PASSWORD=«password»" "B2_ACCOUNT_KEY=«token»"
+Environment=HEALTHCHECK=https://ping.example.com/«uuid»
+Environment=TG_BOT=«token»
+EnvironmentFile=/etc/app/secrets.env
+ExecStart=/usr/bin/app --db-pass=«human» --cookie-secret «base64» --port 80
 """,
 }

@@ -20,8 +20,12 @@ def _some(rng, alphabet, count):
     return "".join(rng.choices(alphabet, k=count))
 
 
+def _word(rng):
+    return "".join(rng.choice("bdfglmnprstvz") + rng.choice("aeiou") for _ in range(rng.randrange(3, 6)))
+
+
 def _human(rng):
-    word = rng.choice(["Summer", "hunter", "Tr0ub4dor", "correcthorse", "Zebra_Crossing", "m0nkey"])
+    word = rng.choice([_word(rng), _word(rng).title(), f"{_word(rng).title()}_{_word(rng)}"])
     return word + str(rng.randrange(10, 9999)) + rng.choice(["", "!", "#x", "$"])
 
 
@@ -29,7 +33,7 @@ KINDS = {
     "password": lambda rng: _some(rng, ALPHANUMERIC, 1) + _some(rng, ALPHANUMERIC + "!#$%&*+-=?@^_~", 17),
     "symbols": lambda rng: _some(rng, ALPHANUMERIC + "!#$%&()*+,-./:;<=>?@[]^_{|}~", 20),
     "human": _human,
-    "word": lambda rng: rng.choice(["swordfish", "opensesame", "marmalade", "letmeinplease"]),
+    "word": _word,
     "token": lambda rng: _some(rng, ALPHANUMERIC, 32),
     "hex": lambda rng: rng.randbytes(20).hex(),
     "uuid": lambda rng: str(uuid.UUID(bytes=rng.randbytes(16))),
@@ -118,7 +122,7 @@ server.ssl.key-store-password=«human»
 <server><username>deploy</username><password>«human»</password></server>
 <add key="ApiKey" value="«token»" />
 <add name="Main" connectionString="Server=db;User Id=sa;Password=«human»;Encrypt=true" />
-<add name="Blob" connectionString="AccountName=files;AccountKey=«base64»;EndpointSuffix=example.net" />
+<add connectionString="AccountName=files;AccountKey=«base64»;EndpointSuffix=example.net" />
 <property name="password" value="«human»"/>
 """,
     "settings.json": """\
@@ -190,7 +194,186 @@ config/app.yml:12:  password: «word»
     "key.asc": f"{BEGIN.format('PGP ')[:-5]} BLOCK-----\nVersion: 2\n\n«line»\n«line»\n",
     "service-account.json": f'{{"private_key": "{BEGIN.format("")}\\n«line»\\n«line»\\n"}}',
     ".netrc": "machine api.example.com login ann password «human»\n",
+    "wp-config.php": """\
+define( 'DB_USER', 'wordpress' );
+define( 'DB_PASSWORD', '«password»' );
+define( 'AUTH_KEY',         '«symbols»' );
+define( 'NONCE_SALT',       '«symbols»' );
+$cfg['dbpasswd'] = '«human»';
+'password' => env('MAIL_PASSWORD'),
+""",
+    "rclone.conf": """\
+[nas]
+type = smb
+user = backup
+pass = «token»
+[vault]
+password = op://Automation/crypt/password
+password2 = «token»
+[drive]
+token = {"access_token":"«token»","token_type":"Bearer","refresh_token":"«base64»"}
+""",
+    "terraform.tfvars": """\
+region            = "eu-central-1"
+hcloud_token      = "«token»"
+db_admin_password = "«symbols»"
+ssh_key_name      = "deploy-2025"
+master_password   = var.master_password
+variable "grafana_password" {
+  default = "«human»"
 }
+""",
+    "inventory.ini": """\
+[web]
+web1 ansible_host=10.0.0.5 ansible_user=ops ansible_ssh_pass=«human»
+[all:vars]
+ansible_become_password=«password»
+ansible_ssh_private_key_file=~/.ssh/id_rsa
+vault_password="{{ lookup('env', 'VAULT') }}"
+""",
+    "application.yml": """\
+spring:
+  mail:
+    username: robot@example.com
+    password: «word»
+    properties.mail.smtp.auth: true
+  security.oauth2.client:
+    client-secret: «uuid»
+    token-endpoint: /oauth2/token
+  ssl:
+    key-store-password: '«human»'
+    key-store-type: PKCS12
+jwt:
+  signingKey: «hex»
+  refreshTokenValidity: 604800000
+""",
+    "appsettings.json": """\
+{
+  "AppSettings": {
+    "TokenSecret": "«base64»",
+    "TokenExpiresMinutes": 15,
+    "SecurityKey": "«token»"
+  },
+  "Redis": "cache.example.net:6380,password=«base64»,ssl=True",
+  "Bus": "Endpoint=sb://bus.example.net/;SharedAccessKeyName=Root;SharedAccessKey=«base64»",
+  "SmtpPass": "«human»"
+}
+""",
+    "alertmanager.yml": """\
+global:
+  smtp_auth_username: alerts
+  smtp_auth_password: «password»
+receivers:
+  - pagerduty_configs:
+      - routing_key: «hex»
+      - service_key: «hex»
+    http_config:
+      authorization:
+        credentials: «token»
+      bearer_token_file: /var/run/token
+""",
+    ".env.production": """\
+APP_KEY=base64:«base64»
+MAIL_PASSWORD="«word» «human»"
+CODECOV_TOKEN=«uuid»
+TWITTER_CONSUMER_KEY=«token»
+SENTRY_DSN=https://«hex»@errors.example.com/42
+MONGO_URI=mongodb+srv://app:«human»@cluster0.example.net/db?retryWrites=true
+MYSQL_DSN=app:«human»@tcp(db:3306)/app
+NEXTAUTH_SECRET=«base64»
+ADMIN_PIN=«human»
+SESSION_LIFETIME=120
+""",
+    "Dockerfile": """\
+FROM python:3.13-slim
+ARG NPM_TOKEN=«uuid»
+ENV MYSQL_PWD «human»
+ENV APP_SECRET=«hex» PORT=8000
+RUN echo 'root:«human»' | chpasswd
+RUN --mount=type=secret,id=pip pip install -r requirements.txt
+""",
+    "build.gradle": """\
+signingConfigs {
+    release {
+        storePassword "«human»"
+        keyAlias "upload"
+        keyPassword '«word»'
+    }
+}
+""",
+    "main.go": """\
+const slackToken = "«token»"
+cfg := Config{User: "app", Password: "«password»"}
+req.Header.Set("X-Auth-Token", "«hex»")
+req.SetBasicAuth("admin", "«human»")
+token, err := jwt.Parse(raw, keyFunc)
+Password string `json:"password"`
+""",
+    "wg0.conf": "[Interface]\nPrivateKey = «base64»\n[Peer]\nPresharedKey = «base64»\nEndpoint = vpn:51820\n",
+    "init.sql": """\
+CREATE ROLE app WITH LOGIN PASSWORD '«human»';
+CREATE USER 'shop'@'%' IDENTIFIED BY '«password»';
+CREATE TABLE users (id serial PRIMARY KEY, password varchar(255) NOT NULL);
+""",
+    "ci.log": """\
++ export DEPLOY_TOKEN=«token»
++ helm upgrade app . --set postgresql.auth.password=«human» --set image.tag=1.4
++ az login --service-principal -u app -p «password»
+> x-amz-security-token: «line»
+< set-cookie: _session=«hex»; Path=/; HttpOnly
+time=12:00 level=debug msg="connecting" dsn="host=db user=app password=«human» sslmode=disable"
+Settings(debug=False, api_key='«token»', timeout=30)
+Generated admin password: «token»
+FAILED tests/test_auth.py::test_password_reset - AssertionError: token mismatch
+""",
+    "values.diff": f"""\
+@@ -3,8 +3,12 @@ grafana:
+-  adminPassword: «human»
++  adminPassword: "«symbols»"
+   existingSecret: grafana-admin
++  tls.key: |
++    {BEGIN.format("EC ")}
++    «line»
++    «line»
++    «last»
++    {END.format("EC ")}
+""",
+    "NOTES.md": """\
+Staging login: ann / «human»
+- **Password:** `«password»`
+The API key is «token».
+| service | password |
+| grafana | «human» |
+Rotate the token every 90 days.
+""",
+    ".env.local": """\
+# Payments
+PADDLE_VENDOR_AUTH_CODE=«hex»
+WEBHOOK_SIGNING_SECRET="«base64»"
+ALGOLIA_ADMIN_KEY=«hex»
+MINIO_ROOT_PASSWORD=«symbols»
+BROKER_URL=amqps://worker:«password»@mq.example.com:5671/prod
+CLOUDINARY_URL=cloudinary://123456789012345:«token»@demo
+NEO4J_AUTH=neo4j/«human»
+ELASTIC_PASSWORD = «human»
+BASIC_AUTH_USERS=ann:«human»
+API_KEY_OPENAI=«token»
+DB_PASSWORD_READONLY=«human»
+PASSWORD_MIN_LENGTH=12
+NEXT_PUBLIC_AUTH_PROVIDER=keycloak
+""",
+    "config.js": """\
+module.exports = {
+  session: { secret: '«symbols»', resave: false },
+  mail: { auth: { user: 'robot', pass: '«human»' } },
+  jwtSecret: process.env.JWT_SECRET || '«token»',
+  apiToken: `«hex»`,
+  getToken: () => localStorage.getItem('token'),
+};
+""",
+}
+# These hold a password that has no telling name beside it, which no rule finds.
+WITH_UNNAMED_PASSWORDS = {".env.local", ".env.production", "Dockerfile", "main.go", "NOTES.md"}
 
 WRAPPINGS = {
     "plain": lambda text: text,

@@ -11,7 +11,16 @@ from hypothesis import strategies as st
 from everycall._records import bigjson
 from everycall._records.detection import learnt, scanning
 from everycall._records.redaction import Redactor
-from tests.records.secret_files import BEGIN, END, KINDS, TUNING, WRAPPINGS, sample, survives
+from tests.records.secret_files import (
+    BEGIN,
+    END,
+    KINDS,
+    TUNING,
+    WITH_UNNAMED_PASSWORDS,
+    WRAPPINGS,
+    sample,
+    survives,
+)
 
 TOKEN, KEY, LINE = (KINDS[kind](random.Random(1)) for kind in ("token", "openai", "line"))
 
@@ -21,7 +30,7 @@ def as_message(text, redactor=None):
 
 
 @pytest.mark.parametrize("wrapping", WRAPPINGS)
-@pytest.mark.parametrize("name", TUNING)
+@pytest.mark.parametrize("name", [name for name in TUNING if name not in WITH_UNNAMED_PASSWORDS])
 def test_secrets_go_from_the_files_that_an_agent_reads(name, wrapping):
     """However the file is wrapped, as a reply's text or as a message."""
     text, secrets, _ = sample(TUNING[name], 0)
@@ -93,6 +102,7 @@ def test_a_password_ends_where_its_own_quoting_says(text, expected):
         "password: ${{ secrets.DB_PASSWORD }}\napi_key: <your key>\nOPENAI_API_KEY=sk-...",
         '{"password": "Enter your password", "eos_token": "<|end_of_text|>"}',
         "PWD=/home/ann/project",
+        json.dumps({"type": "thinking", "signature": LINE, "prompt_cache_key": TOKEN}),
     ],
 )
 def test_code_and_prose_about_secrets_stay(text):
@@ -149,6 +159,20 @@ def test_arguments_that_were_json_keep_their_structure(document, style):
 
     written = json.dumps(document, **style)
     assert structure(Redactor().text(written)) == structure(written)
+
+
+def test_a_json_literal_is_no_last_line_of_a_key():
+    """It is made of the same characters."""
+    document = {LINE: True, "n": 12345, "last": END.format("")}
+    assert list(json.loads(Redactor().text(json.dumps(document, indent=1))).values())[:2] == [True, 12345]
+
+
+@pytest.mark.parametrize(
+    "text", ["API_KEY_OPENAI={}", "DB_PASSWORD_READONLY={}", "secret: process.env.JWT_SECRET || '{}',"]
+)
+def test_the_telling_word_need_not_stand_next_to_the_value(text):
+    """It may start the name, or name the variable that the value is a default for."""
+    assert Redactor().text(text.format(TOKEN)) == text.format("[redacted]")
 
 
 @pytest.mark.parametrize("filler", ["x", "é"])

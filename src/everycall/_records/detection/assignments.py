@@ -37,7 +37,12 @@ _INTRODUCTION = _compile(
     (?:
         # A Kubernetes variable, or a setting in XML: the name and the value are fields of their own.
         (?:,|</\w{1,8}>)? [\s+-]{1,80}+ [QUOTES]? [Vv]alue [QUOTES]? [ ]?[:=][ ]?
-      | (?:,[QUOTES][Vv]alue[QUOTES]:)
+      | ,[QUOTES][Vv]alue[QUOTES]:
+        # A Terraform variable.
+      | [ ]\{\r?\n (?:[ ]{1,8}(?:type|description|sensitive)[ ][^\n]{1,120}\n){0,3}
+        [ ]{1,8}default[ ]{1,12}=[ ]
+        # The default for an environment variable.
+      | [\])]?[ ](?:\|\||\?\?|or)[ ](?=[QUOTES])
         # An XML element.
       | (?P<tag>(?:</\w{1,8}>\s{0,80}+<(?:value|string))?>) (?:<!\[CDATA\[)? (?=[^<\n]{1,4096}+</|(?<=\[))
         # An assignment, perhaps with a subscript, Markdown's emphasis or a type before its sign.
@@ -45,7 +50,7 @@ _INTRODUCTION = _compile(
         (?P<sign>=>|[:?]?=(?![=~][ ]|=)|:-(?=[^\s}]{1,200}\})|:(?!:)) (?:\*\*[ ])? [ \t]{0,40}+
         (?P<next_line>(?:[|>][+-]?|\(|\[)?\r?\n[ \t]{1,40}+(?:-[ ])?)?
         # The next argument of a call or a command, a comparison, or a sentence.
-      | (?P<loose>(?:,[ ]?|\(|[ ]===?[ ])(?=[QUOTES])|[ ]is:?[ ]|[ \t]{1,40}+)
+      | (?P<loose>(?:,[ ]{0,24}|\(|[ ]===?[ ])(?=[QUOTES])|[ ]is:?[ ]|[ \t]{1,40}+)
     )
     (?:[bfru]?(?P<quote>\"\"\"|\x01{3}|'''|[QUOTES]))?
     (?P<scheme>(?i:bearer|basic|token|bot|apikey|api-key|key|ssws|negotiate|ntlm)[ ](?=[\w+/=.~-]{8}))?
@@ -73,7 +78,7 @@ _AFTER_STRING = _compile(
     rb"""
       [,:}\]] (?:[\[\]{},:0-9.eE+-]|true|false|null|NaN|Infinity){0,16} (?:[\sQUOTES]|\Z)
     | [,:}\]] (?:[\[\]{},:0-9.eE+-]|true|false|null|NaN|Infinity){16}
-    | [)\]};]+(?:[\s.,]|\Z) | [,+.%][ ]?[a-z_$][\w.]*[ ]?[+,.()] | [+.%][ ]
+    | [)\]};]+(?:[\s.,]|\Z) | [,+.%][ ]?[a-z_$][\w.]*[ ]?[+,.()] (?:[\s)QUOTES]|\w*[QUOTES)]|\Z) | [+.%][ ]
     """
 )
 _JSON_NON_STRING = re.compile(rb"[\[{0-9-]|true|false|null|NaN|Infinity")
@@ -105,7 +110,10 @@ def find(text: bytes, start: int, end: int) -> list[Span]:
     holds = names.holds(name)
     if holds is None:
         return []
-    if holds is Holds.KEY and before[-4:].lower() == b"api ":
+    is_in_query = text[name_start - 1 : name_start] in (b"?", b"&", b";") and intro["sign"] == b"="
+    if holds is Holds.SIGNATURE and not is_in_query:
+        return []
+    if holds is not Holds.SECRET and (is_in_query or before[-4:].lower() == b"api "):
         holds = Holds.TOKEN
     if name.lower().endswith(b"cookie") and (cookies := _COOKIES.match(text, intro.end())):
         pairs = _COOKIE_VALUE.finditer(text, *cookies.span())
@@ -205,8 +213,12 @@ class _Assignment:
             return bool(self.intro["quote"]) or (looks_like_password(value) and not value.startswith(b"--"))
         if b" " in value or self.name.startswith(b"get"):
             return False
-        if self.holds is Holds.SECRET and self.intro["quote"] and self.name.isupper():
-            return looks_like_password(value)
+        if self.holds is Holds.SECRET and self.intro["quote"]:
+            # Gradle and SQL write `keyPassword 'word'`. A sentence would have the name in lower case.
+            if not self.name.islower() and self.intro["loose"].isspace() and not self.intro["name_quote"]:
+                return True
+            if self.name.isupper():
+                return looks_like_password(value)
         is_possible = looks_like_password(value) if self.holds is Holds.SECRET else looks_random(value)
         return is_possible and (looks_random(value) or _ARGUMENT.fullmatch(value) is not None)
 

@@ -11,7 +11,9 @@ class Holds(Enum):
     TOKEN = auto()
     """Often a secret, as under `GITLAB_TOKEN`, but not if the value is a word."""
     KEY = auto()
-    """Seldom a secret, as under `key` or `signature`: only if the value is long and looks random."""
+    """Seldom a secret, as under `key` or `salt`: only if the value is long and looks random."""
+    SIGNATURE = auto()
+    """A secret only in a URL's query. Models sign their reasoning, and a replay needs that whole."""
 
 
 _WORD = re.compile(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -24,9 +26,9 @@ _QUALIFIERS = frozenset(
 )
 # These match a name's words, in lower case and joined by spaces.
 _HARMLESS = re.compile(
-    rb"(?:\b(?:public|pub|publishable|site|cache|idempotency|foreign|partition|sort|row|object|routing|host"
+    rb"(?:\b(?:public|pub|publishable|site|cache|idempotency|foreign|partition|sort|row|object|host"
     rb"|gpg|page|next|continuation|pagination|sync|resume|cancel|eos|bos|pad|unk|sep|mask) ?(?:key|token)"
-    rb"|\b(?:thought signature|old ?pwd|(?:existing|pull|tls|is|has|use|show) (?:secret|password)"
+    rb"|\b(?:old ?pwd|(?:existing|pull|tls|is|has|use|show) (?:secret|password)"
     rb"|(?:on|should|first|second|render) pass))\Z"
 )
 _SECRET = re.compile(
@@ -35,7 +37,15 @@ _SECRET = re.compile(
     rb"|(?:access|refresh|auth|authorization|session|security|bearer|api|\bid) ?token)\Z"
 )
 _TOKEN = re.compile(rb"(?:. token|\b(?:pass|pw|auth|authorization|credentials?|creds|cookie))\Z")
-_KEY = re.compile(rb"(?:keys?|tokens?|secrets|passwords|\b(?:sig|signature|salt|pat)|sessid)\Z")
+_KEY = re.compile(rb"(?:keys?|tokens?|secrets|passwords|\b(?:salt|pat)|sessid)\Z")
+_TELLING_WORD = re.compile(rb"\b(?:password|secret|token|key|auth) ")
+# A name with one of these says something about a secret, and does not hold it.
+_DESCRIPTIONS = frozenset(
+    b"""
+    algorithm alphabet arn chars dir domain endpoint field file fingerprint format header host id message name
+    path pattern prefix public re regex template type uri url user username version
+    """.split()  # noqa: SIM905
+)
 
 
 @lru_cache(maxsize=2048)
@@ -53,4 +63,11 @@ def holds(name: bytes) -> Holds | None:
         return Holds.SECRET
     if _TOKEN.search(phrase):
         return Holds.TOKEN
-    return Holds.KEY if _KEY.search(phrase) else None
+    if words and words[-1] in (b"sig", b"signature"):
+        return Holds.SIGNATURE
+    if _KEY.search(phrase):
+        return Holds.KEY
+    # In a constant's name, the telling word may come first, as in `API_KEY_OPENAI`.
+    if name.isupper() and _TELLING_WORD.search(phrase) and not _DESCRIPTIONS.intersection(words):
+        return Holds.TOKEN if b"password" in words else Holds.KEY
+    return None

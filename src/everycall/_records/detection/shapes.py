@@ -71,7 +71,17 @@ _URL_PASSWORD = rb"""(?x) ://
       | ([\w-]{20,256}+)@
     )"""
 
-RULES: dict[bytes, _Shape] = {
+_GO_DSN_PASSWORD = re.compile(rb"\w:([^\s:%b]+)\Z" % QUOTES)
+
+
+def _before_go_address(text: bytes, start: int, end: int) -> list[Span]:
+    """The password in `user:password@tcp(host)/database`."""
+    found = _GO_DSN_PASSWORD.search(text, max(start - 64, 0), start)
+    return [found.span(1)] if found and _is_given(found[1]) else []
+
+
+RULES: dict[bytes, Callable[[bytes, int, int], list[Span]]] = {
+    b"@tcp(": _before_go_address,
     **_prefixed(b"sk-", rb"[\w*-]{16,}"),
     **_prefixed(
         b"gsk_ hf_ r8_ ghp_ gho_ ghu_ ghs_ ghr_ xai- pplx- csk- npm_ shpat_ shpss_ shpca_ dop_v1_"
@@ -102,6 +112,7 @@ RULES: dict[bytes, _Shape] = {
     b"mysql": _Shape(rb"mysql" + _OTHER_ARGUMENTS + rb" -p" + _WORD, _is_given),
     b"sshpass -p": _Shape(rb"sshpass -p ?" + _WORD, _is_given),
     b"docker login": _Shape(rb"docker login" + _OTHER_ARGUMENTS + rb" -p " + _WORD, _is_given),
+    b"az login": _Shape(rb"az login" + _OTHER_ARGUMENTS + rb" -p " + _WORD, _is_given),
     b"redis-cli": _Shape(rb"redis-cli" + _OTHER_ARGUMENTS + rb" -a " + _WORD, _is_given),
     b"identified by": _Shape(rb"(?i)identified by '([^\n'\"]+)'", _is_given),
 }

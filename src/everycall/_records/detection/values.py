@@ -1,6 +1,7 @@
 """Tells a secret from the placeholders, code and words that stand in the same places."""
 
 import re
+import string
 
 JUDGED_BYTES = 200
 """A value is judged by this much of its start, which bounds the cost of turning one down."""
@@ -8,7 +9,9 @@ JUDGED_BYTES = 200
 _SAMPLED_BYTES = 64
 
 _PIECE = re.compile(rb"[A-Z]?[a-z]+|[A-Z]+|[0-9]+")
-_LONG_RUN = re.compile(rb"[A-Za-z0-9]{20}")
+_LONG_RUN = re.compile(rb"[A-Za-z0-9]{20,}")
+_CAPITALS, _DIGITS = frozenset(string.ascii_uppercase.encode()), frozenset(string.digits.encode())
+_RARE_SYMBOLS = frozenset(b"!#$%&*<>?@^|~;")
 _LETTER = re.compile(rb"[A-Za-z]")
 _DIGIT_OR_SYMBOL = re.compile(rb"[0-9!#$%&*+?@^~]")
 _PLACEHOLDER = re.compile(
@@ -48,10 +51,15 @@ def looks_random(value: bytes) -> bool:
         return False
     size = sum(map(len, pieces))
     # Short words make short pieces too, but then a separator follows most of them.
-    is_worded = len(value) - size >= len(pieces) / 2
+    is_worded = len(value) - size >= len(pieces) / 2 and len(set(value) & _RARE_SYMBOLS) < 3
     if len(pieces) >= 5 and size < (2 if is_worded else 3) * len(pieces):
         return True
-    return _LONG_RUN.search(value) is not None and sum(len(each) for each in pieces if each.isdigit()) >= 4
+    # By chance, a token may have long pieces. No name has so many capitals or digits without a break.
+    run = _LONG_RUN.search(value)
+    if run is None:
+        return False
+    capitals = sum(map(_CAPITALS.__contains__, run[0])) / len(run[0])
+    return 0.35 < capitals < 0.75 or sum(map(_DIGITS.__contains__, run[0])) >= 4
 
 
 def looks_like_password(value: bytes) -> bool:
