@@ -121,7 +121,7 @@ server.ssl.key-store-password=«human»
     "web.config": """\
 <server><username>deploy</username><password>«human»</password></server>
 <add key="ApiKey" value="«token»" />
-<add name="Main" connectionString="Server=db;User Id=sa;Password=«human»;Encrypt=true" />
+<add connectionString="Server=db;User Id=sa;Password=«human»;Encrypt=true" />
 <add connectionString="AccountName=files;AccountKey=«base64»;EndpointSuffix=example.net" />
 <property name="password" value="«human»"/>
 """,

@@ -44,7 +44,7 @@ _DESCRIPTIONS = frozenset(
     b"""
     algorithm alphabet arn chars dir domain endpoint field file fingerprint format header host id message name
     path pattern prefix public re regex template type uri url user username version
-    """.split()  # noqa: SIM905
+    """.split()
 )
 
 
