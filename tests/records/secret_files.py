@@ -110,7 +110,7 @@ password = «symbols»
 [pypi]
 password = «word»
 """,
-    "config.toml": 'title = "app"\n[db]\npassword = "«symbols»"\nprimary_key = "id"\napi_token = \'«uuid»\'\n',
+    "app.toml": 'title = "app"\n[db]\npassword = "«symbols»"\nprimary_key = "id"\napi_token = \'«uuid»\'\n',
     "application.properties": """\
 spring.datasource.url=jdbc:mysql://db:3306/app?user=app&password=«human»&useSSL=true
 spring.datasource.password=«password»

@@ -17,7 +17,9 @@ _FIELD_ENDINGS = (b"data", b"bytes", b"result", b"image", b"images", b"base64", 
 _SIGNS = BytesAhoCorasick(
     [b'"data:', *(end + b'"' for end in _FIELD_ENDINGS)], implementation=Implementation.DFA
 )
-_PAYLOAD = re.compile(rb'(?<=:)|\s{0,80}:\s{0,80}(?:\[\s{0,80})?(?:"[\w+/=\\-]{1,256}+(?:"|(?<=[^"]{256})))')
+_PAYLOAD = re.compile(
+    rb'(?<=:)(?<!\\"data:)|\s{0,80}:\s{0,80}(?:\[\s{0,80})?(?:"[\w+/=\\-]{1,256}+(?:"|(?<=[^"]{256})))'
+)
 _STANDARD_ALPHABET = bytes.maketrans(b"-_", b"+/")
 _PIECE_CHARS = 256 * 1024
 
