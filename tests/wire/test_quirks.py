@@ -5,7 +5,7 @@ import json
 import pytest
 
 from everycall._records.attempts import ToolCall, Usage
-from everycall._wire.parsed import Billing
+from everycall._wire.parsed import Billing, ModelUsage
 from tests.wire import samples as s
 from tests.wire.samples import (
     CHAT,
@@ -191,7 +191,10 @@ def test_anthropic_iterations():
         {**counts, "type": kind, "model": "big"} for kind in ("message", "compaction", "advisor_message")
     ]
     reply = answer(MESSAGES, {"content": [], "usage": {**counts, "iterations": iterations}})
-    assert (reply.usage, reply.billing) == (Usage(20, 10), Billing(advisors=(("big", Usage(10, 5)),)))
+    assert (reply.usage, reply.billing) == (
+        Usage(20, 10),
+        Billing(other_models=(ModelUsage("big", Usage(10, 5)),)),
+    )
 
 
 def test_gemini_counts():

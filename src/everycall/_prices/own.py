@@ -17,7 +17,9 @@ class OwnRates:
     def __init__(self, by_pattern: Mapping[str, Mapping[str, float]]) -> None:
         if not isinstance(by_pattern, Mapping):
             raise TypeError(f"prices must be a mapping, as in {_EXAMPLE}; got {type(by_pattern).__name__}")
-        self._patterns = [(pattern, _rates(_checked(pattern, rates))) for pattern, rates in by_pattern.items()]
+        self._patterns = [
+            (pattern, _rates(_checked(pattern, rates))) for pattern, rates in by_pattern.items()
+        ]
 
     def find(self, names: Sequence[str]) -> Rates | None:
         """The rates of the first pattern that fits the first name that any fits."""

@@ -72,7 +72,12 @@ class Prices:
         return self._tariff(request, (response_model, request.model), _STANDARD, at).rates(input_tokens)
 
     def _at_rates(
-        self, request: Request, names: tuple[str | None, ...], usage: Usage | None, billing: Billing, at: float
+        self,
+        request: Request,
+        names: tuple[str | None, ...],
+        usage: Usage | None,
+        billing: Billing,
+        at: float,
     ) -> Cost | None:
         tariff = self._tariff(request, names, billing, at)
         cost = _cost_of_one_model(request.api, tariff, billing.billed_usage or usage, billing)
@@ -85,7 +90,9 @@ class Prices:
         return cost
 
     def _tariff(self, request: Request, names: tuple[str | None, ...], billing: Billing, at: float) -> Tariff:
-        context = (*billing.context, listed.BATCH) if billing.batch else billing.context
+        context = billing.context
+        if billing.batch or (context and ("service_tier", "batch") in context):
+            context = (*context, listed.BATCH)
         key = (request.base_url, request.provider, names, context, at // _PERIOD_S)
         tariff = self._tariffs.get(key)
         if tariff is None:

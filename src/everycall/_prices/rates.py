@@ -95,7 +95,11 @@ class Rates(Struct, frozen=True, kw_only=True, gc=False):
         reasoning = min(usage.reasoning_tokens or 0, output)
         total += beyond(self.output, output, "output_reasoning_tokens", reasoning)
         for medium in _MEDIA:
-            sent, cached, made = f"input_{medium}_tokens", f"cache_{medium}_read_tokens", f"output_{medium}_tokens"
+            sent, cached, made = (
+                f"input_{medium}_tokens",
+                f"cache_{medium}_read_tokens",
+                f"output_{medium}_tokens",
+            )
             # Where the reply does not say which media were cached, text is taken to be cached first.
             uncached_media = min(units.get(sent, 0) - units.get(cached, 0), uncached)
             total += beyond(self.input, uncached, sent, uncached_media)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, structs
 
 from everycall._records.attempts import ToolCall, Usage
 from everycall._wire.apis import finish_reasons
@@ -11,6 +11,10 @@ from everycall._wire.arguments import Leaf, assemble
 from everycall._wire.parsed import Billing, Incomplete
 
 MAX_TOOL_CALLS = 10_000
+_STANDARD_BILLING = Billing()
+_STANDARD_CONDITIONS = frozenset(
+    (None, "", "auto", "default", "standard", "on_demand", "global", "not_available")
+)
 
 
 class ToolCallDraft(Struct, gc=False):
@@ -87,6 +91,25 @@ class Draft(Struct, gc=False):
     def tool_calls(self, whole: bool) -> tuple[ToolCall, ...]:
         return tuple(call.freeze(whole) for call in self.calls)
 
+    def bill(self, **fields: Any) -> None:
+        """Set some fields of `billing`, and leave the others as they are."""
+        self.billing = structs.replace(self.billing or _STANDARD_BILLING, **fields)
+
+    def bill_units(self, **counts: int | None) -> None:
+        """Set these counts of `Billing.units`. One that is `None` or 0 is left out."""
+        if self.billing or any(counts.values()):
+            units = dict((self.billing or _STANDARD_BILLING).units) | counts
+            self.bill(units=tuple((name, count) for name, count in units.items() if count))
+
+    def bill_one_more(self, unit: str) -> None:
+        self.bill_units(**{unit: dict((self.billing or _STANDARD_BILLING).units).get(unit, 0) + 1})
+
+    def bill_context(self, **conditions: str | None) -> None:
+        """Set these conditions of `Billing.context`. One that means the standard rates is left out."""
+        if self.billing or not _STANDARD_CONDITIONS.issuperset(conditions.values()):
+            context = dict((self.billing or _STANDARD_BILLING).context) | conditions
+            self.bill(context=tuple(each for each in context.items() if each[1] not in _STANDARD_CONDITIONS))
+
     def fail(self, error: ErrorObject | str) -> None:
         if error and error != NO_ERROR and self.failure is None:
             self.failure = describe(error)
@@ -121,13 +144,3 @@ def add(*counts: int | None) -> int | None:
         if count is not None:
             total = count if total is None else total + count
     return total
-
-
-def billing_of(tier: str | None, **units: int | None) -> Billing | None:
-    """`None` for the usual reply: the standard tier, and no count with a rate of its own."""
-    context = (
-        () if tier in (None, "", "default", "standard", "auto", "on_demand") else (("service_tier", tier),)
-    )
-    if not context and not any(units.values()):
-        return None
-    return Billing(context, tuple((name, count) for name, count in units.items() if count))

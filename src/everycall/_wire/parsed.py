@@ -32,15 +32,33 @@ class Request(Struct, frozen=True, kw_only=True, gc=False):
     incomplete: str | None = None
 
 
+Units = tuple[tuple[str, int], ...]
+"""Counts by name, such as `("web_searches", 2)`. `_prices/rates.py` lists the names that are priced."""
+
+
+class ModelUsage(Struct, frozen=True, gc=False):
+    model: str | None
+    usage: Usage
+    units: Units = ()
+
+
 class Billing(Struct, frozen=True, gc=False):
-    """What a reply says about its price, beyond `Usage`. The names are those of genai-prices."""
+    """What a reply says about its price, beyond `Usage`. A parser sets it with `Draft.bill` and its like."""
 
     context: tuple[tuple[str, str], ...] = ()
-    """Such as `("service_tier", "flex")`."""
-    units: tuple[tuple[str, int], ...] = ()
-    """Counts with a rate of their own, such as `("cache_write_1h_tokens", 900)`."""
-    advisors: tuple[tuple[str, Usage], ...] = ()
-    """Other models that the provider consulted for this reply, each with its usage."""
+    """Conditions that may change the rates, such as `("service_tier", "flex")`."""
+    units: Units = ()
+    """Tokens with a rate of their own, which are part of the usage, and things that are billed apiece."""
+    batch: bool = False
+    """The reply is a result of a batch."""
+    stated_usd: float | None = None
+    """What the reply, or a gateway's header, says that it cost."""
+    billed_usage: Usage | None = None
+    """The counts to price, where they are not the reply's usage."""
+    model: str | None = None
+    """The model to price, where it may be neither the reply's nor the request's."""
+    other_models: tuple[ModelUsage, ...] = ()
+    """What other models did for this reply, which is billed at their rates and is not in its usage."""
     no_output: bool = False
     """The reply has no output count, but its total shows that there was no output."""
 

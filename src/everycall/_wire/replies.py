@@ -8,6 +8,7 @@ from everycall._wire import sse
 from everycall._wire.apis.errors import ReplyFailure, read_error
 from everycall._wire.apis.finish_reasons import FAILURES, MEANINGS
 from everycall._wire.apis.registry import api_named
+from everycall._wire.apis.stated_cost import GATEWAY_HEADER, read_gateway_header
 from everycall._wire.bodies import has_content, read_body, read_ends
 from everycall._wire.compression import decompress
 from everycall._wire.draft import Draft
@@ -53,6 +54,8 @@ def read_reply(
             draft.may_end = draft.may_end or not tail
         if api.read_headers:
             api.read_headers(draft, headers)
+        if GATEWAY_HEADER in headers:
+            read_gateway_header(draft, headers[GATEWAY_HEADER])
         # The usual plain reply leaves nothing to judge.
         if draft.whole and draft.recognised and draft.failure is None and draft.finish not in FAILURES:
             outcome = "ok"
@@ -104,7 +107,7 @@ def _finish_reason(draft: Draft, outcome: Outcome) -> FinishReason | None:
 
 def is_read_header(name: str) -> bool:
     """`read_reply` needs no others."""
-    is_named = name == "content-encoding" or name in _REQUEST_IDS or name.startswith("x-amzn-")
+    is_named = name in ("content-encoding", GATEWAY_HEADER, *_REQUEST_IDS) or name.startswith("x-amzn-")
     return is_named or any(word in name for word in _RATE_LIMITS)
 
 

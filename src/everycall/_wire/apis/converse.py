@@ -21,7 +21,7 @@ from everycall._wire.apis.fields import (
 )
 from everycall._wire.apis.reading import Object, Reader, ReadParts, object_in, string
 from everycall._wire.decoding import Count, Schema, WireObject
-from everycall._wire.draft import Draft, billing_of, text_of, usage_of
+from everycall._wire.draft import Draft, text_of, usage_of
 from everycall._wire.framing import AWS_FRAMES
 from everycall._wire.objects import fields_of
 from everycall._wire.routes import Route
@@ -73,10 +73,15 @@ class Counts(WireObject, rename="camel"):
     cache_details: list[CacheDetail] | None = None
 
 
+class ServiceTier(WireObject):
+    type: str | None = None
+
+
 class Response(WireObject, rename="camel"):
     output: Output | None = None
     stop_reason: str | None = None
     usage: Counts | None = None
+    service_tier: ServiceTier | None = None
 
 
 class ToolDelta(WireObject):
@@ -95,6 +100,7 @@ class Event(WireObject, rename="camel"):
     delta: Delta | None = None
     stop_reason: str | None = None
     usage: Counts | None = None
+    service_tier: ServiceTier | None = None
     metrics: WireObject | None = None
 
 
@@ -110,7 +116,7 @@ def _read_response(draft: Draft, response: Response) -> None:
     for block in (message and message.content) or ():
         _read_block(draft, None, block)
     if response.usage:
-        _read_usage(draft, response.usage)
+        _read_usage(draft, response.usage, response.service_tier)
 
 
 def _read_block(draft: Draft, index: int | None, block: Block) -> None:
@@ -120,6 +126,8 @@ def _read_block(draft: Draft, index: int | None, block: Block) -> None:
         draft.text += [cited.text for cited in block.citations_content.content or () if cited.text]
     elif (tool := block.tool_use) and tool.type != "server_tool_use":
         draft.call(index, tool.tool_use_id, tool.name, text_of(tool.input))
+    elif tool and tool.name == "nova_grounding":
+        draft.bill_one_more("web_searches")
 
 
 def _read_events(draft: Draft, events: list[Event]) -> None:
@@ -134,7 +142,7 @@ def _read_events(draft: Draft, events: list[Event]) -> None:
         elif event.stop_reason:
             draft.finish = event.stop_reason
         elif event.usage or event.metrics:
-            _read_usage(draft, event.usage or Counts())
+            _read_usage(draft, event.usage or Counts(), event.service_tier)
             draft.state = _METADATA_SEEN
         elif not event.role:
             continue
@@ -143,7 +151,9 @@ def _read_events(draft: Draft, events: list[Event]) -> None:
     draft.ended = draft.answered and draft.state is _METADATA_SEEN
 
 
-def _read_usage(draft: Draft, counts: Counts) -> None:
+def _read_usage(draft: Draft, counts: Counts, tier: ServiceTier | None) -> None:
+    if tier:
+        draft.bill_context(service_tier=tier.type)
     # The two spellings of a cache count are one count.
     read, written = counts.cache_read_input_tokens, counts.cache_write_input_tokens
     read = counts.cache_read_input_token_count if read is None else read
@@ -152,7 +162,7 @@ def _read_usage(draft: Draft, counts: Counts) -> None:
     draft.usage = usage_of(given, counts.output_tokens, read, written)
     for detail in counts.cache_details or ():
         if detail.ttl == "1h":
-            draft.billing = billing_of(None, cache_write_1h_tokens=detail.input_tokens)
+            draft.bill_units(cache_write_1h_tokens=detail.input_tokens)
 
 
 def _read_prompt(fields: Fields) -> Prompt:

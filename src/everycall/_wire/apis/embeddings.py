@@ -16,6 +16,7 @@ from everycall._wire.apis.fields import (
     raw_items,
 )
 from everycall._wire.apis.openai_usage import Counts
+from everycall._wire.apis.stated_cost import read_stated_cost
 from everycall._wire.decoding import WireObject
 from everycall._wire.draft import Draft
 from everycall._wire.routes import Route
@@ -34,6 +35,7 @@ def _read_document(draft: Draft, reply: Embeddings) -> None:
     draft.model = reply.model
     draft.recognised = bool(reply.data)
     if counts := reply.usage:
+        read_stated_cost(draft, counts)
         # Voyage reports only the total.
         given = counts.total_tokens if counts.prompt_tokens is None else counts.prompt_tokens
         draft.usage = None if given is None else Usage(given)

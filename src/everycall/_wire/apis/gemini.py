@@ -1,6 +1,6 @@
 """Gemini's generateContent, also on Vertex. A stream's events are documents of the same shape."""
 
-from msgspec import Raw, structs
+from msgspec import Raw
 
 from everycall._records.conversation import (
     Message,
@@ -31,16 +31,17 @@ from everycall._wire.apis.fields import (
 )
 from everycall._wire.apis.reading import Object, Reader, ReadParts, as_list, first, object_in, string
 from everycall._wire.decoding import Count, WireObject
-from everycall._wire.draft import Draft, add, billing_of, text_of, usage_of
+from everycall._wire.draft import Draft, add, text_of, usage_of
 from everycall._wire.framing import SSE
 from everycall._wire.objects import fields_of
-from everycall._wire.parsed import Billing
 from everycall._wire.routes import Route
 
 _NAME = "gemini.generate"
 # With `enum-encoding=int`. From 6 on, the two services number their reasons differently.
 _FINISH_REASONS = {1: "STOP", 2: "MAX_TOKENS", 3: "SAFETY", 4: "RECITATION", 5: "OTHER"}
 _BLOCK_REASONS = {1: "SAFETY", 2: "OTHER", 3: "BLOCKLIST", 4: "PROHIBITED_CONTENT"}
+_TRAFFIC_TYPES = {2: "PROVISIONED_THROUGHPUT", 3: "ON_DEMAND_PRIORITY", 4: "ON_DEMAND_FLEX"}
+_MODALITIES = {2: "IMAGE", 3: "VIDEO", 4: "AUDIO"}
 
 
 class PartialArgument(WireObject, rename="camel"):
@@ -67,10 +68,16 @@ class Content(WireObject):
     parts: list[Piece] | None = None
 
 
+class Grounding(WireObject, rename="camel"):
+    web_search_queries: list[str] | None = None
+    image_search_queries: list[str] | None = None
+
+
 class Candidate(WireObject, rename="camel"):
     index: int | None = None
     content: Content | None = None
     finish_reason: str | int | None = None
+    grounding_metadata: Grounding | None = None
 
 
 class Feedback(WireObject, rename="camel"):
@@ -93,6 +100,7 @@ class Counts(WireObject, rename="camel"):
     cache_tokens_details: list[Modality] | None = None
     candidates_tokens_details: list[Modality] | None = None
     service_tier: str | int | None = None
+    traffic_type: str | int | None = None
 
 
 class Response(WireObject, rename="camel"):
@@ -146,9 +154,18 @@ def _read_candidate(draft: Draft, candidate: Candidate) -> None:
             draft.text.append(piece.text)
         elif piece.function_call:
             _read_call(draft, piece.function_call)
+    if grounding := candidate.grounding_metadata:
+        _read_grounding(draft, grounding)
     if (reason := candidate.finish_reason) and reason != "FINISH_REASON_UNSPECIFIED":
         draft.finish = _FINISH_REASONS.get(reason, str(reason)) if isinstance(reason, int) else reason
         draft.ended = True
+
+
+def _read_grounding(draft: Draft, grounding: Grounding) -> None:
+    """Google bills each distinct query that is not empty."""
+    kinds = (grounding.web_search_queries, grounding.image_search_queries)
+    if searches := sum(len(set(queries or ()) - {""}) for queries in kinds):
+        draft.bill_units(web_searches=searches)
 
 
 def _read_call(draft: Draft, function: FunctionCall) -> None:
@@ -173,26 +190,30 @@ def read_usage(draft: Draft, counts: Counts) -> None:
         counts.cached_content_token_count,
         reasoning=counts.thoughts_token_count,
     )
-    draft.billing = billing_of(
-        counts.service_tier if isinstance(counts.service_tier, str) else None,
-        input_audio_tokens=_tokens(counts.prompt_tokens_details, "AUDIO"),
-        cache_audio_read_tokens=_tokens(counts.cache_tokens_details, "AUDIO"),
-        output_audio_tokens=_tokens(counts.candidates_tokens_details, "AUDIO"),
-        output_image_tokens=_tokens(counts.candidates_tokens_details, "IMAGE"),
-    )
-    if (
-        draft.usage
-        and draft.usage.output_tokens is None
-        and draft.usage.input_tokens == counts.total_token_count
-    ):
-        draft.billing = structs.replace(draft.billing or Billing(), no_output=True)
+    draft.bill_context(service_tier=_tier(counts))
+    _read_media(draft, "input_{}_tokens", counts.prompt_tokens_details)
+    _read_media(draft, "cache_{}_read_tokens", counts.cache_tokens_details)
+    _read_media(draft, "output_{}_tokens", counts.candidates_tokens_details)
+    usage = draft.usage
+    no_output = bool(usage and usage.output_tokens is None and usage.input_tokens == counts.total_token_count)
+    if no_output or draft.billing:
+        draft.bill(no_output=no_output)
 
 
-def _tokens(details: list[Modality] | None, modality: str) -> int | None:
+def _tier(counts: Counts) -> str | None:
+    """The Gemini API names a service tier, and Vertex a traffic type."""
+    traffic = counts.traffic_type
+    tier = (_TRAFFIC_TYPES.get(traffic) if isinstance(traffic, int) else traffic) or counts.service_tier
+    if not isinstance(tier, str):
+        return None
+    return tier.lower().removeprefix("on_demand_").removeprefix("service_tier_")
+
+
+def _read_media(draft: Draft, unit: str, details: list[Modality] | None) -> None:
     for detail in details or ():
-        if detail.modality == modality:
-            return detail.token_count
-    return None
+        name = _MODALITIES.get(detail.modality) if isinstance(detail.modality, int) else detail.modality
+        if name and name in _MODALITIES.values():
+            draft.bill_units(**{unit.format(name.lower()): detail.token_count})
 
 
 def _read_prompt(fields: Fields) -> Prompt:

@@ -2,7 +2,6 @@
 
 from msgspec import Raw, structs
 
-from everycall._records.attempts import Usage
 from everycall._records.conversation import (
     Part,
     Settings,
@@ -11,6 +10,7 @@ from everycall._records.conversation import (
 )
 from everycall._wire.api import Api, ErrorFormat, Json, Parser, ProviderError, StreamStart
 from everycall._wire.apis import bedrock, gemini, reading
+from everycall._wire.apis.anthropic_usage import Counts, Refusal, note_handover, read_usage
 from everycall._wire.apis.errors import (
     EMPTY,
     OVERLOADED,
@@ -28,42 +28,14 @@ from everycall._wire.apis.fields import (
 )
 from everycall._wire.apis.openai_errors import retry_at_once
 from everycall._wire.apis.reading import Object, Reader, ReadParts, first, object_in, string
-from everycall._wire.decoding import Count, WireObject
-from everycall._wire.draft import Draft, add, billing_of, text_of, usage_of
+from everycall._wire.decoding import WireObject
+from everycall._wire.draft import Draft, text_of
 from everycall._wire.framing import SSE
-from everycall._wire.parsed import Billing
 from everycall._wire.routes import Candidate, Route
 
 _NAME = "anthropic.messages"
 _EVENTS_WITHOUT_CONTENT = ("message_start", "content_block_stop", "message_delta", "message_stop")
 _EVENTS = (*_EVENTS_WITHOUT_CONTENT, "content_block_start", "content_block_delta")
-
-
-class Details(WireObject):
-    thinking_tokens: Count | None = None
-    ephemeral_1h_input_tokens: Count | None = None
-    web_search_requests: Count | None = None
-
-
-class Tokens(WireObject):
-    input_tokens: Count | None = None
-    output_tokens: Count | None = None
-    cache_read_input_tokens: Count | None = None
-    cache_creation_input_tokens: Count | None = None
-    output_tokens_details: Details | None = None
-
-
-class Iteration(Tokens):
-    type: str | None = None
-    model: str | None = None
-
-
-class Counts(Tokens):
-    cache_creation: Details | None = None
-    server_tool_use: Details | None = None
-    service_tier: str | None = None
-    speed: str | None = None
-    iterations: list[Iteration] | None = None
 
 
 class Block(WireObject):
@@ -72,12 +44,14 @@ class Block(WireObject):
     id: str | None = None
     name: str | None = None
     input: Raw = Raw()
+    trigger: Refusal | None = None
 
 
 class WireMessage(WireObject):
     model: str | None = None
     content: list[Block] | None = None
     stop_reason: str | None = None
+    stop_details: Refusal | None = None
     usage: Counts | None = None
     error: ErrorObject | str | None = None
 
@@ -86,6 +60,7 @@ class Delta(WireObject):
     text: str | None = None
     partial_json: str | None = None
     stop_reason: str | None = None
+    stop_details: Refusal | None = None
 
 
 class Event(WireObject):
@@ -96,9 +71,6 @@ class Event(WireObject):
     message: WireMessage | str | None = None
     usage: Counts | None = None
     error: ErrorObject | str | None = None
-
-
-_NO_DETAILS = Details()
 
 
 def _read_document(draft: Draft, message: WireMessage) -> None:
@@ -114,7 +86,7 @@ def _read_message(draft: Draft, message: WireMessage) -> None:
     for index, block in enumerate(message.content or ()):
         _read_block(draft, index, block)
     if message.usage:
-        _read_usage(draft, message.usage)
+        read_usage(draft, message.usage, message.stop_details)
     if message.error:
         draft.fail(message.error)
 
@@ -124,6 +96,8 @@ def _read_block(draft: Draft, index: int | None, block: Block) -> None:
         draft.call(index, block.id, block.name, text_of(block.input))
     elif block.text and block.type == "text":
         draft.text.append(block.text)
+    elif block.type == "fallback":
+        note_handover(draft, block.trigger or Refusal())
 
 
 def _read_events(draft: Draft, events: list[Event]) -> None:
@@ -150,46 +124,7 @@ def _read_events(draft: Draft, events: list[Event]) -> None:
         elif event.type == "ping":
             draft.recognised = True
         if event.usage:
-            _read_usage(draft, event.usage)
-
-
-def _read_usage(draft: Draft, counts: Counts) -> None:
-    # A stream's later counts replace its earlier ones field by field; they never add.
-    if draft.state is not None:
-        news = {name: value for name, value in structs.asdict(counts).items() if value is not None}
-        counts = structs.replace(draft.state, **news)
-    draft.state = counts
-    draft.usage = _usage(counts)
-    draft.billing = billing_of(
-        counts.service_tier,
-        cache_write_1h_tokens=(counts.cache_creation or _NO_DETAILS).ephemeral_1h_input_tokens,
-        web_searches=(counts.server_tool_use or _NO_DETAILS).web_search_requests,
-    )
-    if counts.speed == "fast":
-        draft.billing = structs.replace(draft.billing or Billing(), context=(("speed", "fast"),))
-    if counts.iterations:
-        _read_iterations(draft, counts.iterations)
-
-
-def _read_iterations(draft: Draft, iterations: list[Iteration]) -> None:
-    """The top-level counts leave out compaction, which this model does, and advice from another model."""
-    own, advisors = [draft.usage], []
-    for iteration in iterations:
-        if iteration.type == "compaction":
-            own.append(_usage(iteration))
-        elif iteration.type == "advisor_message" and (usage := _usage(iteration)):
-            advisors.append((iteration.model or "", usage))
-    if rows := [structs.astuple(usage) for usage in own if usage]:
-        draft.usage = Usage(*(add(*column) for column in zip(*rows, strict=True)))
-    if advisors:
-        draft.billing = structs.replace(draft.billing or Billing(), advisors=tuple(advisors))
-
-
-def _usage(counts: Tokens) -> Usage | None:
-    read, written = counts.cache_read_input_tokens, counts.cache_creation_input_tokens
-    given = None if counts.input_tokens is None else counts.input_tokens + (read or 0) + (written or 0)
-    thinking = (counts.output_tokens_details or _NO_DETAILS).thinking_tokens
-    return usage_of(given, counts.output_tokens, read, written, thinking)
+            read_usage(draft, event.usage, delta.stop_details if delta else None)
 
 
 def _read_prompt(fields: Fields) -> Prompt:

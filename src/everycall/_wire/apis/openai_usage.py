@@ -1,7 +1,8 @@
 """Token counts as OpenAI's APIs, and the servers that copy them, report them."""
 
+from everycall._wire.apis.stated_cost import StatedCost, read_stated_cost
 from everycall._wire.decoding import Count, WireObject
-from everycall._wire.draft import Draft, billing_of, usage_of
+from everycall._wire.draft import Draft, usage_of
 
 
 class Details(WireObject):
@@ -12,7 +13,11 @@ class Details(WireObject):
     image_tokens: Count | None = None
 
 
-class Counts(WireObject):
+class ToolUse(WireObject):
+    web_search_requests: Count | None = None
+
+
+class Counts(StatedCost):
     prompt_tokens: Count | None = None
     completion_tokens: Count | None = None
     prompt_tokens_details: Details | None = None
@@ -26,12 +31,17 @@ class Counts(WireObject):
     cached_tokens: Count | None = None
     num_cached_tokens: Count | None = None
     prompt_cache_hit_tokens: Count | None = None
+    # How OpenRouter and Perplexity tell of their searches.
+    server_tool_use_details: ToolUse | None = None
+    num_search_queries: Count | None = None
+    search_context_size: str | None = None
 
 
 _NO_DETAILS = Details()
 
 
 def read_usage(draft: Draft, counts: Counts, tier: str | None = None) -> None:
+    read_stated_cost(draft, counts)
     given = counts.prompt_tokens_details or counts.input_tokens_details or _NO_DETAILS
     made = counts.completion_tokens_details or counts.output_tokens_details or _NO_DETAILS
     cached = given.cached_tokens
@@ -49,10 +59,13 @@ def read_usage(draft: Draft, counts: Counts, tier: str | None = None) -> None:
     if usage is None:
         return
     draft.usage = usage
-    media = given.audio_tokens or given.image_tokens or made.audio_tokens or made.image_tokens
-    if media or (tier and tier != "default"):
-        draft.billing = billing_of(
-            tier,
+    if (tier and tier != "default") or counts.search_context_size or draft.billing:
+        draft.bill_context(service_tier=tier, search_context_size=counts.search_context_size)
+    tool_use = counts.server_tool_use_details
+    if searches := tool_use.web_search_requests if tool_use else counts.num_search_queries:
+        draft.bill_units(web_searches=searches)
+    if given.audio_tokens or given.image_tokens or made.audio_tokens or made.image_tokens:
+        draft.bill_units(
             input_audio_tokens=given.audio_tokens,
             input_image_tokens=given.image_tokens,
             output_audio_tokens=made.audio_tokens,

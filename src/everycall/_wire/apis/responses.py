@@ -29,7 +29,7 @@ from everycall._wire.apis.fields import (
 )
 from everycall._wire.apis.openai_usage import Counts, read_usage
 from everycall._wire.apis.reading import Object, Reader, ReadParts, as_list, first, object_in, string
-from everycall._wire.decoding import WireObject
+from everycall._wire.decoding import Schema, WireObject
 from everycall._wire.draft import Draft, text_of
 from everycall._wire.framing import SSE
 from everycall._wire.routes import Route
@@ -38,14 +38,26 @@ _NAME = "openai.responses"
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done")
 _EVENTS_WITHOUT_CONTENT = (*_LAST_EVENTS, "response.created", "response.queued", "response.in_progress")
 _BUILT_IN_CLIENT_TOOLS = ("computer_call", "local_shell_call", "apply_patch_call")
+_BILLED_TOOLS = {
+    "web_search_call": "web_searches",
+    "x_search_call": "social_searches",
+    "file_search_call": "storage_searches",
+    "code_interpreter_call": "code_executions",
+    "image_generation_call": "generated_images",
+}
 
 
 class Environment(WireObject):
     type: str | None = None
 
 
+class Action(WireObject):
+    type: str | None = None
+
+
 class Item(WireObject):
     type: str | None = None
+    status: str | None = None
     id: str | None = None
     call_id: str | None = None
     name: str | None = None
@@ -84,6 +96,9 @@ class Event(WireObject):
     message: str | None = None
 
 
+_ACTION = Schema(Action)
+
+
 def _read_response(draft: Draft, response: Response) -> None:
     draft.model = response.model or draft.model
     if response.usage:
@@ -97,11 +112,17 @@ def _read_response(draft: Draft, response: Response) -> None:
     # Some servers leave the last event's output empty, and then the deltas stand.
     if response.output:
         streamed, draft.text, draft.calls, draft.open_calls = draft.text, [], [], {}
+        if draft.billing:
+            # The whole output lists again the calls that a stream has billed one by one.
+            draft.bill_units(
+                **{_BILLED_TOOLS[item.type]: 0 for item in response.output if item.type in _BILLED_TOOLS}
+            )
         for index, item in enumerate(response.output):
             if item.type == "message":
                 draft.text += _texts(item)
             else:
                 _read_call(draft, index, item)
+                _bill_tool(draft, item)
         draft.text = draft.text or streamed
 
 
@@ -132,6 +153,15 @@ def _read_call(draft: Draft, index: int | None, item: Item) -> None:
         call.initial, call.pieces = arguments, []
 
 
+def _bill_tool(draft: Draft, item: Item) -> None:
+    if item.type not in _BILLED_TOOLS or item.status == "failed":
+        return
+    # Opening a page that a search found, and looking within it, are free.
+    action = _ACTION.read(item.action) if item.action else None
+    if action is None or action.type not in ("open_page", "find_in_page", "find"):
+        draft.bill_one_more(_BILLED_TOOLS[item.type])
+
+
 def _runs_locally(item: Item) -> bool:
     return item.environment is None or item.environment.type == "local"
 
@@ -147,8 +177,10 @@ def _read_events(draft: Draft, events: list[Event]) -> None:
                 call.pieces.append(event.delta)
         elif event.item:
             _read_call(draft, event.output_index, event.item)
-            if kind == "response.output_item.done" and event.item.type == "message" and not draft.text:
-                draft.text += _texts(event.item)
+            if kind == "response.output_item.done":
+                _bill_tool(draft, event.item)
+                if event.item.type == "message" and not draft.text:
+                    draft.text += _texts(event.item)
         # An event too large to keep whole has lost its type.
         elif kind in _LAST_EVENTS or (kind is None and event.response and event.response.usage):
             _read_response(draft, event.response or Response())
