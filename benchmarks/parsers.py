@@ -11,7 +11,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from everycall._recording.prices import Prices
+from everycall._prices import Prices
+from everycall._wire.parsed import Reply
 from everycall._wire.replies import read_reply
 from everycall._wire.requests import read_request
 from everycall._wire.routes import match
@@ -50,6 +51,7 @@ def main():
         samples.ask(f"{samples.BEDROCK}/converse-stream"),
     )
     request, prices, now = read_request(route, samples.CHAT, headers, small), Prices(), time.time()
+    priced = Reply(outcome="ok", response_model="gpt-4o-2024-08-06", usage=samples.USAGE)
 
     def ask(body):
         return lambda: read_request(route, samples.CHAT, headers, body)
@@ -65,7 +67,7 @@ def main():
         ("reply", answer(document), document, 1),
         (f"chunk of a stream of {CHUNKS}", answer(stream), chunk, CHUNKS),
         (f"AWS frame of a stream of {CHUNKS}", answer(frames, converse), samples.encode(delta), CHUNKS),
-        ("cost", lambda: prices.cost(request, "gpt-4o-2024-08-06", samples.USAGE, now), None, 1),
+        ("cost", lambda: prices.cost(request, priced, now), None, 1),
     ):
         ours = microseconds(function) / count
         plain = text and microseconds(lambda text=text: json.loads(text))

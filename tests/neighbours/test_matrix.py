@@ -69,9 +69,6 @@ def test_a_neighbour_and_we_leave_each_other_alone(name, tmp_path):
     for order, launcher in [("before", ()), ("after", ()), ("alone", under_command)]:
         folder = tmp_path / ("command" if launcher else order)
         printed, asked = run(name, order, folder, *launcher)
-        if name == "eventlet" and order != "before":
-            # It complains of any module that was imported before it patches, here the price list's pydantic.
-            printed["warnings"] = expected["warnings"]
         assert printed == expected, folder.name
         with everycall.open_store(folder / "runs.db") as store:
             [stored] = store.runs()

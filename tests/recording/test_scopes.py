@@ -79,6 +79,7 @@ def test_a_whole_record(provider, ask):
         "server_tool_calls": [],
         "other_choices": [],
         "unpriced_fees": [],
+        "cost_source": "own",
         "cost_usd": pytest.approx(2.0),
     }
 

@@ -6,7 +6,7 @@ import random
 import brotli
 import zstandard
 
-from everycall._recording.prices import Prices
+from everycall._prices import Prices
 from everycall._wire import sse
 from tests.support.corpus import each_exchange
 from tests.wire.samples import answer, ask
@@ -56,5 +56,6 @@ def test_disputed(exchange):
     assert (reply.outcome, reply.text) == ("ok", exchange.expected["text"])
     assert reply.usage.input_tokens >= exchange.expected["input_tokens"]
     prices = Prices({"*": {"input": 1, "output": 2}})
-    assert prices.cost(request, reply.response_model, reply.usage, 1.79e9, reply.billing) > 0
-    assert (Prices().cost(request, reply.response_model, reply.usage, 1.79e9, reply.billing) or 0) >= 0
+    assert prices.cost(request, reply, 1.79e9).usd > 0
+    listed = Prices().cost(request, reply, 1.79e9)
+    assert listed is None or listed.usd >= 0

@@ -13,5 +13,5 @@ def estimate_input_tokens(request: Request) -> int:
 
 def estimate_output_tokens(reply: Reply) -> int:
     """The tokens of a reply's text and tool calls."""
-    texts = (reply.text or "", *(call.name + call.arguments for call in reply.tool_calls))
+    texts = (reply.text or "", *(f"{call.name}{call.arguments}" for call in reply.tool_calls))
     return sum(len(text.encode()) for text in texts) // _BYTES_A_TOKEN

@@ -23,7 +23,7 @@ _FACTORS: Mapping[tuple[str, str], Mapping[str, float]] = {
 }
 """The conditions that change the price of tokens, each with its factor by provider.
 
-A factor is used where the list has no rates for a model under that condition. With neither, there is no price.
+The list's own rates under a condition come first. With neither those nor a factor, there is no price.
 """
 
 _PERPLEXITY_DISCOUNTS = {"sonar": {"low": 7, "medium": 4}, "sonar-reasoning": {"low": 7, "medium": 4}} | {

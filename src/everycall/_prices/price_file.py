@@ -12,6 +12,7 @@ program has installed a snapshot of its own, and where the file is missing or no
 import datetime
 import importlib.util
 import os
+import re
 import sys
 from collections.abc import Sequence
 from functools import cache
@@ -22,8 +23,8 @@ Entry = Any
 
 _PROVIDER = b"\n    Provider(\n"
 _MODELS = b"\n        models=[\n"
-_MODEL = b"\n            ),\n"
-"""What ends a model."""
+_END_OF_MODELS = b"\n        ],\n"
+_BEFORE_MODEL = re.compile(rb"\n(?= {12}ModelInfo\()")
 _PLAIN_TYPES = """
     ArrayMatch ClauseAnd ClauseContains ClauseEndsWith ClauseEquals ClauseOr ClauseRegex ClauseStartsWith
     ConditionalPrice ModelInfo ModelPrice PriceVariant StartDateConstraint Tier TieredPrices
@@ -32,7 +33,7 @@ _PLAIN_TYPES = """
 
 
 def providers() -> Sequence[Entry]:
-    """The providers of the snapshot that the program installed, as `UpdatePrices` does, or else the file's."""
+    """Those of the snapshot that the program installed, as `UpdatePrices` does, or else the file's."""
     # The public `get_snapshot()` would import the bundled list where there is no other.
     snapshot = getattr(sys.modules.get("genai_prices.data_snapshot"), "_custom_snapshot", None)
     return bundled_providers() if snapshot is None else snapshot.providers
@@ -70,7 +71,10 @@ _NAMES.update(dict.fromkeys(_PLAIN_TYPES.split(), _Fields))
 
 class _Provider(_Fields):
     def __init__(self, block: bytes) -> None:
-        heading, self._source = block.split(_MODELS)
+        heading, rest = block.split(_MODELS)
+        self._source, ending = rest.split(_END_OF_MODELS)
+        if ending.strip(b" \n),]"):
+            raise ValueError("A provider has fields after its models.")
         super().__init__(**vars(eval(b"ModelInfo(%s)" % heading, _NAMES)))
         self._models: list[Entry] | None = None
 
@@ -78,9 +82,9 @@ class _Provider(_Fields):
     def models(self) -> list[Entry]:
         # Threads that race both do the work. A lock could be left held by a fork.
         if self._models is None:
-            *blocks, _ = self._source.split(_MODEL)
+            blocks = _BEFORE_MODEL.split(self._source)
             try:
-                self._models = [model for block in blocks for model in eval(b"[%s)]" % block, _NAMES)]
+                self._models = [model for block in blocks for model in eval(b"[%s]" % block, _NAMES)]
             except (SyntaxError, NameError):
                 self._models = next(each.models for each in _imported_providers() if each.id == self.id)
         return self._models

@@ -21,6 +21,7 @@ _PERIOD_S = 900
 """No list price changes within a quarter of an hour of the clock, so a look-up holds for that long."""
 _MAX_CACHED = 1024
 _MAX_NAME = 512
+_NOT_BEGUN = ("queued", "in_progress")
 _STANDARD = Billing()
 _LISTED_TARIFFS: Cache[Hashable, Tariff] = Cache(_MAX_CACHED)
 
@@ -55,10 +56,16 @@ class Prices:
         return own or Cost(billing.stated_usd, "stated")
 
     def estimate(self, request: Request, reply: Reply, at: float) -> float | None:
-        """Dollars guessed from sizes, for a reply without usage. `None` if the model has no price."""
+        """Dollars guessed from sizes, for a reply without usage.
+
+        `None` if the model has no price, or the reply failed or was put off before any output.
+        """
         if request.messages is None or api_named(request.api).is_generic:
             return None
-        usage = Usage(estimate_input_tokens(request), estimate_output_tokens(reply))
+        output = estimate_output_tokens(reply)
+        if not output and (reply.outcome == "error" or reply.provider_finish_reason in _NOT_BEGUN):
+            return None
+        usage = Usage(estimate_input_tokens(request), output)
         cost = self.cost(request, replace(reply, usage=usage), at)
         return cost.usd if cost else None
 

@@ -5,8 +5,8 @@ from collections.abc import Hashable
 from msgspec import Struct
 from msgspec.structs import replace
 
+from everycall._prices import Cost, Prices
 from everycall._recording.headers import RequestHead, head_key, reply_headers
-from everycall._recording.prices import Prices
 from everycall._recording.privacy import Privacy
 from everycall._recording.retries import Retries, first_try
 from everycall._records.attempts import SPEND_SOURCES, Attempt, Encoded
@@ -142,16 +142,15 @@ class Builder:
         if ending is None:
             ending, duration_s = cut_short or ABANDONED, native.perf_counter() - pending.clock
         if isinstance(pending, Exchange):
-            status, cost = pending.status, None
+            status = pending.status
             reply = _NO_REPLY if status is None else _read_reply(pending, status, request, ending is OK)
             ending = _reconciled(ending, reply, running.streaming)
             privacy.learn(head.credentials if head else ())  # A long stream may have outlived their memory.
         else:
             assert isinstance(pending, PendingManualAttempt)
-            status, reply, cost = None, pending.reply, pending.cost_usd
+            status, reply = None, pending.reply
         usage, label, encoded = reply.usage, privacy.label, running.encoded
-        if cost is None and usage is not None and pending.source in SPEND_SOURCES:
-            cost = self._prices.cost(request, reply.response_model, usage, pending.started_at, reply.billing)
+        cost, estimate = self._price(pending, request, reply, status)
         text, request_id, rate_limit = privacy.reply(reply)
         record = replace(
             running,
@@ -167,7 +166,10 @@ class Builder:
             text=text,
             tool_calls=reply.tool_calls and privacy.tool_calls(reply.tool_calls),
             usage=usage,
-            cost_usd=cost,
+            cost_usd=cost.usd if cost else None,
+            cost_source=cost.source if cost else None,
+            unpriced_fees=cost.unpriced_fees if cost else (),
+            estimated_cost_usd=estimate,
             error_type=label(ending.error_type),
             error=ending.error and privacy.error(ending.error),
             incomplete=running.incomplete or reply.incomplete,
@@ -179,6 +181,19 @@ class Builder:
             if is_latest and ending is not OK:
                 self._retries.remember(pending, head, record)
         return record
+
+    def _price(
+        self, pending: PendingAttempt, request: Request, reply: Reply, status: int | None
+    ) -> tuple[Cost | None, float | None]:
+        """The attempt's cost or, where a provider took the request and gave no usage, an estimate."""
+        if isinstance(pending, PendingManualAttempt) and pending.cost_usd is not None:
+            return Cost(pending.cost_usd, "own"), None
+        if pending.source not in SPEND_SOURCES:
+            return None, None
+        cost = self._prices.cost(request, reply, pending.started_at)
+        if cost is None and reply.usage is None and status is not None and status < 300:
+            return None, self._prices.estimate(request, reply, pending.started_at)
+        return cost, None
 
     def start_step(self, step: ActiveStep, rules: PrivacyRules | None) -> OpenStep:
         privacy = self._privacy_under(rules)

@@ -3,22 +3,14 @@
 import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
-from types import ModuleType
+from contextlib import contextmanager
 
-from everycall._recording import prices
+from everycall._prices import Prices
 from everycall._recording.recorder import Recorder, Settings
 from everycall._records.runs import Run
 from everycall._runtime import native
 from everycall._runtime.context import PrivacyRules
-from everycall._runtime.imports import when_imported
 from everycall._runtime.observers import Observers
-
-# Prices are slow to import, so they wait until the program shows, by importing one of these, that it may
-# call a model.
-_HTTP_CLIENTS = ("httpx2", "httpx", "aiohttp", "urllib3")
-
-_until_exit = ExitStack()
 
 
 def join_run(
@@ -41,11 +33,10 @@ def join_run(
         rules=rules,
         process=True,
         keep=0,
-        prices=prices.Prices(rates),
+        prices=Prices(rates),
         losses_folder=losses_folder,
     )
     Recorder(Run(id=run_id, started_at=native.time()), settings, None, joined=True)
-    _until_exit.enter_context(when_imported(dict.fromkeys(_HTTP_CLIENTS, _load_prices)))
 
 
 def load_redact(name: str) -> Callable[[str], str]:
@@ -78,10 +69,3 @@ def importable(*folders: str) -> Iterator[None]:
     finally:
         for folder in folders:
             sys.path.remove(folder)
-
-
-def _load_prices(_: ModuleType) -> "nullcontext[None]":
-    # genai-prices imports an HTTP client itself, and may be half-way through doing so.
-    if "genai_prices" not in sys.modules:
-        prices.load()
-    return nullcontext()

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from everycall._prices import Prices
 from everycall._recording import losses
 from everycall._recording.builder import Builder
 from everycall._recording.hooks import hooks
 from everycall._recording.inbox import Inbox
 from everycall._recording.kept import KeptRecords
 from everycall._recording.pipeline import Pipeline
-from everycall._recording.prices import Prices
 from everycall._recording.privacy import Privacy
 from everycall._recording.process import flushing_on_sudden_exit, membership, sigterm_deferred
 from everycall._records.runs import Run

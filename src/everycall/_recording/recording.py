@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextvars import Token
 from typing import TYPE_CHECKING, Self
 
-from everycall._recording import prices as pricing
+from everycall._prices import Prices
 from everycall._recording.pipeline import Pipeline
 from everycall._recording.recorder import Recorder, Settings
 from everycall._recording.summary import summarize
@@ -18,7 +18,6 @@ from everycall._records.totals import Totals
 from everycall._runtime import native
 from everycall._runtime.context import Context, PrivacyRules, context_var, current_context, restore
 from everycall._runtime.endings import ending_of
-from everycall._runtime.guard import fault
 from everycall._runtime.ids import new_run_id
 from everycall._runtime.loops import result_of, running_loop, running_trio
 from everycall._runtime.observers import Observers
@@ -109,11 +108,6 @@ class Recording:
         self._used = True
 
     def _open(self, loop: "AbstractEventLoop | None") -> None:
-        try:
-            # Not left to the worker: importing beside the program's own imports could break them.
-            pricing.load()
-        except Exception:
-            fault("loading prices")
         run = Run(id=self.id, name=self.name, started_at=native.time())
         self._recorder = Recorder(run, self._settings, loop, joined=False)
 
@@ -211,6 +205,6 @@ def record(
         rules=PrivacyRules(content, () if redact is None else (redact,)),
         process=process,
         keep=keep,
-        prices=pricing.Prices(prices),
+        prices=Prices(prices),
     )
     return Recording(settings, name)

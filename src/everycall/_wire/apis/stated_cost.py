@@ -39,7 +39,7 @@ def _dollars(usage: StatedCost) -> float | None:
         return usage.cost.total_cost
     if usage.is_byok:
         # With the user's own key, `cost` is only OpenRouter's fee, and the provider sends its own bill.
-        upstream = usage.cost_details and usage.cost_details.upstream_inference_cost
+        upstream = usage.cost_details.upstream_inference_cost if usage.cost_details else None
         return None if upstream is None else upstream + (usage.cost or 0)
     # OpenRouter's 0 is a free model. Anyone else's is a model that they have no price for.
     is_openrouter = usage.is_byok is not None or usage.cost_details is not None

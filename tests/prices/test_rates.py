@@ -1,7 +1,5 @@
 """Costs, from the user's rates and from genai-prices."""
 
-import subprocess
-import sys
 import tracemalloc
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -10,9 +8,9 @@ import genai_prices
 import pytest
 from genai_prices.data import providers
 
-from everycall._recording.prices import Prices, load
+from everycall._prices import Prices
 from everycall._records.attempts import Usage
-from everycall._wire.parsed import Billing, Request
+from everycall._wire.parsed import Billing, ModelUsage, Reply, Request
 
 NOW = datetime(2026, 12, 1, 12, tzinfo=UTC).timestamp()
 USAGE = Usage(1000, 100, 600, 90, 40)
@@ -23,7 +21,10 @@ def cost(
     model, usage=USAGE, *, provider="127.0.0.1", prices=None, reply=None, at=NOW, billing=None, **fields
 ):
     request = Request(**{"api": "openai.chat", "provider": provider, "model": model, **fields})
-    return Prices(prices).cost(request, reply, usage, at, billing)
+    found = Prices(prices).cost(
+        request, Reply(outcome="ok", response_model=reply, usage=usage, billing=billing), at
+    )
+    return found and found.usd
 
 
 def listed(model, provider, usage=USAGE, at=NOW, context=None, **units):
@@ -150,9 +151,9 @@ def test_contradictory_units():
 
 def test_advisors():
     """An advisor's tokens are priced at its own rates, and an unpriced one leaves the cost unknown."""
-    both = cost("gpt-4o-mini", billing=Billing(advisors=(("gpt-4o", USAGE),)))
+    both = cost("gpt-4o-mini", billing=Billing(other_models=(ModelUsage("gpt-4o", USAGE),)))
     assert both == pytest.approx(cost("gpt-4o-mini") + cost("gpt-4o"))
-    assert cost("gpt-4o-mini", billing=Billing(advisors=(("novel", USAGE),))) is None
+    assert cost("gpt-4o-mini", billing=Billing(other_models=(ModelUsage("novel", USAGE),))) is None
 
 
 @pytest.mark.parametrize(
@@ -177,25 +178,12 @@ def test_bad_rates(prices, error, message):
 
 def test_cache_is_bounded():
     """Ever new model names do not grow memory."""
-    load()
     prices, request = Prices({"*": OWN}), Request(api="openai.chat")
+    prices.rates(request, NOW, response_model="novel")
     tracemalloc.start()
     try:
         for number in range(10_000):
-            prices.cost(request, f"{number:0200}", USAGE, NOW)
+            prices.cost(request, Reply(outcome="ok", response_model=f"{number:0200}", usage=USAGE), NOW)
         assert tracemalloc.get_traced_memory()[0] < 2**20
     finally:
         tracemalloc.stop()
-
-
-def test_import_is_light():
-    """genai-prices loads when it is asked for, not with this module."""
-    code = """if True:
-        import sys
-        from everycall._recording import prices
-        prices.Prices({"m": {"input": 1}})
-        assert "genai_prices" not in sys.modules
-        prices.load()
-        assert "genai_prices.data" in sys.modules
-    """
-    subprocess.run([sys.executable, "-c", code], check=True)
