@@ -102,6 +102,7 @@ def test_a_password_ends_where_its_own_quoting_says(text, expected):
         "password: ${{ secrets.DB_PASSWORD }}\napi_key: <your key>\nOPENAI_API_KEY=sk-...",
         '{"password": "Enter your password", "eos_token": "<|end_of_text|>"}',
         "PWD=/home/ann/project",
+        "private_key = $dir/private/cakey.pem# The private key",
         json.dumps({"type": "thinking", "signature": LINE, "prompt_cache_key": TOKEN}),
     ],
 )

@@ -6,11 +6,12 @@ No span holds a double quote that could end a JSON string, or starts outside one
 import re
 import string
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 from everycall._records.detection import names
-from everycall._records.detection.escapes import DOUBLE_QUOTES, QUOTES, Span
+from everycall._records.detection.escapes import DOUBLE_QUOTES, Span
 from everycall._records.detection.names import Holds
+from everycall._records.detection.patterns import LazyPattern
 from everycall._records.detection.values import (
     JUDGED_BYTES,
     is_placeholder,
@@ -25,13 +26,10 @@ _LONGEST_NAME = 64
 _SHORTEST_KEY = 16
 
 
-def _compile(pattern: bytes) -> re.Pattern[bytes]:
-    """A verbose pattern, in which QUOTES stands for the characters of every kind of quote."""
-    return re.compile(pattern.replace(b"QUOTES", QUOTES), re.VERBOSE)
-
+_verbose = partial(LazyPattern, flags=re.VERBOSE)
 
 # From the end of a keyword to the start of the value.
-_INTRODUCTION = _compile(
+_INTRODUCTION = _verbose(
     rb"""
     (?P<rest_of_name>[\w.-]{0,32}+) (?P<name_quote>[QUOTES])?
     (?:
@@ -60,21 +58,21 @@ _INTRODUCTION = _compile(
 # A quote belongs to a value only if what follows it could not follow the end of a string.
 _INNER_QUOTE = rb"[QUOTES](?=[^\s,:;)\]}>/.QUOTES])"
 _BARE_CHARACTER = rb"(?:[^\s\x00\x1bQUOTES]|%b)" % _INNER_QUOTE
-_BARE_START = _compile(rb"%b{1,%d}" % (_BARE_CHARACTER, JUDGED_BYTES))
-_BARE_REST = _compile(rb"[^\s\x00\x1bQUOTES]*")
-_TAG_CONTENT = _compile(rb"(?:[^<\n\]QUOTES]|\](?!\]>)|%b){1,4096}" % _INNER_QUOTE)
+_BARE_START = _verbose(rb"%b{1,%d}" % (_BARE_CHARACTER, JUDGED_BYTES))
+_BARE_REST = _verbose(rb"[^\s\x00\x1bQUOTES]*")
+_TAG_CONTENT = _verbose(rb"(?:[^<\n\]QUOTES]|\](?!\]>)|%b){1,4096}" % _INNER_QUOTE)
 _NEXT_SETTING = re.compile(rb"[&;,][A-Za-z_][A-Za-z_.-]{1,40}=|&amp;|</[a-zA-Z]+>|;[A-Z][a-z]{2,}\Z")
 _NEXT_PARAMETER = re.compile(rb"[&#<>]")
-_COOKIES = _compile(rb"(?:[\w.-]{1,64}=[^\s;QUOTES]{0,4096}+(?:;[ ]?)?){1,64}")
+_COOKIES = _verbose(rb"(?:[\w.-]{1,64}=[^\s;QUOTES]{0,4096}+(?:;[ ]?)?){1,64}")
 _COOKIE_VALUE = re.compile(rb"=([^;]{8,})")
 # What may come before a setting on its line, a diff's sign and the prefixes of grep and `cat -n` included.
-_LINE_START = _compile(
+_LINE_START = _verbose(
     rb"""(?:\A|[\n\rQUOTES]|[0-9](?:[:\t-]|\xe2\x86\x92)) [+-]?
     (?P<indent>[ \t]*) (?:-[ ]|\#[ ]?|export[ ]|ENV[ ])? \Z"""
 )
-_LINE_END = _compile(rb"[ \t]*(?:[\r\n\#QUOTES]|\Z)")
+_LINE_END = _verbose(rb"[ \t]*(?:[\r\n\#QUOTES]|\Z)")
 # What follows the end of a string, in JSON and then in code.
-_AFTER_STRING = _compile(
+_AFTER_STRING = _verbose(
     rb"""
       [,:}\]] (?:[\[\]{},:0-9.eE+-]|true|false|null|NaN|Infinity){0,16} (?:[\sQUOTES]|\Z)
     | [,:}\]] (?:[\[\]{},:0-9.eE+-]|true|false|null|NaN|Infinity){16}
@@ -82,7 +80,7 @@ _AFTER_STRING = _compile(
     """
 )
 _JSON_NON_STRING = re.compile(rb"[\[{0-9-]|true|false|null|NaN|Infinity")
-_EXPRESSION = _compile(
+_EXPRESSION = _verbose(
     rb"""
       [(\[{] (?:[A-Za-z_.]*(?:[(\[,)\]}]|\Z)|[a-z]{0,2}[QUOTES]|\?P?[<:]) | :[a-z]+:
     | [&*@!$-]{0,2} [A-Za-z_]\w*+ (?P<attribute>(?:\??\.|::|->)[A-Za-z_]\w*+)*
@@ -101,7 +99,7 @@ _ARGUMENT = re.compile(rb"(?=.*[0-9])[^\s(\[][^\s]*(?<![):])")
 
 def find(text: bytes, start: int, end: int) -> list[Span]:
     """The secret, if any, that is assigned to the name around the keyword at `start`."""
-    intro = _INTRODUCTION.match(text, end)
+    intro = _INTRODUCTION.compiled.match(text, end)
     if intro is None:
         return []
     before = text[max(start - _LONGEST_NAME, 0) : start]
@@ -115,7 +113,7 @@ def find(text: bytes, start: int, end: int) -> list[Span]:
         return []
     if holds is not Holds.SECRET and (is_in_query or before[-4:].lower() == b"api "):
         holds = Holds.TOKEN
-    if name.lower().endswith(b"cookie") and (cookies := _COOKIES.match(text, intro.end())):
+    if name.lower().endswith(b"cookie") and (cookies := _COOKIES.compiled.match(text, intro.end())):
         pairs = _COOKIE_VALUE.finditer(text, *cookies.span())
         return [pair.span(1) for pair in pairs if looks_random(pair[1][:JUDGED_BYTES])]
     span = _Assignment(text, name, name_start, holds, intro).secret()
@@ -146,11 +144,11 @@ class _Assignment:
         if quote := self.intro["quote"]:
             # In `input("Password:")` the quote closes a string, and opens none.
             opens_for_sure = self.intro["name_quote"] == quote[:1]
-            if not opens_for_sure and _AFTER_STRING.match(self.text, start):
+            if not opens_for_sure and _AFTER_STRING.compiled.match(self.text, start):
                 return None
             content = _string_content(quote[:1]).match(self.text, start)
         elif self.intro["tag"]:
-            content = _TAG_CONTENT.match(self.text, start)
+            content = _TAG_CONTENT.compiled.match(self.text, start)
         else:
             return self._bare_secret(start)
         return content.span() if content and self._is_secret(content[0][:JUDGED_BYTES]) else None
@@ -159,7 +157,7 @@ class _Assignment:
         text, name_quote = self.text, self.intro["name_quote"]
         if name_quote and (self.intro["loose"] or _JSON_NON_STRING.match(text, start)):
             return None
-        found = _BARE_START.match(text, start)
+        found = _BARE_START.compiled.match(text, start)
         if found is None or len(found[0]) < 3 or (self.holds is Holds.KEY and len(found[0]) < _SHORTEST_KEY):
             return None
         whole = found[0]
@@ -170,11 +168,11 @@ class _Assignment:
         value, end = whole.rstrip(b",;.)]}\\"), start + len(whole)
         if not self._is_secret(value) or is_placeholder(whole):
             return None
-        ends_line = not name_quote and whole[-1] not in b",;" and _LINE_END.match(text, end)
+        ends_line = not name_quote and whole[-1] not in b",;" and _LINE_END.compiled.match(text, end)
         line = self._line_start() if ends_line else None
         if self._is_code(value, end, line is not None and (not line["indent"] or self.intro["sign"] == b":")):
             return None
-        if len(whole) == JUDGED_BYTES and (rest := _BARE_REST.match(text, end)):
+        if len(whole) == JUDGED_BYTES and (rest := _BARE_REST.compiled.match(text, end)):
             return start, rest.end()
         # Punctuation at the end belongs to the value only where nothing else could own it.
         return start, end if line and self.intro["sign"] != b":-" else start + len(value)
@@ -228,7 +226,7 @@ class _Assignment:
         `is_setting` says that the name and the value are all of a line, laid out as in a settings file.
         """
         is_literal = self.name.isupper() and self._is_tight() and self.text[end - 1] not in b",)"
-        if expression := _EXPRESSION.match(value):
+        if expression := _EXPRESSION.compiled.match(value):
             if looks_random(value) and not _LOWER_CASE_NAME.search(expression[0]):
                 return False
             return bool(expression["call"]) or not (
@@ -248,7 +246,7 @@ class _Assignment:
         return self.intro[0].endswith(b"=") and b" " not in self.intro[0]
 
     def _line_start(self) -> re.Match[bytes] | None:
-        return _LINE_START.search(self.text, max(self.name_start - 40, 0), self.name_start)
+        return _LINE_START.compiled.search(self.text, max(self.name_start - 40, 0), self.name_start)
 
     def _follows(self, characters: bytes) -> bool:
         return self.name_start > 0 and self.text[self.name_start - 1] in characters

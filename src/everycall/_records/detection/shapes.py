@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Callable
-from functools import cached_property
 
 from everycall._records.detection.escapes import QUOTES, Span
+from everycall._records.detection.patterns import LazyPattern
 from everycall._records.detection.values import (
     JUDGED_BYTES,
     is_placeholder,
@@ -30,29 +30,23 @@ def _is_more_than_a_word(value: bytes) -> bool:
 
 
 class _Shape:
-    """A pattern that matches where its keyword starts. The secret is its group, or else all of it.
-
-    In a pattern, QUOTES stands for the characters of every kind of quote.
-    """
+    """A pattern that matches where its keyword starts. The secret is its group, or else all of it."""
 
     def __init__(self, pattern: bytes, confirm: Callable[[bytes], bool] = _is_token) -> None:
-        self._source = pattern.replace(b"QUOTES", QUOTES)
+        self._pattern = LazyPattern(pattern)
         self._confirm = confirm
-
-    @cached_property
-    def _pattern(self) -> re.Pattern[bytes]:
-        # Most shapes are never met, and a program's start should not wait for them.
-        return re.compile(self._source)
 
     def __call__(self, text: bytes, start: int, end: int) -> list[Span]:
         is_inside_word = start and text[start - 1 : start + 1].isalnum() and text[start - 2] != ord("\\")
-        if is_inside_word or not (found := self._pattern.match(text, start, start + 4 * JUDGED_BYTES)):
+        if is_inside_word or not (
+            found := self._pattern.compiled.match(text, start, start + 4 * JUDGED_BYTES)
+        ):
             return []
         # Only a match that is confirmed is followed to its end, so that time stays linear.
         group = found.lastindex or 0
         if not self._confirm(found[group][:JUDGED_BYTES]):
             return []
-        whole = self._pattern.match(text, start) or found
+        whole = self._pattern.compiled.match(text, start) or found
         return [whole.span(whole.lastindex or 0)]
 
 

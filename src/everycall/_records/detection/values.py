@@ -3,6 +3,8 @@
 import re
 import string
 
+from everycall._records.detection.patterns import LazyPattern
+
 JUDGED_BYTES = 200
 """A value is judged by this much of its start, which bounds the cost of turning one down."""
 
@@ -14,7 +16,7 @@ _CAPITALS, _DIGITS = frozenset(string.ascii_uppercase.encode()), frozenset(strin
 _RARE_SYMBOLS = frozenset(b"!#$%&*<>?@^|~;")
 _LETTER = re.compile(rb"[A-Za-z]")
 _DIGIT_OR_SYMBOL = re.compile(rb"[0-9!#$%&*+?@^~]")
-_PLACEHOLDER = re.compile(
+_PLACEHOLDER = LazyPattern(
     rb"""
     # A variable, a template's slot or a pattern.
       \$(?:[A-Z_]+[0-9]?[A-Z_]*|[a-z_]+|[a-z]+(?:[A-Z][a-z]+)+|[0-9]|env:\w+)\Z
@@ -25,6 +27,7 @@ _PLACEHOLDER = re.compile(
     | \{[a-z_]{3}\w*[.(\[] | .{0,40}\[[^\]]{0,40}(?:a-z|0-9)
     | ![A-Za-z][a-z]+\Z | !GetAtt | (?:[A-Z][A-Z0-9]*_)+[A-Z]{2,}\Z | os\.environ/
     # A path, an address or a version.
+    | \$(?:[a-z_]+|[A-Z_]+)/[a-z.]{3}
     | (?:~|\.\.?)?/(?:Users|[a-z_.][a-z0-9_.-]*)(?:/[\w.@-]*)*\Z | [A-Z]:[\\\n\r\t][A-Za-z][a-z]{2}
     | [a-z][a-z0-9+]*:// | (?:arn|urn):[a-z]+: | [\w/.:-]+\.(?:json|pem|key|txt|ya?ml|p12|crt|html)\Z
     | [\^~<>=v]*[0-9]+\.[0-9x]+(?:\.[0-9x]+)?(?:-[\w.]+)?\Z
@@ -40,7 +43,7 @@ _PLACEHOLDER = re.compile(
 
 def is_placeholder(value: bytes) -> bool:
     """Whether this only stands for a secret, or says where to find one."""
-    return _PLACEHOLDER.match(value) is not None
+    return _PLACEHOLDER.compiled.match(value) is not None
 
 
 def looks_random(value: bytes) -> bool:
