@@ -8,9 +8,9 @@ from typing import Any
 
 from everycall._coverage.schemas import Written
 from everycall._coverage.shapes import Field, Model, Shape, fold, scalars, union
-from everycall._coverage.source.modules import Binding, Function, Scope, parse
-from everycall._coverage.source.project import Project, argument, last_name
-from everycall._coverage.source.prompts import parameters
+from everycall._coverage.source.modules import Binding, Scope
+from everycall._coverage.source.project import Project
+from everycall._coverage.source.syntax import Function, argument, last_name, parameters, parse
 from everycall._coverage.source.texts import Texts
 
 _UNIONS = {"Optional", "Union", "Required", "NotRequired", "ReadOnly", "Final", "RootModel"}

@@ -9,11 +9,17 @@ from typing import NamedTuple
 from everycall._coverage.settings import Settings
 
 TEMPLATE_SUFFIXES = (".j2", ".jinja2", ".prompt")
+"""A file with one of these is a prompt, whether or not the code is seen to load it."""
+DATA_SUFFIXES = (".yaml", ".yml", ".json", ".toml")
+TEXT_SUFFIXES = (".md", ".txt", ".jinja", ".prompty", ".mustache", ".hbs", ".tmpl", ".tpl", ".xml")
 
 _NEVER = {"__pycache__", "node_modules", "site-packages", "dist-packages", "venv", "tests", "test"}
 _UNLESS_A_PACKAGE = {"build", "dist"}
 # A template such as page.html.j2 makes a file, not a prompt.
-_NOT_PROMPTS = {".html", ".htm", ".css", ".js", ".py", ".sh", ".sql", ".conf", ".cfg", ".ini", ".service"}
+_NOT_PROMPTS = {
+    *(".html", ".htm", ".css", ".js", ".ts", ".py", ".sh", ".sql"),
+    *(".conf", ".cfg", ".ini", ".service", ".toml", ".tf", ".env"),
+}
 
 
 class File(NamedTuple):
@@ -28,13 +34,19 @@ def project_files(settings: Settings) -> list[File]:
     found: dict[str, File] = {}
     for source in settings.sources:
         for path in [source] if source.is_file() else _walk(source):
-            name = settings.relative(path)
-            within = path.relative_to(source).as_posix()
-            omitted = any(_matches(pattern, name, within, path.as_posix()) for pattern in settings.omit)
-            found.setdefault(
-                os.path.realpath(path) if path.is_symlink() else str(path), File(path, name, omitted)
-            )
+            key = os.path.realpath(path) if path.is_symlink() else str(path)
+            found.setdefault(key, file_at(path, source, settings))
     return list(found.values())
+
+
+def file_at(path: Path, source: Path, settings: Settings) -> File:
+    """`source` is a folder above the file, to which a pattern of `omit` may be relative."""
+    name = settings.relative(path)
+    omitted = any(
+        omit_matches(pattern, name, path.relative_to(source).as_posix(), path.as_posix())
+        for pattern in settings.omit
+    )
+    return File(path, name, omitted)
 
 
 def _walk(top: Path) -> Iterator[Path]:
@@ -58,10 +70,12 @@ def _is_source(name: str) -> bool:
         return False
     if suffix == ".py":
         return not (stem.startswith("test_") or stem.endswith("_test") or stem in ("conftest", "tests"))
-    return suffix in TEMPLATE_SUFFIXES and os.path.splitext(stem)[1] not in _NOT_PROMPTS
+    if suffix in TEMPLATE_SUFFIXES + TEXT_SUFFIXES:
+        return os.path.splitext(stem)[1] not in _NOT_PROMPTS
+    return suffix in DATA_SUFFIXES
 
 
-def _matches(pattern: str, *paths: str) -> bool:
+def omit_matches(pattern: str, *paths: str) -> bool:
     """A glob of a file, or of a folder above it. One with no slash matches at any depth."""
     pattern = pattern.replace("\\", "/").removeprefix("./").rstrip("/")
     globs = {pattern, pattern.replace("**/", ""), pattern.removeprefix("*/")}

@@ -5,23 +5,21 @@ import io
 import re
 import sys
 import tokenize
-import warnings
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 from everycall._coverage.items import Spot
 from everycall._coverage.source.files import File
+from everycall._coverage.source.syntax import BODIES, Definition, Function, holds, last_name, parse
 
 PRAGMA = re.compile(r"#.*?\bpragma[:\s]\s*no[\s-]+agent[\s-]+cover\b", re.IGNORECASE)
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
-Definition = Function | ast.ClassDef
-_BODIES = ("body", "handlers", "cases", "orelse", "finalbody")
+_EXPRESSIONS = (ast.Call, ast.Dict, ast.Tuple)
+_LEAVES = (ast.Name, ast.Constant, ast.expr_context, ast.alias)
 
 
 class Imported(NamedTuple):
@@ -58,7 +56,7 @@ class Scope:
             found = scope.bindings.get(name.id, ())
             if scope is self:
                 # The statement that binds a name sees the value before it.
-                found = [each for each in found if not _holds(each.node, name)]
+                found = [each for each in found if not holds(each.node, name)]
                 found = [each for each in found if each.line <= name.lineno] or found
             elif isinstance(scope.owner, ast.ClassDef):
                 found = ()
@@ -68,23 +66,11 @@ class Scope:
         return None
 
 
-def _holds(node: object, name: ast.Name) -> bool:
-    if not isinstance(node, ast.expr):
-        return False
-    end = (node.end_lineno or 0, node.end_col_offset or 0)
-    return (node.lineno, node.col_offset) <= (name.lineno, name.col_offset) < end
-
-
-def parse(text: str, mode: str = "exec") -> ast.AST:
-    # Compiling warns of such things as "\d" in a string, which may be an error under the user's filters.
-    with warnings.catch_warnings(action="ignore"):
-        return ast.parse(text, mode=mode)
-
-
 class Module:
     """Of a file's code, only that on a line with a telltale is looked at.
 
     The body of any other function is let go of: it is most of a project, and would be kept to the end.
+    `restore` brings those bodies back, for the few files in which a value must be followed through one.
     """
 
     def __init__(self, file: File, text: str, tree: ast.AST, telltales: Sequence[str]) -> None:
@@ -95,6 +81,7 @@ class Module:
         self.star_imports: list[Imported] = []
         self._statements: list[tuple[ast.AST, Scope]] = []
         self._unread: deque[Function] = deque()
+        self._let_go: set[Function] = set()
         self._read(ast.iter_child_nodes(tree), self.scope)
         lines = self._lines_with(telltales)
         # Such a line may give a library's class or function another name.
@@ -109,10 +96,38 @@ class Module:
         while self._unread:
             function = self._unread.popleft()
             defines = any(isinstance(each, Definition) for each in function.body)
-            if self._is_marked(function) or defines or function.name == "__init__":
+            if _is_marked(function, self._marked) or defines or function.name == "__init__" or self._pragmas:
                 self._read(function.body, self.inner[function])
             else:
+                self._let_go.add(function)
                 del function.body[1:]  # The first statement may be the docstring.
+
+    def restore(self) -> None:
+        """Read the bodies that were let go of. This adds to `inner`, so call it in no loop over that."""
+        if not self._let_go:
+            return
+        bodies = {(each.lineno, each.col_offset): each.body for each in _functions(parse(self.text))}
+        for function in sorted(self._let_go, key=lambda each: each.lineno):
+            function.body = bodies[function.lineno, function.col_offset]
+            self._unread.append(function)
+        self._let_go.clear()
+        while self._unread:
+            function = self._unread.popleft()
+            self._read(function.body, self.inner[function])
+
+    def body(self, scope: Scope) -> list[ast.AST]:
+        """The statements of one of this file's scopes."""
+        if scope.owner in self._let_go:
+            self.restore()
+        return list(scope.owner.body if scope.owner else ast.iter_child_nodes(self._tree))
+
+    def definitions(self) -> list[Binding]:
+        """Each function and class, in any scope."""
+        return [
+            Binding(inner.owner.name, inner.owner, inner.parent, inner.owner.lineno)
+            for inner in self.inner.values()
+            if inner.owner is not None and inner.parent is not None
+        ]
 
     def spot(self, node: ast.AST, line: int | None = None) -> Spot:
         """Where `node` is. `line` is that of the name that it is bound to, which may be an earlier one."""
@@ -125,24 +140,41 @@ class Module:
     def pragma_within(self, node: ast.expr) -> bool:
         return any(node.lineno <= line <= (node.end_lineno or 0) for line in self._pragmas)
 
-    def _is_marked(self, node: Any) -> bool:
-        first = getattr(node, "lineno", None)
-        return first is None or self._marked[bisect_left(self._marked, first)] <= node.end_lineno
+    def statements(self) -> list[tuple[ast.AST, Scope]]:
+        """Each statement that may make an item."""
+        return self._statements_on(self._marked)
 
-    def expressions(self) -> Iterator[tuple[ast.Call | ast.Dict, ast.AST, Scope]]:
-        """Each call and dictionary that may make an item, outer before inner, with its statement."""
-        for statement, scope in self._statements:
-            if not (self._is_marked(statement) or getattr(statement, "decorator_list", None)):
-                continue
-            pending = [value for name, value in ast.iter_fields(statement) if name not in _BODIES]
-            while pending:
-                node = pending.pop()
-                if isinstance(node, list):
-                    pending += reversed(node)
-                elif isinstance(node, ast.AST) and self._is_marked(node):
-                    if isinstance(node, ast.Call | ast.Dict):
-                        yield node, statement, scope
-                    pending += (getattr(node, name, None) for name in node._fields if name != "ctx")
+    def calls(self, name: str) -> Iterator[tuple[ast.Call, Scope]]:
+        """Each call that is written `name(...)` or `x.name(...)`."""
+        marked = [*sorted(self._lines_with([f"{name}("])), sys.maxsize]
+        if any(_is_marked(function, marked) for function in self._let_go):
+            self.restore()
+        for statement, scope in self._statements_on(marked):
+            for node in self.expressions(statement, marked):
+                if isinstance(node, ast.Call) and last_name(node.func) == name:
+                    yield node, scope
+
+    def expressions(
+        self, statement: ast.AST, marked: list[int] | None = None
+    ) -> Iterator[ast.Call | ast.Dict | ast.Tuple]:
+        """The calls, dictionaries and tuples of a statement that may make an item, outer before inner."""
+        marked = marked or self._marked
+        pending = [getattr(statement, name, None) for name in statement._fields if name not in BODIES]
+        while pending:
+            node = pending.pop()
+            if isinstance(node, list):
+                pending += reversed(node)
+            elif isinstance(node, ast.AST) and not isinstance(node, _LEAVES) and _is_marked(node, marked):
+                if isinstance(node, _EXPRESSIONS):
+                    yield node
+                pending += [getattr(node, name, None) for name in node._fields]
+
+    def _statements_on(self, marked: list[int]) -> list[tuple[ast.AST, Scope]]:
+        return [
+            (statement, scope)
+            for statement, scope in self._statements
+            if _is_marked(statement, marked) or getattr(statement, "decorator_list", None)
+        ]
 
     def _lines_with(self, words: Iterable[str]) -> set[int]:
         text, starts = self.text, []
@@ -150,8 +182,11 @@ class Module:
             position = -1
             while (position := text.find(word, position + 1)) >= 0:
                 starts.append(position)
-        ends = list(accumulate(len(line) + 1 for line in text.split("\n")))
-        return {bisect_right(ends, start) + 1 for start in starts}
+        lines, line, previous = set(), 1, 0
+        for start in sorted(starts):
+            line, previous = line + text.count("\n", previous, start), start
+            lines.add(line)
+        return lines
 
     def _read(self, statements: Iterable[ast.AST], scope: Scope) -> None:
         for statement in statements:
@@ -160,7 +195,7 @@ class Module:
                 self._define(statement, scope)
                 continue
             self._bind(statement, scope)
-            for name in _BODIES:
+            for name in BODIES:
                 if body := getattr(statement, name, None):
                     self._read(body, scope)
 
@@ -217,7 +252,7 @@ class Module:
 
     @cached_property
     def _pragmas(self) -> set[int]:
-        if not PRAGMA.search(self.text):
+        if "#" not in self.text or not PRAGMA.search(self.text):
             return set()
         tokens = tokenize.generate_tokens(io.StringIO(self.text).readline)
         return {
@@ -253,3 +288,19 @@ class Module:
 def _ends_with_child(node: ast.AST) -> bool:
     """Whether the last line is that of one member among several, as in a chain of `|`."""
     return isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr)
+
+
+def _is_marked(node: Any, marked: list[int]) -> bool:
+    """Whether the node spans one of these lines, which are sorted and end with one past every file."""
+    first = getattr(node, "lineno", None)
+    return first is None or marked[bisect_left(marked, first)] <= node.end_lineno
+
+
+def _functions(tree: ast.AST) -> Iterator[Function]:
+    pending = [tree]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, Function):
+            yield node
+        for name in BODIES:
+            pending += getattr(node, name, ())

@@ -7,8 +7,9 @@ from everycall._coverage.schemas import WRAPPER_KEY, shape_of
 from everycall._coverage.shapes import Field, Model, Shape, union
 from everycall._coverage.source import declarations
 from everycall._coverage.source.annotations import Annotations
-from everycall._coverage.source.modules import Binding, Function, Scope
-from everycall._coverage.source.project import Project, argument, last_name, target_of
+from everycall._coverage.source.modules import Binding, Scope
+from everycall._coverage.source.project import Project
+from everycall._coverage.source.syntax import Function, argument, last_name, target_of
 from everycall._coverage.source.texts import Texts
 
 KEYWORDS = (

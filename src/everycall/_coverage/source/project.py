@@ -4,15 +4,20 @@ import ast
 import importlib.util
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 from everycall._coverage.source.files import File
-from everycall._coverage.source.modules import Binding, Imported, Module, Scope, parse
+from everycall._coverage.source.modules import Binding, Imported, Module, Scope
+from everycall._coverage.source.syntax import compiles, parse
 
 _MAX_HOPS = 40
 _WELL_KNOWN = {"agents", "agent_framework", "anthropic", "everycall", "langchain", "openai", "promptflow"}
 _DEFINED = re.compile(r"(?:class|def) +(\w+)")
+_CALLED = re.compile(r"\b\w+(?=\()")
+_BASES = re.compile(r"class +\w+(?:\[[^\]]{0,200}\])?\(([^)]{0,500})")
 
 Found = Binding | Path | str | None
 """A value in the project; one of its modules or packages; a dotted name outside it; or unknown."""
@@ -24,7 +29,8 @@ class Project:
         self.warnings: list[str] = []
         self._files = {file.path: file for file in files}
         self._modules: dict[Path, Module | None] = {}
-        self._definers: dict[str, list[Path]] = defaultdict(list)
+        self._texts: dict[Path, str] = {}
+        self._resolved: dict[ast.AST, Found] = {}
         self._importable: dict[tuple[str, ...], dict[Path, None]] = defaultdict(dict)
         """Modules (without their suffix) and folders, by each dotted name that might import them."""
         self._places: set[Path] = set()
@@ -43,20 +49,78 @@ class Project:
             text = self._text(file)
             if text is None:
                 continue
-            for name in set(_DEFINED.findall(text)):
-                self._definers[name].append(file.path)
+            self._texts[file.path] = text
             if any(map(text.__contains__, self._telltales)):
                 if module := self._module(file.path, text):
                     yield module
-            elif file.path not in self._modules and not file.omitted:
+            elif file.path not in self._modules and not file.omitted and not compiles(text):
                 self._tree(file, text)
+
+    def modules(self) -> Iterator[Module]:
+        """Every file that parses. This and the other searches below must wait for the end of `scan`."""
+        return self._loaded(self._texts)
+
+    def texts(self) -> Iterable[str]:
+        return self._texts.values()
+
+    def mentions(self, text: str) -> bool:
+        """Whether any Python file holds this text."""
+        return any(text in each for each in self._texts.values())
+
+    def modules_calling(self, name: str, limit: int) -> Iterator[Module]:
+        """The files that may call a function of this name, or none if there are more than `limit`."""
+        paths = self._callers.get(name, [])
+        return self._loaded(paths if len(paths) <= limit else [])
+
+    def subclasses(self, cls: Binding) -> list[Binding]:
+        """The classes of the project that inherit from this one, at any remove."""
+        found = [cls]
+        for parent in found:
+            for module in self._loaded(self._heirs.get(parent.name, ())):
+                for each in module.definitions():
+                    is_heir = isinstance(each.node, ast.ClassDef) and parent in self.lineage(each)[1:]
+                    if is_heir and each not in found:
+                        found.append(each)
+        return found[1:]
+
+    def count_definers(self, name: str) -> int:
+        """How many files define a function or class of this name."""
+        return len(self._definers.get(name, ()))
 
     def definitions(self, name: str) -> Iterator[Binding]:
         """Every function and class of this name, in any scope."""
-        for module in filter(None, map(self._module, self._definers.get(name, ()))):
-            for node, scope in module.inner.items():
-                if scope.owner is not None and scope.parent is not None and scope.owner.name == name:
-                    yield Binding(name, node, scope.parent, scope.owner.lineno)
+        for module in self._loaded(self._definers.get(name, ())):
+            yield from (each for each in module.definitions() if each.name == name)
+
+    @cached_property
+    def _definers(self) -> dict[str, list[Path]]:
+        return self._index(_DEFINED.findall)
+
+    @cached_property
+    def _callers(self) -> dict[str, list[Path]]:
+        return self._index(_CALLED.findall)
+
+    @cached_property
+    def _heirs(self) -> dict[str, list[Path]]:
+        return self._index(lambda text: re.findall(r"\w+", " ".join(_BASES.findall(text))))
+
+    def _index(self, names_in: Callable[[str], list[str]]) -> dict[str, list[Path]]:
+        index = defaultdict(list)
+        for path, text in self._texts.items():
+            for name in set(names_in(text)):
+                index[name].append(path)
+        return index
+
+    def _loaded(self, paths: Iterable[Path]) -> Iterator[Module]:
+        return filter(None, (self._module(path, self._texts[path]) for path in paths))
+
+    @contextmanager
+    def reading(self, module: Module) -> Iterator[None]:
+        """Give up, with a warning, on work that meets an expression too deep for Python's stack."""
+        try:
+            yield
+        except RecursionError:
+            self.warn(module.file, "nests too deep to be read to its end")
 
     def warn(self, file: File, reason: str, line: int | None = None) -> None:
         warning = f"Skipped {file.name}{f':{line}' if line else ''}, which {reason}."
@@ -86,11 +150,21 @@ class Project:
             self._modules[path] = None
             text = self._text(file) if text is None else text
             if text is not None and (tree := self._tree(file, text)):
-                self._modules[path] = Module(file, text, tree, self._telltales)
+                try:
+                    self._modules[path] = Module(file, text, tree, self._telltales)
+                except RecursionError:
+                    self.warn(file, "nests too deep to be read to its end")
         return self._modules.get(path)
 
     def resolve(self, node: ast.AST, scope: Scope, hops: int = 0) -> Found:
         """What an expression stands for. One that is not a name stands for itself."""
+        if hops:
+            return self._resolve(node, scope, hops)
+        if node not in self._resolved:
+            self._resolved[node] = self._resolve(node, scope, 0)
+        return self._resolved[node]
+
+    def _resolve(self, node: ast.AST, scope: Scope, hops: int) -> Found:
         if hops > _MAX_HOPS:
             return None
         if isinstance(node, ast.Name):
@@ -196,23 +270,3 @@ class Project:
         if place / "__init__.py" in self._files or place.parent / f"{place.name}.py" in self._files:
             return True
         return place.name not in _WELL_KNOWN
-
-
-def last_name(node: ast.AST) -> str:
-    """`c` of `a.b.c`, as written."""
-    if isinstance(node, ast.Subscript):
-        return last_name(node.value)
-    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
-
-
-def argument(call: ast.Call, *names: str, position: int | None = None) -> ast.expr | None:
-    for keyword in call.keywords:
-        if keyword.arg in names:
-            return keyword.value
-    return call.args[position] if position is not None and position < len(call.args) else None
-
-
-def target_of(statement: ast.AST) -> str:
-    """The name that a statement assigns to, or ""."""
-    targets = getattr(statement, "targets", None) or [getattr(statement, "target", statement)]
-    return last_name(targets[0])

@@ -3,19 +3,26 @@
 import ast
 import itertools
 from collections.abc import Container
+from typing import NamedTuple
 
 from everycall._coverage import templates
 from everycall._coverage.source.modules import Binding, Scope
-from everycall._coverage.source.project import Project, argument, last_name
+from everycall._coverage.source.project import Project
+from everycall._coverage.source.syntax import argument, last_name, terms
 from everycall._coverage.templates import BREAK, HOLE
 
 _MAX_LENGTH = 2**20
 _PLAIN_METHODS = {"strip", "lstrip", "rstrip", "removeprefix", "removesuffix", "expandtabs"}
 _CASE_METHODS = {"upper", "lower", "capitalize", "title"}
 _FILLING_METHODS = {"substitute", "safe_substitute", "render", "partial", "partial_format"}
+_TEXT_METHODS = {
+    *("format", "format_map", "replace", "render_async", "format_messages", "format_prompt"),
+    *(_PLAIN_METHODS | _CASE_METHODS | _FILLING_METHODS),
+}
 # Calls that give back the text of their first argument, or an object that holds it.
 _WRAPPERS = {
     *("dedent", "cleandoc", "fill", "str", "_", "gettext", "Template", "from_string"),
+    "inject_session_state",
     *("prompt_with_handoff_instructions", "SystemMessage", "HumanMessage", "AIMessage", "ChatMessage"),
 }
 _TEMPLATE_LIBRARIES = ("langchain", "llama_index")
@@ -31,9 +38,44 @@ def is_template_call(project: Project, call: ast.Call, scope: Scope) -> bool:
     return name.startswith(_TEMPLATE_LIBRARIES) and name.endswith(("PromptTemplate", "PromptWithTemplates"))
 
 
+class Operand(NamedTuple):
+    node: ast.expr
+    fills: bool
+    """It fills a placeholder of a template, and is not itself the template or one of its lengths."""
+
+
+def operands(project: Project, node: ast.AST, scope: Scope) -> list[Operand] | None:
+    """The expressions from which this one builds a text, or `None` if it is no way to build one."""
+    match node:
+        case ast.Constant(value=str()):
+            return []
+        case ast.JoinedStr(values=values):
+            return [Operand(each.value, False) for each in values if isinstance(each, ast.FormattedValue)]
+        case ast.BinOp(op=ast.Add()):
+            return [Operand(each, False) for each in terms(node)]
+        case ast.BinOp(op=ast.Mod(), left=left, right=right):
+            return [Operand(left, False), Operand(right, True)]
+        case ast.Call(func=ast.Attribute(attr="join"), args=[joined]):
+            return [Operand(joined, False)]
+        case ast.Call(func=ast.Attribute(attr=method, value=text)) if method in _TEXT_METHODS:
+            given = [*node.args, *(keyword.value for keyword in node.keywords)]
+            return [Operand(text, False), *(Operand(each, True) for each in given)]
+        case ast.Call() if is_template_call(project, node, scope):
+            main = argument(node, *_TEXT_ARGUMENTS, position=0)
+            return [Operand(main, False)] if main else []
+        case ast.Call() if inner := _wrapped(project, node, scope):
+            return [Operand(inner, False)]
+    return None
+
+
+def _wrapped(project: Project, call: ast.Call, scope: Scope) -> ast.expr | None:
+    name = project.outside_name(call.func, scope).rpartition(".")[2] or last_name(call.func)
+    return argument(call, "content", "text", "source", position=0) if name in _WRAPPERS else None
+
+
 class Texts:
-    def __init__(self, project: Project, opaque: Container[ast.AST] = ()) -> None:
-        """A name whose value is in `opaque` reads as a hole."""
+    def __init__(self, project: Project, opaque: Container[ast.AST] | None = ()) -> None:
+        """A name whose value is in `opaque` reads as a hole. With `None`, every name does."""
         self._project, self._opaque = project, opaque
         self.visited: dict[ast.AST, str | None] = {}
         """The value of each name that was followed, and each template call, with its text."""
@@ -80,7 +122,11 @@ class Texts:
         return self._part(node, scope)
 
     def _named(self, node: ast.expr, scope: Scope) -> str | None:
+        if self._opaque is None:
+            return HOLE
         found = self._project.resolve(node, scope)
+        if found is None and isinstance(node, ast.Attribute) and node.attr == "value":  # Of an enum's member.
+            return self.of(node.value, scope)
         if not isinstance(found, Binding) or not isinstance(found.node, ast.expr):
             return None
         if found.node in self._opaque:
@@ -91,12 +137,8 @@ class Texts:
         return self.visited[found.node]
 
     def _sum(self, node: ast.expr, scope: Scope) -> str | None:
-        terms = []
-        while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
-            terms.append(self.of(node.right, scope))
-            node = node.left
-        terms.append(self.of(node, scope))
-        return "".join(HOLE if each is None else each for each in reversed(terms)) if any(terms) else None
+        texts = [self.of(each, scope) for each in terms(node)]
+        return "".join(HOLE if each is None else each for each in texts) if any(texts) else None
 
     def _call(self, call: ast.Call, scope: Scope) -> str | None:
         if is_template_call(self._project, call, scope):
@@ -104,12 +146,9 @@ class Texts:
             return text
         if isinstance(call.func, ast.Attribute) and (text := self.of(call.func.value, scope)) is not None:
             return self._method(text, call.func.attr, call, scope)
-        name = self._project.outside_name(call.func, scope).rpartition(".")[2] or last_name(call.func)
         if self._project.outside_name(call.func, scope) in ("os.getenv", "os.environ.get"):
             return self.of(argument(call, "default", position=1), scope)
-        if name in _WRAPPERS:
-            return self.of(argument(call, "content", "text", "source", position=0), scope)
-        return None
+        return self.of(_wrapped(self._project, call, scope), scope)
 
     def _method(self, text: str, method: str, call: ast.Call, scope: Scope) -> str | None:
         arguments = [self.exact(each, scope) for each in call.args]

@@ -1,0 +1,413 @@
+"""Follows an expression back to the places where its value may have been written.
+
+The way back leads through variables, attributes, items, imports, returns, parameters and loaded files. It
+ends at a literal, a text that is being built, a definition, an instance, or a call out of the project.
+
+- The answer may hold too much (both sides of an `if`) or too little (whatever is computed).
+- A function that is entered through a call sees that call's arguments. Otherwise it sees every caller's.
+- Each question has a fixed allowance of steps, so no source makes it slow.
+"""
+
+import ast
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+
+from everycall._coverage.source import paths
+from everycall._coverage.source.documents import Documents
+from everycall._coverage.source.modules import Binding, Scope
+from everycall._coverage.source.project import Project
+from everycall._coverage.source.syntax import (
+    Function,
+    argument,
+    decorator_names,
+    last_name,
+    parameters,
+    string_of,
+    terms,
+)
+from everycall._coverage.source.values import Frame, Value
+from everycall._coverage.source.writes import Write, Writes, item_of
+
+_MAX_STEPS = 2000
+_MAX_NESTING = 40
+_MAX_CALL_DEPTH = 6
+_MAX_VALUES = 500
+_MAX_CALLING_FILES = 60
+_MAX_NAMESAKES = 4
+
+# Calls that give back their last argument, or the same data in another form.
+_COPIES = {"list", "tuple", "set", "sorted", "reversed", "dict", "cast", "deepcopy", "copy"}
+_PARSERS = {"load", "loads", "safe_load", "full_load", "model_validate", "model_validate_json", "parse_obj"}
+_COPYING_METHODS = {"copy", "values", "read", "decode", "model_dump"}
+_BUILT_IN_METHODS = {name for cls in (str, list, dict, set) for name in dir(cls)}
+
+
+class Flow:
+    def __init__(self, project: Project, documents: Documents) -> None:
+        self._project, self._documents = project, documents
+        self._known: dict[tuple[ast.AST, Frame | None], list[Value]] = {}
+        self._frames: dict[tuple[ast.AST, Frame | None, Function, Value | None], Frame] = {}
+        self._writes, self._subclasses = cache(Writes), cache(project.subclasses)
+        self._callers, self._methods = cache(self._find_callers), cache(self._find_methods)
+        self._steps = self._nesting = 0
+
+    def values(self, start: Value) -> list[Value]:
+        """Everything that the expression may be."""
+        key = (start.node, start.frame)
+        if key not in self._known:
+            self._steps = self._steps + 1 if self._nesting else 0
+            if self._steps > _MAX_STEPS or self._nesting > _MAX_NESTING:
+                return []
+            self._known[key] = []  # Ends a cycle.
+            self._nesting += 1
+            try:
+                self._known[key] = list(dict.fromkeys(self._follow(start.at(start.node))))[:_MAX_VALUES]
+            finally:
+                self._nesting -= 1
+        return [_reached_from(start, each) for each in self._known[key]]
+
+    def strings(self, start: Value) -> list[str]:
+        """The plain strings that the expression may be."""
+        return list(dict.fromkeys(filter(None, (string_of(each.node) for each in self.values(start)))))
+
+    def elements(self, container: Value) -> list[Value]:
+        """Everything that a list or dictionary may hold."""
+        assert isinstance(container.node, ast.expr)
+        return self.values(container.at(item_of(container.node)))
+
+    def returns(self, function: Value, frame: Frame | None = None) -> Iterator[Value]:
+        if isinstance(function.node, ast.Lambda):
+            yield from self.values(function._replace(node=function.node.body))
+        elif isinstance(function.node, Function):
+            inner = function.scope.module.inner[function.node]
+            for node in self._writes(inner).returns:
+                yield from self.values(Value(node, inner, frame, returned_by=function.node))
+
+    def attribute(self, owner: Value, name: str) -> Iterator[Value]:
+        """The values of `owner.name`. That of an instance may be a keyword of the call that made it."""
+        if isinstance(owner.node, ast.ClassDef):
+            yield from self._class_attribute(owner, name, None)
+        elif isinstance(owner.node, ast.Call):
+            classes = self._classes(owner)
+            given = [value for each in self._field(owner, name, classes) for value in self.values(each)]
+            yield from given
+            for cls in () if given else classes:
+                yield from self._class_attribute(cls, name, owner)
+        elif isinstance(owner.node, ast.Dict):
+            yield from self._items(owner, [name])
+        elif name == "value":  # Of an enum's member.
+            yield owner
+
+    def _follow(self, at: Value) -> Iterable[Value]:
+        match at.node:
+            case ast.Name() as name:
+                return self._variable(name, at)
+            case ast.Attribute() as node:
+                return self._dotted(node, at)
+            case ast.Subscript(value=container, slice=ast.Slice()):
+                return self.values(at.at(container))
+            case ast.Subscript(value=container, slice=key):
+                return self._subscript(at.at(container), at.at(key))
+            case ast.IfExp(body=first, orelse=second):
+                return self._each(at, [first, second])
+            case ast.BoolOp(values=choices):
+                return self._each(at, choices)
+            case ast.Await(value=inner) | ast.NamedExpr(value=inner):
+                return self.values(at.at(inner))
+            case ast.Call() as call:
+                return self._call(call, at)
+            case ast.arg() as parameter:
+                return self._parameter(parameter, at)
+        return [at]
+
+    def _each(self, at: Value, nodes: Iterable[ast.AST | None]) -> list[Value]:
+        return [value for node in nodes if node is not None for value in self.values(at.at(node))]
+
+    # Variables and attributes
+
+    def _variable(self, name: ast.Name, at: Value) -> Iterable[Value]:
+        scope: Scope | None = at.scope
+        while scope is not None:
+            if scope is at.scope or not isinstance(scope.owner, ast.ClassDef):
+                writes = self._writes(scope).reaching(name.id, name if scope is at.scope else None)
+                if writes:
+                    found = self._written(name.id, writes, scope, at.frame if scope.owner else None)
+                    is_imported = any(isinstance(write.node, ast.alias) for write in writes)
+                    return [*self._imported(name, at), *found] if is_imported else found
+            scope = scope.parent
+        return self._imported(name, at)
+
+    def _written(self, name: str, writes: list[Write], scope: Scope, frame: Frame | None) -> Iterator[Value]:
+        for write in writes:
+            if isinstance(write.node, ast.arg):
+                yield from self.values(Value(write.node, scope, frame))
+            elif not isinstance(write.node, ast.alias):
+                yield from self.values(Value(write.node, scope, frame, name, write.line, write.adds))
+
+    def _imported(self, node: ast.expr, at: Value) -> Iterable[Value]:
+        found = self._project.resolve(node, at.scope)
+        if not isinstance(found, Binding):
+            return []
+        writes = self._writes(found.scope).reaching(found.name)
+        return (
+            self._written(found.name, writes, found.scope, None) if writes else self.values(Value.of(found))
+        )
+
+    def _dotted(self, node: ast.Attribute, at: Value) -> Iterable[Value]:
+        if not isinstance(self._project.resolve(node.value, at.scope), Binding | None):
+            return self._imported(node, at)
+        return [each for owner in self.values(at.at(node.value)) for each in self.attribute(owner, node.attr)]
+
+    def _class_attribute(self, cls: Value, name: str, instance: Value | None) -> Iterator[Value]:
+        """With no instance at hand, `self` may be any instance of the class or of a subclass."""
+        lineage = [each for each in self._project.lineage(cls.binding()) if isinstance(each, Binding)]
+        for each in lineage:
+            if found := list(self._own_attribute(each, name, instance)):
+                yield from found
+                break
+        if instance is None and cls.name == "self":
+            for each in self._subclasses(cls.binding()):
+                yield from self._own_attribute(each, name, None)
+            if any(name in _fields(each.node) for each in lineage):
+                for call in self._callers(cls.binding()):
+                    for given in self._field(call, name, [cls]):
+                        yield from self.values(given)
+
+    def _own_attribute(self, cls: Binding, name: str, instance: Value | None) -> Iterator[Value]:
+        if not isinstance(cls.node, ast.ClassDef):
+            return
+        module = cls.scope.module
+        body = module.inner[cls.node]
+        for value in self._written(name, self._writes(body).reaching(name), body, None):
+            is_function = isinstance(value.node, Function)
+            if is_function and decorator_names(value.node) & {"property", "cached_property"}:  # type: ignore[arg-type]
+                yield from self.returns(value)
+            else:
+                yield value
+        for method in cls.node.body if f".{name}" in module.text else ():
+            if isinstance(method, Function) and (
+                writes := self._writes(module.inner[method]).by_name.get(f".{name}")
+            ):
+                made_here = instance and method.name == "__init__" and self._is_instance(instance, cls)
+                frame = self._frame(instance, method, instance) if instance and made_here else None
+                yield from self._written(name, writes, module.inner[method], frame)
+
+    def _classes(self, call: Value) -> list[Value]:
+        """The classes of the project of which this call may make an instance."""
+        assert isinstance(call.node, ast.Call)
+        return [each for each in self.values(call.at(call.node.func)) if isinstance(each.node, ast.ClassDef)]
+
+    def _is_instance(self, call: Value, cls: Binding) -> bool:
+        return any(each.node is cls.node for each in self._classes(call))
+
+    def _field(self, call: Value, name: str, classes: list[Value]) -> list[Value]:
+        """The argument that sets a field of a dataclass or a model."""
+        fields = _fields(classes[0].node) if classes else []
+        return _arguments(call, name, fields.index(name) if name in fields else None)
+
+    # Containers
+
+    def _subscript(self, container: Value, key: Value) -> Iterator[Value]:
+        owners = self.values(container)
+        keys = (
+            [each.node.value for each in self.values(key) if isinstance(each.node, ast.Constant)]
+            if owners
+            else []
+        )
+        for owner in owners:
+            for each in self._items(owner, [] if ... in keys else keys):
+                yield _reached_from(owner, each)
+
+    def _items(self, owner: Value, keys: Sequence[object]) -> Iterator[Value]:
+        """What a container holds under these keys, or under any key if none is given."""
+        match owner.node:
+            case ast.Dict(keys=names, values=values):
+                for key, value in zip(names, values, strict=True):
+                    if key is None:
+                        yield from self._items_of_each(owner, [value], keys)
+                    elif not keys or not isinstance(key, ast.Constant) or key.value in keys:
+                        name = string_of(key) or ""
+                        yield from self.values(owner.at(value)._replace(name=name, line=key.lineno))
+            case ast.List(elts=parts) | ast.Tuple(elts=parts) | ast.Set(elts=parts):
+                for index, part in enumerate(parts):
+                    if isinstance(part, ast.Starred):
+                        yield from self._items_of_each(owner, [part.value], [])
+                    elif not keys or index in keys or index - len(parts) in keys:
+                        yield from self.values(owner.at(part))
+            case ast.BinOp(op=ast.Add()):
+                yield from self._items_of_each(owner, terms(owner.node), [])
+            case ast.BinOp(op=ast.BitOr(), left=left, right=right):
+                yield from self._items_of_each(owner, [left, right], keys)
+            case ast.ListComp(elt=part, generators=[loop]) | ast.GeneratorExp(elt=part, generators=[loop]):
+                is_filter = isinstance(part, ast.Name) and part.id == last_name(loop.target)
+                yield from self._each(owner, [item_of(loop.iter) if is_filter else part])
+            case ast.DictComp(value=part):
+                yield from self.values(owner.at(part))
+            case ast.Call(func=ast.Name(id="dict"), keywords=keywords):
+                yield from self._each(
+                    owner, (each.value for each in keywords if not keys or each.arg in keys)
+                )
+            case ast.Call(func=func) if last_name(func) in paths.LISTINGS:
+                yield owner
+            case ast.ClassDef():  # A generic class with its arguments, as in `Agent[Context]`.
+                yield owner
+
+    def _items_of_each(self, at: Value, containers: list[ast.expr], keys: Sequence[object]) -> list[Value]:
+        return self._each(at, (item_of(each, key) for each in containers for key in keys or [...]))
+
+    # Calls
+
+    def _call(self, call: ast.Call, at: Value) -> Iterable[Value]:
+        callees = self._callees(at)
+        if functions := [
+            (each, receiver) for each, receiver in callees if not isinstance(each.node, ast.ClassDef)
+        ]:
+            return [value for each, receiver in functions for value in self._result(at, each, receiver)]
+        if callees:
+            return [at]
+        name = last_name(call.func)
+        is_method = isinstance(call.func, ast.Attribute) and not self._project.outside_name(
+            call.func, at.scope
+        )
+        receiver = call.func.value if isinstance(call.func, ast.Attribute) and is_method else None
+        if loaded := paths.loaded_by(call, receiver):
+            loader = at.scope.module.file.path
+            patterns = paths.patterns(self.values, at.at(loaded))
+            documents = [each for pattern in patterns for each in self._documents.matching(pattern, loader)]
+            return [Value(each.root, each.scope) for each in documents]
+        if name in ("Field", "field"):
+            factory = argument(call, "default_factory")
+            made = [value for each in self._each(at, [factory]) for value in self.returns(each)]
+            return made + self._each(at, [argument(call, "default", position=0)])
+        match call.args:
+            case [key, *default] if name in ("get", "pop", "setdefault", "getenv"):
+                found = self._subscript(at.at(receiver), at.at(key)) if receiver else []
+                return [*found, *self._each(at, default)]
+            case [owner, key, *default] if name == "getattr":
+                owners, keys = self.values(at.at(owner)), self.strings(at.at(key))
+                found = [value for each in owners for key in keys for value in self.attribute(each, key)]
+                return found + self._each(at, default)
+            case [*_, last] if name in _COPIES and not receiver:
+                return self.values(at.at(last))
+            case [first, *_] if name in _PARSERS:
+                return self._each(at, [first, receiver])
+            case [first] if name == "choice":
+                return self.elements(at.at(first))
+            case _ if receiver and name in _COPYING_METHODS:
+                return self.values(at.at(receiver))
+        return [at]
+
+    def _callees(self, call: Value) -> list[tuple[Value, Value | None]]:
+        """The project's functions and classes that a call may reach, each with its `self`, if known."""
+        assert isinstance(call.node, ast.Call)
+        func = call.node.func
+        found: list[tuple[Value, Value | None]]
+        if not isinstance(func, ast.Attribute) or not isinstance(
+            self._project.resolve(func.value, call.scope), Binding | None
+        ):
+            found = [(each, None) for each in self.values(call.at(func))]
+        elif isinstance(func.value, ast.Call) and last_name(func.value.func) == "super":
+            found = [(each, None) for each in self._inherited(call.scope, func.attr)]
+        elif owners := [each for each in self.values(call.at(func.value)) if not _is_none(each.node)]:
+            found = [(each, owner) for owner in owners for each in self.attribute(owner, func.attr)]
+        else:
+            found = [(each, None) for each in self._methods(func.attr)]
+        return [pair for pair in found if isinstance(pair[0].node, Function | ast.Lambda | ast.ClassDef)]
+
+    def _inherited(self, method: Scope, name: str) -> Iterator[Value]:
+        body = method.parent
+        if body and body.parent and isinstance(body.owner, ast.ClassDef):
+            for each in self._project.lineage(Value(body.owner, body.parent).binding())[1:]:
+                if isinstance(each, Binding) and (found := list(self._own_attribute(each, name, None))):
+                    yield from found
+                    return
+
+    def _find_methods(self, name: str) -> list[Value]:
+        """A guess for a call on an unknown object: the project's methods of that name, if there are few."""
+        if name in _BUILT_IN_METHODS or self._project.count_definers(name) > _MAX_NAMESAKES:
+            return []
+        found = self._project.definitions(name)
+        return [Value.of(each) for each in found if isinstance(each.scope.owner, ast.ClassDef)]
+
+    def _result(self, call: Value, function: Value, receiver: Value | None) -> Iterable[Value]:
+        if not isinstance(function.node, Function):
+            return self.returns(function)
+        frame = self._frame(call, function.node, receiver)
+        return self.returns(function, frame) if frame.depth <= _MAX_CALL_DEPTH else []
+
+    def _frame(self, call: Value, function: Function, receiver: Value | None) -> Frame:
+        frame = Frame(call, function, receiver, call.frame.depth + 1 if call.frame else 1)
+        return self._frames.setdefault((call.node, call.frame, function, receiver), frame)
+
+    def _parameter(self, parameter: ast.arg, at: Value) -> list[Value]:
+        function, outer = at.scope.owner, at.scope.parent
+        assert isinstance(function, Function) and outer is not None
+        frame = at.frame if at.frame and at.frame.function is function else None
+        positional = function.args.posonlyargs + function.args.args
+        if (
+            isinstance(outer.owner, ast.ClassDef)
+            and outer.parent
+            and "staticmethod" not in decorator_names(function)
+        ):
+            if parameter in positional[:1]:
+                cls = Value(outer.owner, outer.parent, name="self")
+                return [frame.receiver if frame and frame.receiver and parameter.arg == "self" else cls]
+            positional = positional[1:]
+        position = positional.index(parameter) if parameter in positional else None
+        calls = [frame.call] if frame else self._callers(Value(function, outer).binding())
+        given = [each for call in calls for each in _arguments(call, parameter.arg, position)]
+        found = [value for each in given for value in self.values(each)]
+        if not (frame and found) and (default := dict(parameters(function))[parameter]):
+            found += self.values(Value(default, outer, None, parameter.arg, parameter.lineno))
+        if parameter.annotation and all(_is_none(each.node) for each in found):
+            names = (each for each in ast.walk(parameter.annotation) if isinstance(each, ast.Name))
+            types = self._each(Value(function, outer), names)
+            found += [each._replace(name="self") for each in types if isinstance(each.node, ast.ClassDef)]
+        return found
+
+    def _find_callers(self, callee: Binding) -> list[Value]:
+        """The calls of a function or class. Those of an `__init__` are written with the name of a class."""
+        body = callee.scope
+        if callee.name == "__init__" and isinstance(body.owner, ast.ClassDef) and body.parent:
+            cls = Value(body.owner, body.parent).binding()
+            heirs = self._subclasses(cls)
+            plain = [each for each in heirs if self._project.member(each, "__init__") == callee]
+            modules = dict.fromkeys(each.scope.module for each in heirs)
+            chained = [Value(*each) for module in modules for each in module.calls("__init__")]
+            made = [call for each in (cls, *plain) for call in self._callers(each)]
+            return made + [call for call in chained if self._reaches(call, callee)]
+        modules = dict.fromkeys(
+            [body.module, *self._project.modules_calling(callee.name, _MAX_CALLING_FILES)]
+        )
+        calls = [Value(*each) for module in modules for each in module.calls(callee.name)]
+        return [call for call in calls if self._reaches(call, callee)]
+
+    def _reaches(self, call: Value, callee: Binding) -> bool:
+        return any(each.node is callee.node for each, _ in self._callees(call))
+
+
+def _reached_from(start: Value, found: Value) -> Value:
+    """What was found, with whatever the start of the way says about it and it does not say itself."""
+    if not (start.name or start.added or start.returned_by):
+        return found
+    name, line = (found.name, found.line) if found.name else (start.name, start.line)
+    added, returned_by = found.added or start.added, found.returned_by or start.returned_by
+    return Value(found.node, found.scope, found.frame, name, line, added, returned_by)
+
+
+def _arguments(call: Value, name: str, position: int | None) -> list[Value]:
+    """The expressions that a call may give for one parameter."""
+    assert isinstance(call.node, ast.Call)
+    if given := argument(call.node, name, position=position):
+        return [] if isinstance(given, ast.Starred) else [call.at(given)]
+    return [call.at(item_of(each.value, name)) for each in call.node.keywords if each.arg is None]
+
+
+def _fields(cls: object) -> list[str]:
+    """The names that a class annotates, in order."""
+    body = cls.body if isinstance(cls, ast.ClassDef) else []
+    return [last_name(each.target) for each in body if isinstance(each, ast.AnnAssign)]
+
+
+def _is_none(node: ast.AST) -> bool:
+    return isinstance(node, ast.Constant) and node.value is None

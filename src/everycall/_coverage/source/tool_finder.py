@@ -1,0 +1,356 @@
+"""Finds the tools: decorators, constructors, lists of functions, classes, written-out schemas and agents."""
+
+import ast
+import re
+
+from everycall._coverage.items import Item, Spot
+from everycall._coverage.schemas import Written, shape_of
+from everycall._coverage.shapes import Shape
+from everycall._coverage.source import declarations, makers
+from everycall._coverage.source.agents import Agents
+from everycall._coverage.source.annotations import Annotations
+from everycall._coverage.source.flow import Flow
+from everycall._coverage.source.modules import Binding, Module, Scope
+from everycall._coverage.source.project import Project
+from everycall._coverage.source.syntax import Function, argument, entries, last_name, target_of
+from everycall._coverage.source.texts import Texts
+from everycall._coverage.source.tool_classes import ToolClasses
+from everycall._coverage.source.tools import Code, Tool, merged
+from everycall._coverage.source.values import Value
+from everycall._coverage.source.writes import addition
+
+TELLTALES = (
+    *("tool", "Tool", "TOOL", "_function", "Function", "functions=", "input_schema", "inputSchema"),
+    *('parameters"', "parameters'", '"function"', "'function'", "parameters=", "_agent", "register_for"),
+)
+
+# Calls that take a list of tools without naming it, and at which position.
+_TOOL_LISTS = {
+    **dict.fromkeys(
+        ("bind_tools", "ToolNode", "FunctionToolset", "from_tools", "from_tools_or_functions"), 0
+    ),
+    **dict.fromkeys(("create_agent", "create_react_agent", "create_tool_calling_agent"), 1),
+}
+_LIST_NAME = re.compile(r"(?:\w+_)?tools(?:_list)?|tool_(?:list|functions)", re.IGNORECASE)
+_FUNCTION_ARGUMENTS = (
+    "func",
+    "fn",
+    "function",
+    "coroutine",
+    "async_fn",
+    "on_invoke_tool",
+    "handler",
+    "model",
+)
+_NAME_ARGUMENTS = ("name", "name_override", "tool_name", "name_or_callable")
+_SCHEMA_KEYS = {"parameters", "input_schema", "inputSchema"}
+_AGENT_WRAPPERS = {"AgentTool", "TeamTool", "as_tool"}
+_TOOL_NAME = re.compile(r"[\w.-]+")
+
+
+class ToolFinder:
+    def __init__(self, project: Project, flow: Flow, annotations: Annotations, agents: Agents) -> None:
+        self._project, self._flow, self._annotations, self._agents = project, flow, annotations, agents
+        self._tool_classes = ToolClasses(project, flow, annotations)
+        self._found: list[Tool] = []
+        self._steps: list[Tool] = []
+        self._done: set[ast.AST] = set()
+        # These wait for the end of the scan, when a value can be followed through the whole project.
+        self._classes: dict[ast.AST | None, Binding] = {}
+        self._lists: list[Value] = []
+        self._lists_by_name: list[Value] = []
+        self._agent_tools: list[Value] = []
+        self._managed: list[Value] = []
+        self.functions: set[ast.AST] = set()
+        """The functions whose results go back to a model. Complete after `tools`."""
+
+    def read_module(self, module: Module) -> None:
+        for each in module.definitions():
+            assert isinstance(each.node, Function | ast.ClassDef)
+            if isinstance(each.node, ast.ClassDef) and makers.is_tool_class(self._project, each):
+                self._classes[each.node] = each
+            for decorator in each.node.decorator_list:
+                self._read_decorator(decorator, each)
+
+    def read_statement(self, statement: ast.AST, scope: Scope) -> None:
+        value = getattr(statement, "value", None)
+        if isinstance(value, ast.List) and _LIST_NAME.fullmatch(target_of(statement)):
+            self._lists_by_name.append(Value(value, scope))
+
+    def read_call(self, call: ast.Call, statement: ast.AST, scope: Scope) -> None:
+        if call in self._done:
+            return
+        called = last_name(call.func)
+        self._read_lists(call, called, scope)
+        self._read_step(call, scope, None)
+        options = call.func if isinstance(call.func, ast.Call) else call  # As in `tool("name")(function)`.
+        if self._annotations.makes_dict(call, scope):
+            self.read_dict(call, scope)
+        elif called in _AGENT_WRAPPERS:
+            self._agent_tools.append(Value(call, scope))
+        elif maker := makers.maker_of(self._project, options.func, scope):
+            self._read_made(call, options, statement, scope, served=maker.startswith(makers.SERVERS))
+        elif called != "__init__" and makers.is_own_maker(self._project, options, scope):
+            self._read_made(call, options, statement, scope, served=False)
+
+    def read_dict(self, node: ast.Dict | ast.Call, scope: Scope, *, listed: bool = False) -> None:
+        """`listed` says that the dictionary is in a list of tools, where a name alone makes one."""
+        given = entries(node)
+        if "tools" in given and isinstance(node, ast.Dict):
+            self._lists.append(Value(given["tools"], scope))
+        fits = listed or "function" in given or ("name" in given and given.keys() & _SCHEMA_KEYS)
+        if node in self._done or not fits:
+            return
+        written = self._annotations.data(node, scope)
+        inner = written.get("function") or written if isinstance(written, Written) else None
+        # A `tool_choice` and a recorded call name a function too, but neither describes one.
+        if not isinstance(inner, Written) or not (listed or inner.keys() & {"description", *_SCHEMA_KEYS}):
+            return
+        self._done.update((node, *given.values()))
+        for offer in declarations.offers(written):
+            is_schema = (
+                isinstance(offer.schema, Shape)
+                or declarations.at(offer.schema, "type")
+                or (declarations.at(offer.schema, "properties") is not None)
+            )
+            if is_schema or written.get("type") == "function" or (listed and offer.description):
+                spot = written.spot._replace(excluded=inner.spot.excluded or _name_has_pragma(node, scope))
+                shape = shape_of(offer.schema, offer.name)
+                self._found.append(Tool(Item("tool", offer.name, spot), shape, offer.description))
+
+    def tools(self) -> list[Tool]:
+        """Call this after every module has been read."""
+        listed: dict[ast.AST, Value] = {}
+        for each in self._lists:
+            with self._project.reading(each.scope.module):
+                listed.update(self._read_list(each))
+        for each in self._lists_by_name:
+            with self._project.reading(each.scope.module):
+                listed.update(self._read_list(each) if self._uses_models(each.scope.module) else {})
+        for cls in list(self._classes.values()):
+            with self._project.reading(cls.scope.module):
+                self._read_class(cls)
+        for each in (*self._agent_tools, *self._managed):
+            with self._project.reading(each.scope.module):
+                self._read_agents(each)
+        made = {tool.function for tool in self._found}
+        for node, value in listed.items():
+            with self._project.reading(value.scope.module):
+                if node not in made:
+                    self._add(None, value.binding(), value.scope)
+        tools = merged(self._found + self._steps)
+        for tool in tools:
+            tool.item.description = tool.docstring
+            spot = tool.item.spot
+            if tool.function is None and (function := self.implementation(tool.item.name, spot.file)):
+                excluded = spot.excluded or (function.excluded and function.file == spot.file)
+                tool.item.spot = spot._replace(excluded=excluded)
+        return tools
+
+    def implementation(self, name: str, file: str | None = None) -> Spot | None:
+        """Where the project has a function of a tool's name, if that leaves no doubt."""
+        found = self._project.definitions(name)
+        spots = [each.scope.module.spot(each.node) for each in found if isinstance(each.node, Function)]
+        spots = [spot for spot in spots if spot.file == file] or spots
+        return spots[0] if len({spot.file for spot in spots}) == 1 else None
+
+    def _read_decorator(self, decorator: ast.expr, function: Binding) -> None:
+        assert isinstance(function.node, ast.AST)
+        scope, call = function.scope, decorator if isinstance(decorator, ast.Call) else None
+        func = call.func if call else decorator
+        maker = makers.maker_of(self._project, func, scope) or ""
+        if maker.startswith("promptflow"):
+            # A flow chooses its arguments, not a model, and `name=` is only for display.
+            self._done.add(decorator)
+            item = Item("tool", function.name, scope.module.spot(function.node))
+            self._steps.append(Tool(item, function=function.node, code=_code(function)))
+        elif maker or makers.is_own_decorator(self._project, func, scope):
+            self._done.add(decorator)
+            if isinstance(function.node, ast.ClassDef) and self._tool_classes.methods(function) and not call:
+                self._classes[function.node] = function
+            else:
+                self._add(call, function, scope, served=maker.startswith(makers.SERVERS))
+        elif call is not None:
+            self._read_step(call, scope, function)
+
+    def _read_made(
+        self, call: ast.Call, options: ast.Call, statement: ast.AST, scope: Scope, served: bool
+    ) -> None:
+        self._done.add(options)
+        given = [each for each in (argument(call, *_FUNCTION_ARGUMENTS), *call.args[:4]) if each]
+        if given and (functions := _looped_over(given[0], statement)):
+            self._lists.append(Value(functions, scope))
+            return
+        definition = next(filter(None, (self._definition(each, scope) for each in given)), None)
+        if definition is None and len(call.args) == 1 and not entries(options):
+            # The function is a variable, such as that of a loop over a list.
+            self._lists.append(Value(ast.copy_location(ast.List(call.args), call), scope))
+        self._add(options, definition, scope, served=served)
+
+    def _read_lists(self, call: ast.Call, called: str, scope: Scope) -> None:
+        if listed := argument(
+            call, "tools", "functions", "function_declarations", position=_TOOL_LISTS.get(called)
+        ):
+            is_certain = argument(call, "functions") is not listed or "agent" in called.lower()
+            (self._lists if is_certain else self._lists_by_name).append(Value(listed, scope))
+        if managed := argument(call, "managed_agents"):
+            self._managed.append(Value(ast.copy_location(ast.List([ast.Starred(managed)]), call), scope))
+        if (added := addition(call)) and _LIST_NAME.fullmatch(last_name(added.target)):
+            self._lists_by_name.append(Value(added.value, scope))
+
+    def _uses_models(self, module: Module) -> bool:
+        """A list that is only called `tools` counts in a file that speaks of agents or models."""
+        return re.search(r"(?i)agent|llm|openai|anthropic|langchain|genai|\bmodel", module.text) is not None
+
+    def _read_list(self, listed: Value) -> dict[ast.AST, Value]:
+        """Most frameworks make tools of the plain functions in a list, and some of a class of arguments."""
+        plain: dict[ast.AST, Value] = {}
+        for each in self._flow.elements(listed):
+            node = each.node
+            if isinstance(node, ast.Dict):
+                self.read_dict(node, each.scope, listed=True)
+            elif isinstance(node, Function) or (
+                isinstance(node, ast.ClassDef) and self._is_schema(each.binding())
+            ):
+                plain[node] = each
+            elif isinstance(node, ast.Call):
+                cls = self._project.resolve(node.func, each.scope)
+                if (
+                    isinstance(cls, Binding)
+                    and isinstance(cls.node, ast.ClassDef)
+                    and self._tool_classes.methods(cls)
+                ):
+                    self._classes.setdefault(cls.node, cls)
+        return plain
+
+    def _is_schema(self, cls: Binding) -> bool:
+        """Whether a class only describes arguments, as a Pydantic model or a TypedDict does."""
+        assert isinstance(cls.node, ast.ClassDef)
+        is_record = cls.node.decorator_list or any(
+            "." in each for each in makers.ancestry(self._project, cls)
+        )
+        return bool(is_record) and not self._tool_classes.methods(cls) and not self._tool_classes.read(cls)
+
+    def _read_class(self, cls: Binding) -> None:
+        if tool := self._tool_classes.read(cls):
+            self._found.append(tool)
+            self.functions.update(
+                each.node for each in self._tool_classes.methods(cls) if isinstance(each.node, Function)
+            )
+
+    def _read_agents(self, offered: Value) -> None:
+        """An agent that is offered as a tool, or a list of those that another manages."""
+        call = offered.node
+        if not isinstance(call, ast.Call):
+            for agent in self._agents.among(self._flow.elements(offered)):
+                self._add_agent(agent.name, agent.name, agent.made, agent.made)
+            return
+        is_method = isinstance(call.func, ast.Attribute) and call.func.attr == "as_tool"
+        given = (
+            getattr(call.func, "value", None) if is_method else argument(call, "agent", "team", position=0)
+        )
+        agents = self._agents.of(offered.at(given)) if given else []
+        name = self._agents.text(offered, *_NAME_ARGUMENTS, position=0 if is_method else None)
+        if name is not None:
+            self._add_agent(name, agents[0].name if len(agents) == 1 else None, offered, offered)
+        for agent in agents if name is None else ():
+            # The Agents SDK turns the agent's name into that of a function.
+            is_sdk = self._project.outside_name(getattr(agent.made.node, "func", call), agent.made.scope)
+            name = re.sub(r"\W", "_", agent.name)
+            self._add_agent(
+                name.lower() if is_sdk.startswith("agents") else name, agent.name, agent.made, offered
+            )
+
+    def _add_agent(self, name: str, agent: str | None, made: Value, offered: Value) -> None:
+        spot = made.scope.module.spot(made.node)
+        spot = spot._replace(excluded=spot.excluded or offered.scope.module.spot(offered.node).excluded)
+        description = self._agents.text(made, "description", "tool_description") or ""
+        self._found.append(Tool(Item("tool", name, spot), None, description, made.node, agent=agent))
+
+    def _definition(self, node: ast.expr, scope: Scope) -> Binding | None:
+        found = self._project.resolve(node, scope)
+        return (
+            found if isinstance(found, Binding) and isinstance(found.node, Function | ast.ClassDef) else None
+        )
+
+    def _add(
+        self, call: ast.Call | None, definition: Binding | None, scope: Scope, served: bool = False
+    ) -> None:
+        name, named = self._name(call, scope) if call else (None, True)
+        name = name or (definition and definition.name)
+        node = definition.node if definition else call
+        if not name or not isinstance(node, ast.AST):
+            return
+        spot = (definition.scope if definition else scope).module.spot(node)
+        if call is not None and scope.module.spot(call).excluded:
+            spot = spot._replace(excluded=True)
+        tool = Tool(Item("tool", name, spot), function=node, named=named, served=served)
+        if definition is not None and isinstance(node, Function | ast.ClassDef):
+            tool.docstring, tool.code = ast.get_docstring(node) or "", _code(definition)
+            self.functions.add(node)
+        if call is not None:
+            described = argument(call, "description", "description_override", "tool_description")
+            tool.docstring = Texts(self._project).exact(described, scope) or tool.docstring
+            for given in filter(None, (entries(call).get(key) for key in _FUNCTION_ARGUMENTS)):
+                found = self._project.resolve(given, scope)
+                tool.code += [each for each in _code(found) if each not in tool.code]
+        if call is not None and (schema := argument(call, *makers.SCHEMA_ARGUMENTS)):
+            tool.arguments = self._schema(schema, name, scope)
+        elif definition is not None and isinstance(node, ast.ClassDef):
+            tool.arguments = self._annotations.of_class(definition)
+        elif definition is not None:
+            tool.arguments = Shape(models=[self._annotations.signature(definition, name)])
+        self._found.append(tool)
+
+    def _name(self, call: ast.Call, scope: Scope) -> tuple[str | None, bool]:
+        """The name that a call gives, and False if it gives one that the source cannot tell."""
+        texts = Texts(self._project)
+        metadata = argument(call, "metadata", "tool_metadata")
+        given = argument(metadata if isinstance(metadata, ast.Call) else call, *_NAME_ARGUMENTS)
+        if given is not None:
+            name = texts.exact(given, scope)
+            return name, name is not None
+        # CrewAI's decorator takes a name of several words. Elsewhere such a text is a description.
+        any_text = self._project.outside_name(call.func, scope).startswith("crewai")
+        names = (texts.exact(each, scope) for each in call.args[:2])
+        return next((name for name in names if name and (any_text or _TOOL_NAME.fullmatch(name))), None), True
+
+    def _schema(self, node: ast.AST, name: str, scope: Scope) -> Shape:
+        written = self._annotations.data(node, scope)
+        return shape_of(written, name) if written else self._annotations.shape(node, scope)
+
+    def _read_step(self, call: ast.Call, scope: Scope, function: Binding | None) -> None:
+        if self._project.outside_name(call.func, scope) != "everycall.step":
+            return
+        self._done.add(call)
+        texts = Texts(self._project)
+        name = texts.exact(argument(call, "name", position=0), scope)
+        if name and texts.exact(argument(call, "kind", position=1), scope) == "tool":
+            node = function.node if function and isinstance(function.node, Function) else call
+            docstring = ast.get_docstring(node) if isinstance(node, Function) else None
+            item = Item("tool", name, scope.module.spot(node))
+            self._steps.append(Tool(item, None, docstring or "", node, code=_code(function)))
+
+
+def _code(found: object) -> list[Code]:
+    if isinstance(found, Binding) and isinstance(found.node, Function | ast.Lambda):
+        return [Code.of(found.node, found.scope)]
+    return []
+
+
+def _looped_over(node: ast.expr, statement: ast.AST) -> ast.expr | None:
+    """`items`, if `node` is the `x` of a comprehension's `for x in items`."""
+    for loop in ast.walk(statement) if isinstance(node, ast.Name) else ():
+        if isinstance(loop, ast.ListComp | ast.GeneratorExp) and node in ast.walk(loop.elt):
+            first = loop.generators[0]
+            if last_name(first.target) == last_name(node) and not first.ifs:
+                return first.iter
+    return None
+
+
+def _name_has_pragma(node: ast.Dict | ast.Call, scope: Scope) -> bool:
+    given = entries(node)
+    if "name" in given:
+        return scope.module.has_pragma(given["name"].lineno)
+    inner = given.get("function")
+    return isinstance(inner, ast.Dict | ast.Call) and _name_has_pragma(inner, scope)
