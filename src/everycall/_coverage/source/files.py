@@ -43,7 +43,7 @@ def file_at(path: Path, source: Path, settings: Settings) -> File:
     """`source` is a folder above the file, to which a pattern of `omit` may be relative."""
     name = settings.relative(path)
     omitted = any(
-        omit_matches(pattern, name, path.relative_to(source).as_posix(), path.as_posix())
+        _matches(pattern, name, path.relative_to(source).as_posix(), path.as_posix())
         for pattern in settings.omit
     )
     return File(path, name, omitted)
@@ -75,7 +75,7 @@ def _is_source(name: str) -> bool:
     return suffix in DATA_SUFFIXES
 
 
-def omit_matches(pattern: str, *paths: str) -> bool:
+def _matches(pattern: str, *paths: str) -> bool:
     """A glob of a file, or of a folder above it. One with no slash matches at any depth."""
     pattern = pattern.replace("\\", "/").removeprefix("./").rstrip("/")
     globs = {pattern, pattern.replace("**/", ""), pattern.removeprefix("*/")}

@@ -73,7 +73,7 @@ class Flow:
     def elements(self, container: Value) -> list[Value]:
         """Everything that a list or dictionary may hold."""
         assert isinstance(container.node, ast.expr)
-        return self.values(container.at(item_of(container.node)))
+        return self.values(container._replace(node=item_of(container.node)))
 
     def returns(self, function: Value, frame: Frame | None = None) -> Iterator[Value]:
         if isinstance(function.node, ast.Lambda):
@@ -356,7 +356,7 @@ class Flow:
         position = positional.index(parameter) if parameter in positional else None
         calls = [frame.call] if frame else self._callers(Value(function, outer).binding())
         given = [each for call in calls for each in _arguments(call, parameter.arg, position)]
-        found = [value for each in given for value in self.values(each)]
+        found = [value for each in given for value in self.values(each._replace(passed=frame is None))]
         if not (frame and found) and (default := dict(parameters(function))[parameter]):
             found += self.values(Value(default, outer, None, parameter.arg, parameter.lineno))
         if parameter.annotation and all(_is_none(each.node) for each in found):
@@ -388,11 +388,13 @@ class Flow:
 
 def _reached_from(start: Value, found: Value) -> Value:
     """What was found, with whatever the start of the way says about it and it does not say itself."""
-    if not (start.name or start.added or start.returned_by):
+    if not (start.name or start.added or start.returned_by or start.passed):
         return found
     name, line = (found.name, found.line) if found.name else (start.name, start.line)
     added, returned_by = found.added or start.added, found.returned_by or start.returned_by
-    return Value(found.node, found.scope, found.frame, name, line, added, returned_by)
+    return Value(
+        found.node, found.scope, found.frame, name, line, added, returned_by, found.passed or start.passed
+    )
 
 
 def _arguments(call: Value, name: str, position: int | None) -> list[Value]:

@@ -15,6 +15,7 @@ from everycall._coverage.source.texts import Texts
 KEYWORDS = (
     *("response_format", "text_format", "output_format", "output_config", "output_type", "result_type"),
     *("output_cls", "response_schema", "response_json_schema", "pydantic_object"),
+    *("output_pydantic", "output_json", "output_schema"),
 )
 _TAKES_SCHEMA_FIRST = re.compile(
     r"with_structured_output|as_structured_llm|a?(?:stream_)?structured_predict|PydanticOutputParser"

@@ -93,7 +93,7 @@ class PromptFinder:
                 with self._project.reading(declared.scope.module):
                     self._add_declared(whole, declared)
         leaves = list(file_prompts.find(self._project, self._documents))
-        for value, template, name in tracer.prompts.values():
+        for value, template, name in tracer.prompts():
             node = value.node
             if node in self.accounted or not isinstance(node, ast.expr):
                 continue
@@ -101,6 +101,7 @@ class PromptFinder:
                 leaves += [(document, document.leaves[node])] if node in document.leaves else []
             elif all(map(templates.has_words, templates.readings(template))):
                 self._add(node, name, value.scope, value.line or None, template)
+                self.accounted.update(tracer.written_inside(value))
         for document, leaf in leaves:
             if leaf.node not in self._found and (prompt := file_prompts.prompt_of(document, leaf)):
                 self._found[leaf.node] = prompt

@@ -57,7 +57,7 @@ class Tracer:
         self._tool_functions = tool_functions
         self._seen: set[tuple[object, ...]] = set()
         self._visits = 0
-        self.prompts: dict[ast.AST, Written] = {}
+        self._prompts: dict[ast.AST, Written] = {}
         self.reached: set[ast.AST] = set()
         """Every text that is seen to reach a model, whether or not it is a prompt of its own."""
         self.elsewhere: set[ast.AST] = set()
@@ -68,6 +68,20 @@ class Tracer:
         self._visits = 0
         if sink.receiver is None or self._is_model(sink.receiver):
             self._follow(self._flow.values(sink.value), sink, Position.WHOLE, 0)
+
+    def prompts(self) -> list[Written]:
+        """The prompts traced so far, without any that is written inside another."""
+        inner = {each for text in self._prompts.values() for each in self.written_inside(text.value)}
+        return [text for node, text in self._prompts.items() if node not in inner]
+
+    def written_inside(self, text: Value) -> Iterator[ast.AST]:
+        """The expressions that make up a text, with the lines of a list that it joins."""
+        for node in ast.walk(text.node):
+            if node is not text.node:
+                yield node
+            if isinstance(node, ast.Call) and last_name(node.func) == "join" and node.args:
+                lines = getattr(self._project.resolve(node.args[0], text.scope), "node", None)
+                yield from ast.walk(lines) if isinstance(lines, ast.List | ast.Tuple) else ()
 
     def _is_model(self, receiver: Value) -> bool:
         """Whether the object's name, or that of what made it, is that of a model or an agent."""
@@ -96,7 +110,7 @@ class Tracer:
                     start = value._replace(node=part.node) if inner < Position.FILLED else value.at(part.node)
                     self._follow(self._flow.values(start), sink, inner, depth + 1)
         for text in _without_small_additions(texts):
-            self.prompts.setdefault(text.value.node, text._replace(name=_name(text.value, sink)))
+            self._prompts.setdefault(text.value.node, text._replace(name=_name(text.value, sink)))
 
     def _unpacked(self, values: list[Value], sink: Sink, position: Position, depth: int) -> Iterator[Value]:
         """The values that may be text, taken out of any lists, blocks of content and functions."""
@@ -122,7 +136,7 @@ class Tracer:
             in_document = self._documents.holding(value.scope) is not None
             return [each for given in message if in_document for each in flow.values(value.at(given.node))]
         if isinstance(node, ast.List | ast.Tuple | ast.ListComp | ast.GeneratorExp):
-            return [each._replace(added=each.added or value.added) for each in flow.elements(value)]
+            return flow.elements(value)
         if isinstance(node, ast.Dict) or (isinstance(node, ast.Call) and last_name(node.func) in _BLOCKS):
             given = entries(node)
             if sink.role == "named" and isinstance(node, ast.Dict):
@@ -183,8 +197,10 @@ class Tracer:
         in_script = value.scope.owner is None and document is None and not value.name.isupper()
         if sink.in_demo or is_demo(value.scope) or wording.is_question(text.template):
             return True
-        if in_script and (not value.name or _is_under_main_guard(value)):
-            return value.node is not sink.value.node
+        if in_script and value.name and _is_under_main_guard(value):
+            return True
+        if value.scope.owner is None and document is None and (value.passed or _is_listed(value)):
+            return True
         return sink.role != "user" and words < _PASSAGE_WORDS and not wording.names_a_part(value.name)
 
 
@@ -219,6 +235,13 @@ def _is_other_text(template: str) -> bool:
         wording.is_code(template)
         or wording.is_failure_notice(template)
         or wording.is_for_a_terminal(template)
+    )
+
+
+def _is_listed(value: Value) -> bool:
+    """Whether the text is one of several that a variable lists."""
+    return any(
+        isinstance(each.node, ast.List | ast.Tuple) for each in value.scope.bindings.get(value.name, ())
     )
 
 

@@ -22,6 +22,8 @@ class Value(NamedTuple):
     """It is added to an earlier value, as by `+=` or `append`."""
     returned_by: Function | None = None
     """The function that first returns it."""
+    passed: bool = False
+    """Some caller passes it to the function in which the way back began."""
 
     @classmethod
     def of(cls, binding: Binding) -> "Value":

@@ -44,9 +44,10 @@ _ENDINGS = (
 _PROMPT_NAME = re.compile(rf"(?:.*_)?(?:{_ENDINGS})")
 _PART_NAME = re.compile(r"prompt|instr|rules|guid|persona|polic|style|tone|role|template|system|structure")
 _SAMPLE_NAME = re.compile(r"(?:\A|_)(?:examples?|samples?|demo|tests?|mock|fake|dummy)(?:_|\Z)")
-_QUESTION_NAME = re.compile(r"(?:\A|_)(?:questions?|query|queries|user_input|topics?)(?:_|\d|\Z)")
+_QUESTION_NAME = re.compile(r"(?:\A|_)(?:questions?|query|queries|topics?)(?:_|\d|\Z)")
 _OTHER_NAME = re.compile(
-    r"(?:\A|_)(?:desc|description|help|usage|error|install\w*|setup|welcome|doc)s?(?:_|\Z)"
+    r"(?:\A|_)(?:desc|description|description_override|help|usage|error|doc)s?\Z"
+    r"|(?:install\w*|setup|usage|welcome|help|error)_(?:instructions|text|message|msg)|tool_desc"
 )
 
 
