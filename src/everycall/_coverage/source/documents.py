@@ -18,12 +18,12 @@ from typing import Any, NamedTuple, TypeVar
 import yaml
 
 from everycall._coverage.settings import Settings
-from everycall._runtime.config import decode
 from everycall._coverage.source.files import DATA_SUFFIXES, File, file_at
 from everycall._coverage.source.modules import PRAGMA, Module, Scope
 from everycall._coverage.source.project import Project
 from everycall._coverage.source.syntax import string_of
 from everycall._coverage.templates import HOLE
+from everycall._runtime.config import decode
 
 MAX_BYTES = 2**20
 _MAX_DEPTH = 50
@@ -150,7 +150,7 @@ def _reason(error: Exception) -> str:
 
 def _placed(node: _Node, line: int) -> _Node:
     node.lineno = node.end_lineno = line
-    node.col_offset = node.end_col_offset = 0
+    node.col_offset, node.end_col_offset = 0, 1
     return node
 
 

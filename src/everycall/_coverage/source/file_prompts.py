@@ -20,9 +20,7 @@ from everycall._coverage.source.project import Project
 from everycall._coverage.source.syntax import entries, string_of
 
 _TELLTALE = re.compile(r"prompt|instruction|template|backstory|expected_output|system|persona", re.IGNORECASE)
-_PROMPT_FOLDER = re.compile(
-    r"(?:\w+[_-])?(?:prompts?|instructions|personas)(?:[_-]templates)?", re.IGNORECASE
-)
+_PROMPT_FOLDER = re.compile(r"[\w-]*(?:prompts?|instructions|personas)(?:[_-]templates)?", re.IGNORECASE)
 _NOT_SENT = re.compile(r"readme|license|changelog|contributing|requirements|index|notes", re.IGNORECASE)
 _NOT_SETTINGS = re.compile(
     r"(?:\A|[/_.-])(?:eval\w*|datasets?|fixtures?|cassettes?|logs?|results?|outputs?)[/_.-]"

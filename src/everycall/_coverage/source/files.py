@@ -52,7 +52,7 @@ def file_at(path: Path, source: Path, settings: Settings) -> File:
 def _walk(top: Path) -> Iterator[Path]:
     for folder, folders, names in os.walk(top):
         folders[:] = sorted(name for name in folders if not _is_foreign(Path(folder, name)))
-        yield from (Path(folder, name) for name in sorted(names) if _is_source(name))
+        yield from (Path(folder, name) for name in sorted(names) if _is_source(name, folder))
 
 
 def _is_foreign(folder: Path) -> bool:
@@ -64,7 +64,7 @@ def _is_foreign(folder: Path) -> bool:
     return os.path.exists(folder / "pyvenv.cfg") or os.path.exists(folder / "conda-meta")
 
 
-def _is_source(name: str) -> bool:
+def _is_source(name: str, folder: str) -> bool:
     stem, suffix = os.path.splitext(name)
     if name.startswith("."):
         return False
@@ -72,7 +72,7 @@ def _is_source(name: str) -> bool:
         return not (stem.startswith("test_") or stem.endswith("_test") or stem in ("conftest", "tests"))
     if suffix in TEMPLATE_SUFFIXES + TEXT_SUFFIXES:
         return os.path.splitext(stem)[1] not in _NOT_PROMPTS
-    return suffix in DATA_SUFFIXES
+    return suffix in DATA_SUFFIXES or (not suffix and folder.lower().endswith("prompts"))
 
 
 def _matches(pattern: str, *paths: str) -> bool:

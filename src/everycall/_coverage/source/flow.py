@@ -20,6 +20,7 @@ from everycall._coverage.source.syntax import (
     Function,
     argument,
     decorator_names,
+    holds,
     last_name,
     parameters,
     string_of,
@@ -390,7 +391,9 @@ def _reached_from(start: Value, found: Value) -> Value:
     """What was found, with whatever the start of the way says about it and it does not say itself."""
     if not (start.name or start.added or start.returned_by or start.passed):
         return found
-    name, line = (found.name, found.line) if found.name else (start.name, start.line)
+    name, line = found.name or start.name, found.line
+    if start.line and not line and start.scope is found.scope and holds(start.node, found.node):
+        name, line = start.name, start.line
     added, returned_by = found.added or start.added, found.returned_by or start.returned_by
     return Value(
         found.node, found.scope, found.frame, name, line, added, returned_by, found.passed or start.passed

@@ -50,7 +50,7 @@ class Project:
             if text is None:
                 continue
             self._texts[file.path] = text
-            if any(map(text.__contains__, self._telltales)):
+            if "prompt" in file.path.name or any(map(text.__contains__, self._telltales)):
                 if module := self._module(file.path, text):
                     yield module
             elif file.path not in self._modules and not file.omitted and not compiles(text):

@@ -167,11 +167,11 @@ def _is_suggestive(binding: Binding, scope: Scope) -> bool:
     """Whether a name, its place or its opening words suggest a prompt, wherever the text goes."""
     if wording.names_a_prompt(binding.name) or wording.addresses_a_model(sinks.opening(binding.node)):
         return True
-    if isinstance(scope.owner, Function) or not isinstance(binding.node, ast.expr):
+    if isinstance(scope.owner, Function) or binding.name.startswith("__"):
         return False
     holder = scope.owner.name if scope.owner else scope.module.file.path.stem
     is_other = wording.names_other_text(binding.name) or wording.names_a_sample(binding.name)
-    return wording.names_a_prompt(holder) and not is_other
+    return wording.names_a_collection(holder) and not is_other
 
 
 def _is_no_prompt(name: str, text: str) -> bool:

@@ -87,9 +87,9 @@ def decorator_names(definition: Definition) -> set[str]:
     return {last_name(getattr(each, "func", each)) for each in definition.decorator_list}
 
 
-def holds(node: object, name: ast.Name) -> bool:
-    """Whether the name is written inside the expression."""
-    if not isinstance(node, ast.expr):
+def holds(node: object, inner: ast.AST) -> bool:
+    """Whether `inner` is written inside the expression."""
+    if not isinstance(node, ast.expr) or not isinstance(inner, ast.expr):
         return False
     end = (node.end_lineno or 0, node.end_col_offset or 0)
-    return (node.lineno, node.col_offset) <= (name.lineno, name.col_offset) < end
+    return (node.lineno, node.col_offset) <= (inner.lineno, inner.col_offset) < end

@@ -41,6 +41,8 @@ class ToolClasses:
         description = self._text(cls, _DESCRIPTIONS) or ""
         tool = Tool(Item("tool", name, cls.scope.module.spot(cls.node)), None, description, cls.node)
         methods = self.methods(cls)
+        if not (methods or self._member(cls, _DESCRIPTIONS)):
+            return None  # It only names a tool that the provider runs.
         tool.code = [Code.of(each.node, each.scope) for each in methods if isinstance(each.node, Function)]
         if schema := next(iter(self._member(cls, _SCHEMAS)), None):
             tool.arguments = self._arguments(schema, name)

@@ -310,10 +310,12 @@ class ToolFinder:
         if given is not None:
             name = texts.exact(given, scope)
             return name, name is not None
-        # CrewAI's decorator takes a name of several words. Elsewhere such a text is a description.
-        any_text = self._project.outside_name(call.func, scope).startswith("crewai")
-        names = (texts.exact(each, scope) for each in call.args[:2])
-        return next((name for name in names if name and (any_text or _TOOL_NAME.fullmatch(name))), None), True
+        names = [texts.exact(each, scope) for each in call.args[:2]]
+        # These take a name of several words first. Elsewhere such a text is a description.
+        maker = self._project.outside_name(call.func, scope)
+        if maker.startswith(("crewai", "langchain")) and names and names[0]:
+            return names[0], True
+        return next((name for name in names if name and _TOOL_NAME.fullmatch(name)), None), True
 
     def _schema(self, node: ast.AST, name: str, scope: Scope) -> Shape:
         written = self._annotations.data(node, scope)

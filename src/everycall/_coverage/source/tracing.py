@@ -197,7 +197,7 @@ class Tracer:
         in_script = value.scope.owner is None and document is None and not value.name.isupper()
         if sink.in_demo or is_demo(value.scope) or wording.is_question(text.template):
             return True
-        if in_script and value.name and _is_under_main_guard(value):
+        if in_script and value.line and _is_under_main_guard(value):
             return True
         if value.scope.owner is None and document is None and (value.passed or _is_listed(value)):
             return True
@@ -268,7 +268,7 @@ def _without_small_additions(texts: list[Written]) -> list[Written]:
 
 def _name(value: Value, sink: Sink) -> str:
     owner = value.scope.owner
-    if value.name:
+    if value.line:
         return f"{owner.name}.{value.name}" if owner and not value.name.isupper() else value.name
     if value.returned_by is not None:
         return value.returned_by.name

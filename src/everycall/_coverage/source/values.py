@@ -17,7 +17,7 @@ class Value(NamedTuple):
     name: str = ""
     """The variable, attribute or key that first holds it."""
     line: int = 0
-    """The line of that name."""
+    """The line of that name, or 0 if the value is written elsewhere and only ends up there."""
     added: bool = False
     """It is added to an earlier value, as by `+=` or `append`."""
     returned_by: Function | None = None

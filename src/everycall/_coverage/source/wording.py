@@ -42,6 +42,9 @@ _ENDINGS = (
     r"|(?:prompt|instruction)s?_(?:template|tmpl|text|str|prefix|suffix|v\d+|\d+|[a-z]{2})"
 )
 _PROMPT_NAME = re.compile(rf"(?:.*_)?(?:{_ENDINGS})")
+_COLLECTION_NAME = re.compile(
+    r"prompts(?:_|\Z)|(?:prompt|instructions?)(?:_(?:templates?|library|family))?\Z"
+)
 _PART_NAME = re.compile(r"prompt|instr|rules|guid|persona|polic|style|tone|role|template|system|structure")
 _SAMPLE_NAME = re.compile(r"(?:\A|_)(?:examples?|samples?|demo|tests?|mock|fake|dummy)(?:_|\Z)")
 _QUESTION_NAME = re.compile(r"(?:\A|_)(?:questions?|query|queries|topics?)(?:_|\d|\Z)")
@@ -92,6 +95,11 @@ def addresses_a_model(text: str) -> bool:
 def names_a_prompt(name: str) -> bool:
     name = snake_case(name).replace("-", "_")
     return bool(_PROMPT_NAME.fullmatch(name)) and not names_a_sample(name) and not names_other_text(name)
+
+
+def names_a_collection(name: str) -> bool:
+    """The name suits a module or class that keeps prompts."""
+    return _COLLECTION_NAME.search(snake_case(name)) is not None
 
 
 def names_a_part(name: str) -> bool:

@@ -54,6 +54,7 @@ class Writes:
         self.by_name: dict[str, list[Write]] = defaultdict(list)
         """An attribute of `self` or `cls` is under its name with a dot before it."""
         self.returns: list[ast.expr] = []
+        self._loops: list[tuple[int, int]] = []
         if isinstance(scope.owner, Function):
             for parameter, _ in parameters(scope.owner):
                 self.by_name[parameter.arg].append(Write(parameter, scope.owner.lineno, END, False))
@@ -63,9 +64,13 @@ class Writes:
         """The writes that may make up a variable's value at one use in this scope, or else at its end."""
         writes = self.by_name.get(name, [])
         line = use.lineno if use else END
+        # A write further down a loop comes before the use in the next round.
+        loop_end = max((last for first, last in self._loops if first < line <= last), default=line)
         found = []
         for write in reversed(writes):
-            if write.line <= line and not (use and holds(write.node, use)):
+            if line < write.line <= loop_end:
+                found.append(write)
+            elif write.line <= line and not (use and holds(write.node, use)):
                 found.append(write)
                 if not write.adds and write.until >= line:
                     break
@@ -76,6 +81,8 @@ class Writes:
             if isinstance(statement, Definition):
                 self.by_name[statement.name].append(Write(statement, statement.lineno, until, False))
                 continue
+            if isinstance(statement, ast.For | ast.AsyncFor | ast.While):
+                self._loops.append((statement.lineno, statement.end_lineno or 0))
             self._read_statement(statement, until)
             for name in BODIES:
                 if body := getattr(statement, name, None):
