@@ -264,6 +264,57 @@ def test_a_mocked_sdk_covers_what_it_was_given_and_what_it_answered(project):
     assert report["warnings"] == []
 
 
+def test_hand_written_fakes_are_seen(project):
+    """A test module's classes, and any client that a test patches in. They behave as they would unseen."""
+    names = ("module", "local", "namespace", "bound", "identity")
+    project.write(
+        app=prompts(*names) + MOCKED_APP.format("'module'") + "client = None",
+        test_app="""
+        import asyncio, copy, inspect, types, app
+        from unittest import mock
+        from openai.resources.chat.completions import Completions
+
+        class Model:
+            async def ainvoke(self, messages):
+                return types.SimpleNamespace(content='{"by": "module"}')
+
+        def test_module():
+            assert inspect.iscoroutinefunction(Model().ainvoke)
+            reply = asyncio.run(copy.deepcopy(Model()).ainvoke([("user", app.MODULE_PROMPT)]))
+            assert app.judge(reply.content) == "module"
+
+        def test_local(monkeypatch):
+            class Client:
+                class messages:
+                    @staticmethod
+                    def create(**request): return 7
+            monkeypatch.setattr(app, "client", Client())
+            assert app.client.messages.create(**app.request(app.LOCAL_PROMPT)) == 7
+
+        def test_namespace():
+            chat = types.SimpleNamespace(completions=types.SimpleNamespace(create=lambda **request: 7))
+            with mock.patch("app.client", types.SimpleNamespace(chat=chat)):
+                assert app.client.chat.completions.create(**app.request(app.NAMESPACE_PROMPT)) == 7
+
+        def test_bound(monkeypatch):
+            class Recorder:
+                def answer(self, **request): return self
+            recorder = Recorder()
+            monkeypatch.setattr(Completions, "create", lambda self: None)
+            monkeypatch.setattr(Completions, "create", recorder.answer)
+            assert object.__new__(Completions).create(**app.request(app.BOUND_PROMPT)) is recorder
+
+        def test_identity():
+            chunks = (each for each in "ab")
+            create = mock.AsyncMock(return_value=chunks)
+            assert asyncio.run(create(**app.request(app.IDENTITY_PROMPT))) is chunks
+            create(**app.request(app.MODULE_PROMPT)).close()
+        """,
+    )
+    expected = {f"{name.upper()}_PROMPT": [name] for name in names} | {"Verdict.by=module": ["module"]}
+    assert covering(project.pytest_report("-W", "error")) == expected
+
+
 def test_a_fake_that_cannot_be_seen_or_read_is_explained(project):
     """The tests pass all the same, and nothing is logged in them."""
     needs("pydantic_ai")
@@ -279,4 +330,4 @@ def test_a_fake_that_cannot_be_seen_or_read_is_explained(project):
     )
     unread, unseen = project.pytest_report()["warnings"]
     assert unread.startswith("Some calls of Odd could not be read")
-    assert unseen.startswith("No model call was seen") and "hand-written fake" in unseen
+    assert unseen.startswith("No model call was seen") and "mock of your own function" in unseen

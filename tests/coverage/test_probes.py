@@ -157,6 +157,21 @@ def test_a_tool_that_cannot_be_probed_goes_by_its_name(project):
     assert tools(project.pytest_report()) == expected
 
 
+def test_code_that_tools_share_covers_only_the_one_that_was_called(project):
+    """One function under two names; the step says which."""
+    pytest.importorskip("langchain_core")
+    project.write(
+        app="""
+        from langchain_core.tools import Tool
+        def search(query): return query
+        web = Tool(name="web", func=search, description="The web.")
+        news = Tool(name="news", func=search, description="The news.")
+        """,
+        test_app="import app\ndef test_web(): app.web.invoke('tea')",
+    )
+    assert tools(project.pytest_report()) == {"web": ["test_web"], "news": []}
+
+
 def test_frameworks_tools_run_directly(project):
     """LangChain's `tool.func`, also when pickled; an MCP server's tool through the in-memory client."""
     pytest.importorskip("langchain_core")

@@ -38,8 +38,9 @@ OriginOf = Callable[[Record], Origin]
 # The tools through which smolagents and ADK take an agent's last answer.
 _ANSWER_TOOLS = ("final_answer", "set_model_response")
 _NO_CALL = (
-    "No model call was seen, so no prompt or decision can be covered. A hand-written fake client, or a mock "
-    "of your own function, hides its calls. Mock the SDK's method, use the framework's fake model, or replay."
+    "No model call was seen, so no prompt or decision can be covered. A mock of your own function, or "
+    "a fake in a form that everycall does not know, hides its calls. Mock the SDK's method, use the "
+    "framework's fake model, or replay."
 )
 _NO_PROMPT = (
     "No prompt was found, though the project calls a model, so the total leaves its prompts out. Name each "

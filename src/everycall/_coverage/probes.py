@@ -118,7 +118,10 @@ class _Probes:
     def _replacements(self, filename: str, functions: list[CodeRan]) -> dict[CodeType, CodeType]:
         """The probed form of the file's code and of each function in it, by the plain form."""
         # The import has already given any warning about the file, and reports any error in it.
-        with warnings.catch_warnings(action="ignore"), suppress(OSError, SyntaxError, RecursionError):
+        with (
+            warnings.catch_warnings(action="ignore"),
+            suppress(OSError, SyntaxError, ValueError, RecursionError),
+        ):
             source = Path(filename).read_bytes()
             tree, inserter = ast.parse(source), _Inserter(functions)
             inserter.visit(tree)

@@ -48,6 +48,7 @@ class Toolbox:
         self._inventory, self._decisions = inventory, decisions
         self._by_name: dict[str, list[Tool]] = defaultdict(list)
         self._by_code: dict[CodeRan, list[Tool]] = defaultdict(list)
+        self._code_ran_in: dict[Tool, set[Tests]] = defaultdict(set)
         self._loaded: set[str] = set()
         self._unprobed: set[str] = set()
         self._requested: dict[tuple[str, Tests], set[Tool]] = defaultdict(set)
@@ -91,9 +92,13 @@ class Toolbox:
             self._unprobed.add(file.path)
 
     def code_ran(self, code: CodeRan, tests: Tests) -> None:
-        for tool in self._by_code.get(code, ()):
-            tool.item.cover(tests)
-            tool.item.states.add("ran")
+        """Code that several tools share, such as an inherited method, needs a record to say which it was."""
+        tools = self._by_code.get(code, [])
+        for tool in tools:
+            self._code_ran_in[tool].add(tests)
+            if len({each.item.name for each in tools}) == 1:
+                tool.item.cover(tests)
+                tool.item.states.add("ran")
 
     def offered(self, offer: Offer, *, watched: bool, to_fake: bool) -> Offered:
         """Call this once for each distinct offer. Its decisions become items."""
@@ -154,14 +159,11 @@ class Toolbox:
             if not tools:
                 self.in_doubt.add(name)
         for tool in tools:
-            item = tool.item
-            if not self._needs_probe(tool, finish):
-                item.cover(tests)
-            elif not (item.covered and (not tests or item.tests.intersection(tests))):
-                if tool in self._candidates(name, watched) and len(tools) == 1:
-                    item.states.add("replaced")
-                continue
-            item.states.update([finish.state, "failed"] if finish.failed else [finish.state])
+            if not self._needs_probe(tool, finish) or tests in self._code_ran_in[tool]:
+                tool.item.cover(tests)
+                tool.item.states.update([finish.state, "failed"] if finish.failed else [finish.state])
+            elif tools == self._candidates(name, watched) == [tool]:
+                tool.item.states.add("replaced")
 
     def _needs_probe(self, tool: Tool, finish: Finish) -> bool:
         """Whether the tool's probe would have fired, had its own code done this."""

@@ -14,6 +14,7 @@ import pytest
 from everycall._coverage.evidence import CodeRan
 from everycall._coverage.fakes.calls import OpenCalls
 from everycall._coverage.fakes.hooks import watching_fakes
+from everycall._coverage.fakes.mocks import Mocks
 from everycall._coverage.probes import probing
 from everycall._pytest.journal import NOBODY, EvidenceFile, Journal
 from everycall._recording.children import environment
@@ -39,12 +40,17 @@ class SessionRecorder:
             stack.callback(evidence.close)
             stack.enter_context(probing(tool_functions, evidence.note))
             self._fake_calls = OpenCalls(evidence.note)
-            stack.enter_context(watching_fakes(self._fake_calls))
+            self._mocks = Mocks(self._fake_calls)
+            stack.callback(self._mocks.close)
+            stack.enter_context(watching_fakes(self._fake_calls, self._mocks))
             stack.callback(self._fake_calls.finish_all)
             patches = stack.enter_context(pytest.MonkeyPatch.context())
             for name, value in environment(store, self._run.id).items():
                 patches.setenv(name, value)
             self.close = stack.pop_all().close
+
+    def pytest_collection_finish(self) -> None:
+        self._mocks.watch_test_modules()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:

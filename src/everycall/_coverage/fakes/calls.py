@@ -54,6 +54,8 @@ class OpenCall:
         """With `is_fake`, a call that raises still counts. A real model may raise before it sends."""
         self.model = model
         self.results: list[Any] = []
+        self.known_result: object = None
+        """A result that the test holds and may compare by identity, so that it must get no proxy."""
         self._calls, self._read_reply, self._is_fake = calls, read_reply, is_fake
         self._request: Conversation | None = None
         self._failed = False
@@ -95,12 +97,13 @@ class OpenCall:
 
     def follow(self, result: Any) -> Any:
         """Take what the method returned, and give what its caller is to get."""
-        if inspect.iscoroutine(result):
-            return Awaited(result, self, self.follow)
-        if inspect.isgenerator(result):
-            return _Stream(result, self)
-        if inspect.isasyncgen(result):
-            return _AsyncStream(result, self)
+        if result is not self.known_result:
+            if inspect.iscoroutine(result):
+                return Awaited(result, self, self.follow)
+            if inspect.isgenerator(result):
+                return _Stream(result, self)
+            if inspect.isasyncgen(result):
+                return _AsyncStream(result, self)
         self.add(result)
         self.finish()
         return result

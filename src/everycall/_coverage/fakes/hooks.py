@@ -9,12 +9,12 @@ from everycall._coverage.fakes import (
     crewai,
     langchain,
     llama_index,
-    mocks,
     openai_agents,
     pydantic_ai,
     smolagents,
 )
 from everycall._coverage.fakes.calls import OpenCalls
+from everycall._coverage.fakes.mocks import Mocks
 from everycall._runtime.imports import when_imported
 
 INTERFACES = (
@@ -30,12 +30,12 @@ INTERFACES = (
 )
 
 
-def watching_fakes(calls: OpenCalls) -> AbstractContextManager[None]:
+def watching_fakes(calls: OpenCalls, mocks: Mocks) -> AbstractContextManager[None]:
     """Hook each framework as soon as it is imported, until the block ends."""
     return when_imported(
         {
             **{interface.module: partial(interface.hooked, calls) for interface in INTERFACES},
-            **dict.fromkeys(("unittest.mock", "mock.mock"), partial(mocks.watching_mocks, calls)),
-            "pytest": partial(mocks.watching_monkeypatch, calls),
+            **dict.fromkeys(("unittest.mock", "mock.mock"), mocks.watching_mock),
+            "pytest": mocks.watching_monkeypatch,
         }
     )

@@ -9,7 +9,7 @@ import sys
 import weakref
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import partial
+from functools import wraps
 from typing import Any
 
 from everycall._coverage.fakes import parts
@@ -104,12 +104,12 @@ def _with_structured_output(
     if is_own and hasattr(runnable, "__dict__") and not hasattr(kind, "model_fields"):
         for name in ("invoke", "ainvoke"):
             if hasattr(runnable, name) and name not in vars(runnable):
-                vars(runnable)[name] = partial(_call, calls, getattr(runnable, name), model)
+                vars(runnable)[name] = _followed(calls, getattr(runnable, name), model)
     return runnable
 
 
-def _call(calls: OpenCalls, method: Any, model: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return _INVOKE(calls, method, model, args, kwargs)
+def _followed(calls: OpenCalls, method: Any, model: Any) -> Any:
+    return wraps(method)(lambda *args, **kwargs: _INVOKE(calls, method, model, args, kwargs))
 
 
 _INVOKE = Method(("input",), _request, read_reply)
