@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Raw
 
 from everycall._recording.redaction_cache import RedactionCache, Rule
-from everycall._records.attempts import ToolCall
+from everycall._records.attempts import Choice, ToolCall
 from everycall._records.cache import Cache
 from everycall._records.jsontext import dumps, loads, plain
 from everycall._records.redaction import Redactor
@@ -71,6 +71,10 @@ class Privacy:
             return self._redactor.label(text)
         return self._labels.get(text) or self._labels.put(text, self._redactor.label(text))
 
+    def id(self, text: str | None) -> str | None:
+        """As `label`, for a name that does not recur and so is not worth remembering."""
+        return text and self._redactor.label(text)
+
     def name(self, text: str | None) -> str | None:
         """Recurring text of the user's, such as a step's name or a system prompt."""
         if not text:
@@ -108,10 +112,18 @@ class Privacy:
         return text and self._redactor.error(text)[:MAX_ERROR_CHARS] if self.content else None
 
     def tool_calls(self, calls: tuple[ToolCall, ...]) -> tuple[ToolCall, ...]:
-        label = self._redactor.label
         return tuple(
-            ToolCall(call.id and label(call.id), self.label(call.name) or "", self.text(call.arguments))
+            ToolCall(self.id(call.id), self.label(call.name) or "", self.text(call.arguments))
             for call in calls
+        )
+
+    def choice(self, choice: Choice) -> Choice:
+        return Choice(
+            text=self.text(choice.text),
+            reasoning=self.text(choice.reasoning),
+            refusal=self.text(choice.refusal),
+            tool_calls=self.tool_calls(choice.tool_calls),
+            finish_reason=choice.finish_reason,
         )
 
     def parts(self, messages: Sequence[Raw]) -> tuple[bytes, ...]:

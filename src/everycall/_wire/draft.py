@@ -11,6 +11,7 @@ from everycall._wire.arguments import Leaf, assemble
 from everycall._wire.parsed import Billing, Incomplete
 
 MAX_TOOL_CALLS = 10_000
+MAX_CHOICES = 1000
 _STANDARD_BILLING = Billing()
 _STANDARD_CONDITIONS = frozenset(
     (None, "", "auto", "default", "standard", "on_demand", "global", "not_available")
@@ -18,7 +19,7 @@ _STANDARD_CONDITIONS = frozenset(
 
 
 class ToolCallDraft(Struct, gc=False):
-    """A client tool call whose arguments may still be arriving."""
+    """A tool call whose arguments may still be arriving."""
 
     id: str | None
     name: str
@@ -39,9 +40,18 @@ class Draft(Struct, gc=False):
     """What is known of a reply so far. The API's parser fills in the first two groups of fields."""
 
     text: list[str] = []
+    reasoning: list[str] = []
+    """What can be read of it. Signatures and encrypted blocks are left out."""
+    refusal: list[str] = []
     calls: list[ToolCallDraft] = []
+    """The calls that the client is to run."""
+    server_calls: list[ToolCallDraft] = []
+    """The calls that the provider ran itself."""
     open_calls: dict[int | None, ToolCallDraft] = {}
-    """The latest call at each of the stream's own indexes."""
+    """The latest call, of either sort, at each of the stream's own indexes."""
+    other_choices: "dict[int, Draft]" = {}
+    """The answers after the first, by their index."""
+    response_id: str | None = None
     model: str | None = None
     finish: str | None = None
     usage: Usage | None = None
@@ -79,17 +89,43 @@ class Draft(Struct, gc=False):
     """The last of them looks like an event that was cut short."""
 
     def call(self, index: int | None, id: str | None, name: str | None, initial: str = "") -> ToolCallDraft:
-        """Begin a tool call. Later events find it in `open_calls` by `index`."""
-        call = ToolCallDraft(id, name or "", [], initial)
-        if len(self.calls) < MAX_TOOL_CALLS:
-            self.calls.append(call)
+        """Begin a tool call that the client is to run. Later events find it in `open_calls` by `index`."""
+        return self._begin(self.calls, index, ToolCallDraft(id, name or "", [], initial))
+
+    def server_call(
+        self, index: int | None, id: str | None, name: str | None, initial: str = ""
+    ) -> ToolCallDraft:
+        """As `call`, for a tool that the provider runs."""
+        return self._begin(self.server_calls, index, ToolCallDraft(id, name or "", [], initial))
+
+    def _begin(self, calls: list[ToolCallDraft], index: int | None, call: ToolCallDraft) -> ToolCallDraft:
+        if len(calls) < MAX_TOOL_CALLS:
+            calls.append(call)
             self.open_calls[index] = call
         else:
             self.incomplete = "too_large"
         return call
 
-    def tool_calls(self, whole: bool) -> tuple[ToolCall, ...]:
-        return tuple(call.freeze(whole) for call in self.calls)
+    def choice(self, index: int | None) -> "Draft":
+        """Where the answer at `index` goes: the first into this draft, and each other into one of its own."""
+        if not index:
+            return self
+        if (other := self.other_choices.get(index)) is None:
+            other = Draft()
+            if len(self.other_choices) < MAX_CHOICES:
+                self.other_choices[index] = other
+            else:
+                self.incomplete = "too_large"
+        return other
+
+    def has_output(self) -> bool:
+        """Whether the model has written anything in this choice."""
+        return (
+            any(self.text)
+            or any(self.reasoning)
+            or any(self.refusal)
+            or bool(self.calls or self.server_calls)
+        )
 
     def bill(self, **fields: Any) -> None:
         """Set some fields of `billing`, and leave the others as they are."""

@@ -47,7 +47,7 @@ def judge(draft: Draft, api: Api, params: bytes, has_content: Callable[[], bool]
 
 def _is_empty(draft: Draft, api: Api, has_content: Callable[[], bool]) -> bool:
     """An answer that ends properly is not empty, even with no text."""
-    if not draft.streamed or draft.ended or draft.finish is not None or draft.calls or any(draft.text):
+    if not draft.streamed or draft.ended or draft.finish is not None or draft.has_output():
         return draft.is_blank
     was_closed = draft.has_done_mark and (api.ends_at_done_mark or not draft.recognised)
     return (was_closed or api.is_generic) and not has_content()

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Raw, Struct
 
-from everycall._records.attempts import ToolCall, Usage
+from everycall._records.attempts import Choice, FinishReason, ToolCall, Usage
 
 MAX_BODY = 64 * 2**20
 """The most bytes of one body that are kept, before or after decompression."""
@@ -64,18 +64,23 @@ class Billing(Struct, frozen=True, gc=False):
 
 
 class Reply(Struct, frozen=True, kw_only=True, gc=False):
-    outcome: str
-    """`ok`, `error`, or `abandoned` where the reader stopped before the reply's end."""
+    outcome: Outcome
+    """`abandoned` says that the reader stopped before the reply's end."""
     error_type: str | None = None
     error: str | None = None
     provider_request_id: str | None = None
     rate_limit: dict[str, str] | None = None
     incomplete: str | None = None
+    response_id: str | None = None
     response_model: str | None = None
-    finish_reason: str | None = None
+    finish_reason: FinishReason | None = None
     provider_finish_reason: str | None = None
     text: str | None = None
+    reasoning: str | None = None
+    refusal: str | None = None
     tool_calls: tuple[ToolCall, ...] = ()
+    server_tool_calls: tuple[ToolCall, ...] = ()
+    other_choices: tuple[Choice, ...] = ()
     usage: Usage | None = None
     billing: Billing | None = None
     """For `Prices.cost`; `None` where the standard rates say it all."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import lru_cache, partial
 
-from everycall._records.attempts import FinishReason
+from everycall._records.attempts import Choice, FinishReason, ToolCall
 from everycall._wire import sse
 from everycall._wire.apis.errors import ReplyFailure, read_error
 from everycall._wire.apis.finish_reasons import FAILURES, MEANINGS
@@ -11,12 +11,19 @@ from everycall._wire.apis.registry import api_named
 from everycall._wire.apis.stated_cost import GATEWAY_HEADER, read_gateway_header
 from everycall._wire.bodies import has_content, read_body, read_ends
 from everycall._wire.compression import decompress
-from everycall._wire.draft import Draft
+from everycall._wire.draft import Draft, ToolCallDraft
 from everycall._wire.outcomes import judge
 from everycall._wire.parsed import MAX_BODY, Outcome, Reply, Request
 
 # Most telling first: Azure and gateways add ids of their own.
-_REQUEST_IDS = ("request-id", "x-request-id", "x-amzn-requestid", "apim-request-id", "mistral-correlation-id")
+_REQUEST_IDS = (
+    "request-id",
+    "x-request-id",
+    "x-amzn-requestid",
+    "apim-request-id",
+    "mistral-correlation-id",
+    "x-debug-trace-id",
+)
 _RATE_LIMITS = ("ratelimit", "rate-limit", "retry-after", "x-should-retry")
 
 
@@ -64,7 +71,8 @@ def read_reply(
 
     id_header, limit_headers = _sort_headers(tuple(headers))
     error_type, error, _ = draft.failure or (None, None, None)
-    kept = draft.incomplete != "too_large"
+    # Part of an answer would pass for all of it.
+    answer = Draft() if draft.incomplete == "too_large" else draft
     return Reply(
         outcome=outcome,
         error_type=error_type,
@@ -72,14 +80,36 @@ def read_reply(
         provider_request_id=_header_text(headers[id_header]) if id_header else None,
         rate_limit={name: headers[name] for name in limit_headers} if limit_headers else None,
         incomplete=draft.incomplete,
+        response_id=draft.response_id or None,
         response_model=draft.model or None,
         finish_reason=_finish_reason(draft, outcome),
         provider_finish_reason=draft.finish or None,
-        text=("".join(draft.text) or None) if kept else None,
-        tool_calls=draft.tool_calls(outcome == "ok") if draft.calls and kept else (),
+        text="".join(answer.text) or None,
+        reasoning="".join(answer.reasoning) or None,
+        refusal="".join(answer.refusal) or None,
+        tool_calls=_tool_calls(answer.calls, outcome),
+        server_tool_calls=_tool_calls(answer.server_calls, outcome),
+        other_choices=_other_choices(answer, outcome) if answer.other_choices else (),
         usage=draft.usage,
         billing=draft.billing,
         answered=outcome == "abandoned" and draft.answered,
+    )
+
+
+def _tool_calls(calls: list[ToolCallDraft], outcome: Outcome) -> tuple[ToolCall, ...]:
+    return tuple(call.freeze(outcome == "ok") for call in calls) if calls else ()
+
+
+def _other_choices(draft: Draft, outcome: Outcome) -> tuple[Choice, ...]:
+    return tuple(
+        Choice(
+            text="".join(choice.text) or None,
+            reasoning="".join(choice.reasoning) or None,
+            refusal="".join(choice.refusal) or None,
+            tool_calls=_tool_calls(choice.calls, outcome),
+            finish_reason=_finish_reason(choice, outcome),
+        )
+        for _, choice in sorted(draft.other_choices.items())
     )
 
 
@@ -97,7 +127,8 @@ def _header_text(value: str) -> str:
 
 
 def _finish_reason(draft: Draft, outcome: Outcome) -> FinishReason | None:
-    if draft.blocked:
+    # OpenAI ends a refusal as it ends any answer. This tells the two apart where content is not kept.
+    if draft.blocked or any(draft.refusal):
         return "content_filter"
     if not draft.finish:
         return "tool_calls" if draft.calls and outcome == "ok" else None

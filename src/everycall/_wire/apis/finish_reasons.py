@@ -3,16 +3,18 @@
 from everycall._records.attempts import FinishReason
 
 _WORDS: dict[FinishReason | None, str] = {
-    "stop": "stop eos eos_token end_turn stop_sequence completed complete",
-    "length": "length model_length max_tokens max_output_tokens model_context_window_exceeded",
-    "tool_calls": "tool_calls tool_call function_call tool_use",
+    "stop": "stop eos eos_token end_turn stop_sequence completed complete finish finished "
+    "stop_criteria_met endoftext",
+    "length": "length model_length max_tokens max_output_tokens model_context_window_exceeded incomplete "
+    "error_limit",
+    "tool_calls": "tool_calls tool_call function_call tool_use requires_action",
     "content_filter": "content_filter content_filtered guardrail_intervened refusal sensitive safety "
     "recitation blocklist prohibited_content spii model_armor image_safety image_prohibited_content "
-    "image_recitation",
+    "image_recitation error_toxic",
     None: "queued in_progress",
 }
 MEANINGS = {word: meaning for meaning, words in _WORDS.items() for word in words.split()}
 """By the word in lower case. A word that is not here means `other`."""
 
-FAILURES = frozenset({"error"})
+FAILURES = frozenset({"error", "ERROR", "TIMEOUT"})
 """The words that say that the reply failed."""
