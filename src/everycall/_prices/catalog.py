@@ -25,7 +25,10 @@ def find_model(request: Request, names: Sequence[str]) -> ListedModel | None:
     host = _host(providers, request)
     # A Bedrock id says whether the price is global or regional. The reply's plainer name does not.
     for name in sorted(map(_normalised, names), key=lambda name: not _is_bedrock_id(name)):
-        for provider, bare_name in [(host, name)] if host else _likely_makers(providers, name):
+        sellers = [(host, name)] if host else []
+        if host is None or (host.id == "openrouter" and ":" not in name):  # It passes makers' prices on.
+            sellers += _likely_makers(providers, name)
+        for provider, bare_name in sellers:
             if model := _model_of(provider, bare_name, providers):
                 return ListedModel(provider.id, model)
     return None

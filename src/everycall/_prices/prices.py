@@ -62,7 +62,7 @@ class Prices:
         """
         if request.messages is None or api_named(request.api).is_generic:
             return None
-        output = estimate_output_tokens(reply)
+        output = estimate_output_tokens(request, reply)
         if not output and (reply.outcome == "error" or reply.provider_finish_reason in _NOT_BEGUN):
             return None
         usage = Usage(estimate_input_tokens(request), output)
