@@ -54,13 +54,18 @@ def estimates(title, pattern):
         unstated = replace(reply, billing=reply.billing and replace(reply.billing, stated_usd=None))
         cost = prices.cost(request, unstated, NOW)
         estimate = prices.estimate(request, replace(unstated, usage=None), NOW)
-        usage, guess = reply.usage, Usage(estimate_input_tokens(request), estimate_output_tokens(request, reply))
+        usage, guess = (
+            reply.usage,
+            Usage(estimate_input_tokens(request), estimate_output_tokens(request, reply)),
+        )
         if cost and cost.usd and estimate is not None:
             errors["cost"].append(abs(estimate / cost.usd - 1))
             if not (request.tools or usage.reasoning_tokens or reply.reasoning):
                 errors["cost, no tools or reasoning"].append(errors["cost"][-1])
             if VERBOSE:
-                counts = f"{guess.input_tokens}/{usage.input_tokens} {guess.output_tokens}/{usage.output_tokens}"
+                counts = (
+                    f"{guess.input_tokens}/{usage.input_tokens} {guess.output_tokens}/{usage.output_tokens}"
+                )
                 print(f"  {estimate / cost.usd - 1:>+6.0%} {request.model} {counts} {exchange.id}")
         if usage.input_tokens:
             errors["input"].append(abs(guess.input_tokens / usage.input_tokens - 1))

@@ -18,11 +18,14 @@ _TOKENS_AN_ATTACHMENT = 1000
 _UNSEEN_REASONING_TOKENS = 70
 """Hidden reasoning is taken to be this much longer than the answer."""
 
+_INDENTATION = re.compile(rb"\n\s*")
 _MAY_HOLD_BASE64 = re.compile(rb'base64|"data"|"bytes"|ignature"|encrypted_content')
 _SEALED = re.compile(rb'(?:ignature|encrypted_content)": ?"[^"]*"')
 _BASE64 = re.compile(rb'[",][A-Za-z0-9+/_=\\-]{256,}+"')
 _PIECE = re.compile(r"[A-Z]?[a-z]{1,10}|[A-Z]{1,4}|\d{1,3}|[^\w\s]{1,3}\n*|\n+|[\u0080-\u2e7f]{1,3}|\S")
-_REASONS_BY_DEFAULT = re.compile(r"(^|[/.])(o\d|gpt-5(?!\.)|grok-[4-9]|gemini-(2\.5|[3-9]))(?!.*(lite|chat|non-))")
+_REASONS_BY_DEFAULT = re.compile(
+    r"(^|[/.])(o\d|gpt-5(?!\.)|grok-[4-9]|gemini-(2\.5|[3-9]))(?!.*(lite|chat|non-))"
+)
 _REASONING_ON = re.compile(rb'ffort": ?"(low|medium|x?high)"')
 _REASONING_OFF = re.compile(rb'(?i)(effort|level)": ?"(none|minimal)"|thinking_?budget": ?0')
 _OUTPUT_SCHEMA = re.compile(rb'chema": ?\{.*\}', re.DOTALL)
@@ -71,7 +74,9 @@ def estimate_input_tokens(request: Request) -> int:
         size, count = size + len(request.system_prompt.encode()), count + 1
     family = _family(request.model)
     schemas = sum(map(len, (*tools, *_OUTPUT_SCHEMA.findall(request.params))))
-    tokens = (size + schemas * family.schema_density) / _BYTES_A_TOKEN * family.density + count * _TOKENS_A_MESSAGE
+    tokens = (
+        size + schemas * family.schema_density
+    ) / _BYTES_A_TOKEN * family.density + count * _TOKENS_A_MESSAGE
     tokens += family.preamble + (family.tools_preamble if tools else 0)
     return round(tokens) + attachments * _TOKENS_AN_ATTACHMENT
 
@@ -105,6 +110,8 @@ def _hides_reasoning(model: str, params: bytes) -> bool:
 
 def _text_size(json: bytes) -> int:
     """The bytes of the text in some JSON, as UTF-8."""
+    if b"\n" in json:
+        json = _INDENTATION.sub(b"", json)
     fields = json.count(b'":')
     size = len(json)
     if b"\\" in json:
