@@ -22,9 +22,10 @@ def recorded(url, reply, *, model="m", prices=None, headers=None, status=200, **
     )
     if url.endswith("Content"):
         history = {"contents": [{"role": "user", "parts": [{"text": "Hi"}]}]}
+    named = {} if "/model/" in url else {"model": model}
     transport = httpx.MockTransport(lambda _: httpx.Response(status, headers=headers, content=body))
     with everycall.record(prices=prices) as run, httpx.Client(transport=transport) as client:
-        client.post(url, json={"model": model, "stream": streamed, **history, **fields})
+        client.post(url, json={**named, "stream": streamed, **history, **fields})
     [attempt] = run.attempts
     return attempt
 
