@@ -1,4 +1,4 @@
-"""How close estimates and list prices come to what real replies say.
+"""How close estimates and list prices come to what real replies say, and what the first price costs.
 
 python benchmarks/prices.py [-v]
 
@@ -8,6 +8,7 @@ It reads the recorded traffic that the tests read (see tests/support/corpus.py).
 import re
 import statistics
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -17,6 +18,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from everycall._prices import Prices, estimate_input_tokens, estimate_output_tokens
 from everycall._records.attempts import Usage
+from everycall._wire.parsed import Request
 from tests.support import corpus
 from tests.wire.samples import ask
 from tests.wire.test_corpus import read
@@ -88,7 +90,24 @@ def list_prices():
     report(f"list price against stated ({unpriced} more have none)", errors)
 
 
+def first_price():
+    """What the first look-up of a model costs its own thread, and how long it keeps another one waiting."""
+    for provider, model in [("openai", "gpt-4o"), ("openrouter", "openai/gpt-4o")]:
+        request = Request(api="openai.chat", provider=provider, model=model)
+        reader = threading.Thread(target=Prices().rates, args=(request, NOW))
+        began = last = time.process_time()
+        longest = 0
+        reader.start()
+        while reader.is_alive():
+            time.sleep(0.0005)
+            longest, last = max(longest, time.process_time() - last), time.process_time()
+        print(
+            f"first price on {provider}: {(last - began) * 1e3:.0f} ms of CPU, {longest * 1e3:.0f} ms at a time"
+        )
+
+
 if __name__ == "__main__":
+    first_price()
     if not corpus.load():
         sys.exit(f"There is no recorded traffic in {corpus.FOLDER}.")
     print(f"{'':<52}{'n':>5}{'median':>9}{'90th':>9}{'within 2%':>11}")

@@ -74,7 +74,7 @@ def operations(store):
 def imports():
     for title, source in {
         "import everycall": "import everycall",
-        "the first record(), prices included": "import everycall\nwith everycall.record(): pass",
+        "the first record()": "import everycall\nwith everycall.record(): pass",
     }.items():
         rounds = [[cpu_of_program(each) for each in ("pass", source, "import openai")] for _ in range(ROUNDS)]
         python, ours, openai = map(statistics.median, zip(*rounds, strict=True))

@@ -1,7 +1,7 @@
 """Token counts guessed from sizes, with no tokeniser. `benchmarks/prices.py` measures how close they come.
 
-A request is judged by its bytes, without decoding it, since a budget asks before every call. A reply's text is
-cut into pieces the way that tokenisers begin: words, short runs of digits, and punctuation.
+A request is judged by its bytes, without decoding it, since a budget asks before every call. A reply's text
+is cut into pieces the way that tokenisers begin: words, short runs of digits, and punctuation.
 """
 
 import re

@@ -29,6 +29,7 @@ FEES = {
     "web_searches": Fee("web_search", "web_searches_kcount"),
     "storage_searches": Fee("file_search", "storage_searches_kcount"),
     "social_searches": Fee("x_search", "social_searches_kcount"),
+    "maps_searches": Fee("maps_search", "maps_searches_kcount"),
     "code_executions": Fee("code_execution", "code_executions_kcount"),
     "generated_images": Fee("image_generation", "generated_images_kcount"),
     "rerank_searches": Fee("rerank_search", "rerank_searches_kcount", replaces_tokens=True),
