@@ -102,7 +102,7 @@ def first_price():
             time.sleep(0.0005)
             longest, last = max(longest, time.process_time() - last), time.process_time()
         print(
-            f"first price on {provider}: {(last - began) * 1e3:.0f} ms of CPU, {longest * 1e3:.0f} ms at a time"
+            f"first price on {provider}: {(last - began) * 1e3:.0f} ms of CPU, {longest * 1e3:.0f} at a time"
         )
 
 
