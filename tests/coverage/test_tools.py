@@ -123,6 +123,11 @@ ROUND_TRIPS = {
         {"role": "assistant", "content": [{"toolUse": {"toolUseId": "1", "name": "f"}}]},
         {"role": "user", "content": [{"toolResult": {"toolUseId": "1"}}]},
     ),
+    "smolagents": (
+        function("f"),
+        {"role": "assistant", "content": "Calling tools:\n[{'id': '1', 'function': {'name': 'f'}}]"},
+        {"role": "user", "content": "Observation:\nok"},
+    ),
     "react": (
         function("f"),
         {"role": "assistant", "content": "Thought: hm\nAction: f\nAction Input: {}"},
@@ -171,6 +176,13 @@ def test_a_tool_whose_name_is_computed_is_still_one_item(project):
     project.write(app=LOOKUP.replace("@tool", "@tool(name=configured())"))
     asked = attempt(tools=[function("find_order", "Find an order.", order=STRING)])
     assert statuses(project.measure(asked, ran("find_order"))) == [("lookup", "app.py:4", "ran")]
+
+
+def test_a_name_that_the_framework_respells_is_still_one_item(project):
+    """As CrewAI does."""
+    project.write(app=LOOKUP.replace("@tool", '@tool("Find an Order")'))
+    asked = attempt(tools=[function("find_an_order", "Tool Name: find_an_order", order=STRING)])
+    assert statuses(project.measure(asked, ran("find_an_order"))) == [("Find an Order", "app.py:4", "ran")]
 
 
 def test_a_tool_known_only_from_the_wire_is_placed_at_its_function(project):

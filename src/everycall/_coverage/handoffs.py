@@ -7,28 +7,22 @@ same test, which shows that the framework did not refuse it or fail in it.
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import lru_cache
 
 from everycall._coverage.items import NOWHERE, Item, Tests
-from everycall._coverage.model_calls import CACHED, ModelCall
+from everycall._coverage.model_calls import ModelCall, letters_of
 from everycall._coverage.replies import json_in
 from everycall._coverage.source.delegations import Delegation
 from everycall._records.conversation import Tool, ToolUse
 
-_PREFIX = "transfer_to_"
+_PREFIX = re.compile("^(transfer|handoff)_to_")
 _CREWAI_TOOL = "delegateworktocoworker"
-# These tools serve every target, and this argument says which: ADK's, and CrewAI's two.
+# These tools serve every target, and an argument says which. They are ADK's, LlamaIndex's and CrewAI's two.
 _TARGET_ARGUMENTS = {
     "transfertoagent": "agent_name",
+    "handoff": "to_agent",
     _CREWAI_TOOL: "coworker",
     "askquestiontocoworker": "coworker",
 }
-
-
-@lru_cache(CACHED)
-def _key(name: str) -> str:
-    """One form for an agent's or a tool's name, however a framework spells it for the model."""
-    return re.sub(r"[\W_]", "", name).lower()
 
 
 class Handoffs:
@@ -36,7 +30,7 @@ class Handoffs:
         self._all = list(delegations)
         self._by_tool: dict[str, list[Delegation]] = defaultdict(list)
         for delegation in delegations:
-            self._by_tool[_key(delegation.tool_name)].append(delegation)
+            self._by_tool[letters_of(delegation.tool_name)].append(delegation)
         self._asked: dict[Tests, list[Delegation]] = {}
         self.in_doubt: set[str] = set()
         """The targets of handoffs that several agents could have made."""
@@ -45,23 +39,23 @@ class Handoffs:
         return [delegation.item for delegation in self._all]
 
     def is_handoff(self, tool: Tool) -> bool:
-        if _key(tool.name) in self._by_tool or _key(tool.name) in _TARGET_ARGUMENTS:
+        if letters_of(tool.name) in self._by_tool or letters_of(tool.name) in _TARGET_ARGUMENTS:
             return True
-        return tool.name.startswith(_PREFIX) and "agent" in (tool.description or "").lower()
+        return bool(_PREFIX.match(tool.name)) and "agent" in (tool.description or "").lower()
 
     def saw_request(self, call: ModelCall, tests: Tests) -> None:
         for delegation in self._asked.pop(tests, ()):
             delegation.item.cover(tests)
         for tool in call.tools:
-            key = _key(tool.name)
+            key = letters_of(tool.name)
             if key not in self._by_tool and key not in _TARGET_ARGUMENTS and self.is_handoff(tool):
                 self._add_from_wire(tool, call)
 
     def _add_from_wire(self, tool: Tool, call: ModelCall) -> None:
-        target = tool.name.removeprefix(_PREFIX)
-        name = f"{call.agents[0]} -> {target}" if call.agents else f"-> {target}"
+        target = _PREFIX.sub("", tool.name)
+        name = f"{call.agents[0] if call.agents else 'any agent'} -> {target}"
         self._all.append(Delegation(Item("delegation", name, NOWHERE), None, target, tool.name))
-        self._by_tool[_key(tool.name)].append(self._all[-1])
+        self._by_tool[letters_of(tool.name)].append(self._all[-1])
 
     def saw_reply(self, uses: Sequence[ToolUse], call: ModelCall, tests: Tests) -> None:
         offered = {tool.name: tool for tool in call.tools}
@@ -73,18 +67,18 @@ class Handoffs:
             if delegation := self._delegation(name, use.arguments or "", call):
                 self._asked.setdefault(tests, []).append(delegation)
             # A coworker hands the work back. Any other handoff ends the turn, and later ones are ignored.
-            if _TARGET_ARGUMENTS.get(_key(name)) != "coworker":
+            if _TARGET_ARGUMENTS.get(letters_of(name)) != "coworker":
                 return
 
     def _delegation(self, tool_name: str, arguments: str, call: ModelCall) -> Delegation | None:
-        key, target = _key(tool_name), tool_name.removeprefix(_PREFIX)
+        key = letters_of(tool_name)
         if argument := _TARGET_ARGUMENTS.get(key):
             key = _CREWAI_TOOL if argument == "coworker" else key
             given = (data.get(argument) for data in json_in(arguments) if isinstance(data, dict))
             target = str(next(given, None))
-            fitting = [each for each in self._by_tool.get(key, ()) if _key(each.target) == _key(target)]
-            if not fitting:  # A model may name an agent that does not exist.
-                return None
+            fitting = [
+                each for each in self._by_tool.get(key, ()) if letters_of(each.target) == letters_of(target)
+            ]
         else:
             fitting = self._by_tool.get(key, [])
         if own := _made_by_caller(fitting, call):
@@ -100,7 +94,7 @@ class Handoffs:
 def _made_by_caller(delegations: Sequence[Delegation], call: ModelCall) -> list[Delegation]:
     """Those of the agent that made the call. Its step names it, or else ADK's or CrewAI's instructions do."""
     for agent in call.agents:
-        if own := [each for each in delegations if _key(each.source or "") == _key(agent)]:
+        if own := [each for each in delegations if letters_of(each.source or "") == letters_of(agent)]:
             return own
     instructions = call.instructions
     return [

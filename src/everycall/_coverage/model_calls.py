@@ -1,5 +1,6 @@
 """A call of a model, reduced to what coverage reads."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from everycall._wire import conversation
 
 CACHED = 20_000
 """How many distinct messages, tools and settings each cache remembers."""
+_SMOLAGENTS_CALL = re.compile(r"^Calling tools:\n.*?'name': '(\w+)'", re.MULTILINE)
 
 
 class ModelCall(NamedTuple):
@@ -63,8 +65,14 @@ def read_fake_call(call: FakeCall) -> ModelCall:
     return ModelCall(messages, sent.tools, sent.settings, sent.replies, agents=call.agents, is_fake=True)
 
 
+@lru_cache(CACHED)
+def letters_of(name: str) -> str:
+    """One form for the name of an agent or a tool, however a framework spells it for the model."""
+    return re.sub(r"[\W_]", "", name).lower()
+
+
 def tool_parts(message: Message) -> list[ToolUse | ToolResult]:
-    """A message's calls of the client's tools and their results, also where ReAct writes them as text."""
+    """A message's calls of the client's tools and their results, also those that are written as text."""
     found: list[ToolUse | ToolResult] = [
         part
         for part in message.parts
@@ -72,6 +80,8 @@ def tool_parts(message: Message) -> list[ToolUse | ToolResult]:
     ]
     if message.role == "assistant" and (action := react_action(message.text)):
         found.append(action)
+    elif message.role == "assistant" and (written := _SMOLAGENTS_CALL.search(message.text)):
+        found.append(ToolUse(None, written[1], None))
     elif message.role == "user" and message.text.startswith("Observation:"):
         found.append(ToolResult(None, None, ()))
     return found

@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple
 from everycall._coverage.decisions import Decisions
 from everycall._coverage.evidence import CodeRan, FileLoaded
 from everycall._coverage.items import NOWHERE, Item, Origin, Tests
+from everycall._coverage.model_calls import letters_of
 from everycall._coverage.schemas import Offer, same_description, shape_of
 from everycall._coverage.shapes import Shape, fold
 from everycall._coverage.source.inventory import Inventory
@@ -47,6 +48,7 @@ class Toolbox:
     def __init__(self, inventory: Inventory, decisions: Decisions) -> None:
         self._inventory, self._decisions = inventory, decisions
         self._by_name: dict[str, list[Tool]] = defaultdict(list)
+        self._by_letters: dict[str, str] = {}
         self._by_code: dict[CodeRan, list[Tool]] = defaultdict(list)
         self._code_ran_in: dict[Tool, set[Tests]] = defaultdict(set)
         self._loaded: set[str] = set()
@@ -58,6 +60,7 @@ class Toolbox:
         self.in_doubt: set[str] = set()
         for tool in inventory.tools:
             self._by_name[tool.item.name].append(tool)
+            self._by_letters.setdefault(letters_of(tool.item.name), tool.item.name)
             for code in tool.code:
                 self._by_code[CodeRan(str(code.path), code.line, code.name)].append(tool)
         decisions.add(
@@ -70,7 +73,11 @@ class Toolbox:
         return list(self._by_code)
 
     def knows(self, name: str) -> bool:
-        return name in self._by_name
+        return self._as_written(name) in self._by_name
+
+    def _as_written(self, name: str) -> str:
+        """The source's spelling of a name. CrewAI sends "Search the web" as `search_the_web`."""
+        return name if name in self._by_name else self._by_letters.get(letters_of(name), name)
 
     def items(self) -> list[Item]:
         """Call this last: a step can be placed only when every tool that any process offered is known."""
@@ -102,7 +109,7 @@ class Toolbox:
 
     def offered(self, offer: Offer, *, watched: bool, to_fake: bool) -> Offered:
         """Call this once for each distinct offer. Its decisions become items."""
-        inventory, name = self._inventory, offer.name
+        inventory, name = self._inventory, self._as_written(offer.name)
         if name in self._by_name:
             tool = self._choose(offer, self._candidates(name, watched))
         elif name in inventory.outputs.tool_names or name.startswith(_PYDANTIC_AI_OUTPUT):
@@ -146,13 +153,13 @@ class Toolbox:
 
     def requested(self, tool: Tool, name: str, tests: Tests) -> None:
         tool.item.states.add("requested")
-        self._requested[name, tests].add(tool)
+        self._requested[self._as_written(name), tests].add(tool)
 
     def finished(self, finish: Finish) -> None:
         self._finishes[finish] = None
 
     def _settle(self, finish: Finish) -> None:
-        name, (tests, watched) = finish.name, finish.origin
+        name, (tests, watched) = self._as_written(finish.name), finish.origin
         tools = [finish.tool] if finish.tool else self._by_name.get(name, [])
         if len(tools) > 1 and not all(self._needs_probe(tool, finish) for tool in tools):
             tools = list(self._requested.get((name, tests), ()))
@@ -177,7 +184,7 @@ class Toolbox:
         """The tools that a name may stand for: in a watched process, only those whose files were loaded."""
         return [
             tool
-            for tool in self._by_name.get(name, ())
+            for tool in self._by_name.get(self._as_written(name), ())
             if not (watched and tool.code)
             or tool.served
             or any(str(code.path) in self._loaded for code in tool.code)

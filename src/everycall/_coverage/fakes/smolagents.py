@@ -8,7 +8,7 @@ from everycall._coverage.fakes import parts
 from everycall._coverage.fakes.interfaces import Arguments, Interface, Method
 from everycall._records.conversation import Conversation, Message, Part
 
-_ROLES = {"tool-call": "assistant", "tool-response": "tool"}
+_ROLES = {"tool-call": "assistant", "tool-response": "user"}
 
 
 def _request(model: Any, arguments: Arguments) -> Conversation:
