@@ -59,10 +59,10 @@ def message(model=SONNET, url=MESSAGES, *, fields=(), **usage):
     return url, {**reply, "usage": counts, **dict(fields)}
 
 
-def generated(model="gemini-2.5-flash", queries=None, **usage):
+def generated(model="gemini-2.5-flash", queries=None, sources=None, **usage):
     counts = {"promptTokenCount": 1000, "candidatesTokenCount": 200, **usage}
     reply = candidate({"text": "Hi"}, finish="STOP", modelVersion=model, usageMetadata=counts)
-    reply["candidates"][0]["groundingMetadata"] = {"webSearchQueries": queries}
+    reply["candidates"][0]["groundingMetadata"] = {"webSearchQueries": queries, "groundingChunks": sources}
     return GENERATE, reply
 
 

@@ -69,6 +69,7 @@ def test_streamed_tool_fees(repeats_output):
         (response("gpt-5", {"type": "image_generation_call"}), "image_generation"),
         (response("grok-4-0709", SEARCH, url=XAI), "web_search"),
         (response("grok-4-0709", {"type": "x_search_call"}, url=XAI), "x_search"),
+        (generated(sources=[{"maps": {"title": "Oslo"}}]), "maps_search"),
         (chat("gpt-4o-search-preview"), "web_search"),
         (
             conversed({"toolUse": {"type": "server_tool_use", "name": "nova_grounding"}}, url=NOVA),

@@ -19,7 +19,8 @@ _UNSEEN_REASONING_TOKENS = 70
 """Hidden reasoning is taken to be this much longer than the answer."""
 
 _INDENTATION = re.compile(rb"\n\s*")
-_MAY_HOLD_BASE64 = re.compile(rb'base64|"data"|"bytes"|ignature"|encrypted_content')
+_BASE64_SIGNS = (b"base64", b'"data"', b'"bytes"', b'ignature"', b"encrypted_content")
+_SYSTEM_ROLE = re.compile(rb'"role": ?"(?:system|developer)"')
 _SEALED = re.compile(rb'(?:ignature|encrypted_content)": ?"[^"]*"')
 _BASE64 = re.compile(rb'[",][A-Za-z0-9+/_=\\-]{256,}+"')
 _PIECE = re.compile(r"[A-Z]?[a-z]{1,10}|[A-Z]{1,4}|\d{1,3}|[^\w\s]{1,3}\n*|\n+|[\u0080-\u2e7f]{1,3}|\S")
@@ -62,15 +63,15 @@ def estimate_input_tokens(request: Request) -> int:
     """The tokens of a request's system prompt, history and tools. It cannot see what the provider keeps."""
     messages, tools = request.messages or (), request.tools or ()
     history, attachments = b"".join(messages), 0
-    if len(history) > 256 and _MAY_HOLD_BASE64.search(history):
+    if len(history) > 256 and any(sign in history for sign in _BASE64_SIGNS):
         history, attachments = _BASE64.subn(b"", _SEALED.sub(b"", history))
     size = _text_size(history)
     if not api_named(request.api).has_output_tokens:
         return round(size / _BYTES_A_TOKEN) + attachments * _TOKENS_AN_ATTACHMENT
 
     count = len(messages)
-    # Chat's system prompt is one of its messages too.
-    if request.system_prompt and not _has_system_message(history):
+    # Chat's system prompt is its first message too.
+    if request.system_prompt and not (messages and _SYSTEM_ROLE.search(messages[0])):
         size, count = size + len(request.system_prompt.encode()), count + 1
     family = _family(request.model)
     schemas = sum(map(len, (*tools, *_OUTPUT_SCHEMA.findall(request.params))))
@@ -118,10 +119,6 @@ def _text_size(json: bytes) -> int:
         fields -= json.count(b'\\":')
         size -= json.count(b"\\") + 2 * json.count(b"\\u")
     return max(size - fields * _BYTES_A_FIELD, len(json) // 10)
-
-
-def _has_system_message(history: bytes) -> bool:
-    return bool(re.search(rb'"role": ?"(?:system|developer)"', history))
 
 
 def _family(model: str | None) -> _Family:

@@ -15,7 +15,7 @@ _FACTORS: Mapping[tuple[str, str], Mapping[str, float]] = {
     BATCH: dict.fromkeys(("anthropic", "aws", "azure", "google", "groq", "mistral", "openai"), 0.5),
     _FLEX: {"aws": 0.5, "google": 0.5, "groq": 1},
     _PRIORITY: {"aws": 1.75, "google": 1.8},
-    _US_ONLY: {"anthropic": 1.1},
+    _US_ONLY: {"anthropic": 1.1, "azure": 1.1},
     ("speed", "fast"): {},
     **{("service_tier", tier): {} for tier in ("fast", "ultrafast", "performance")},
     # Capacity that was bought ahead.

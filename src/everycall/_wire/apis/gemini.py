@@ -68,7 +68,12 @@ class Content(WireObject):
     parts: list[Piece] | None = None
 
 
+class Source(WireObject):
+    maps: WireObject | None = None
+
+
 class Grounding(WireObject, rename="camel"):
+    grounding_chunks: list[Source] | None = None
     web_search_queries: list[str] | None = None
     image_search_queries: list[str] | None = None
 
@@ -162,7 +167,10 @@ def _read_candidate(draft: Draft, candidate: Candidate) -> None:
 
 
 def _read_grounding(draft: Draft, grounding: Grounding) -> None:
-    """Google bills each distinct query that is not empty."""
+    """Google bills each distinct query that is not empty. A reply that cites Maps pays another fee."""
+    if any(source.maps for source in grounding.grounding_chunks or ()):
+        draft.bill_units(maps_searches=1)
+        return
     kinds = (grounding.web_search_queries, grounding.image_search_queries)
     if searches := sum(len(set(queries or ()) - {""}) for queries in kinds):
         draft.bill_units(web_searches=searches)
