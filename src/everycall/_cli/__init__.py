@@ -7,6 +7,7 @@ import click
 
 COMMANDS = {
     "run": "Run a program and record every model call that it makes.",
+    "proxy": "Record programs in any language, through a proxy on this machine.",
     "runs": "List the recorded runs.",
     "show": "Draw a run's steps and attempts, or one attempt's conversation.",
     "costs": "Sum tokens and cost by model, provider, side task, step, session or leg.",

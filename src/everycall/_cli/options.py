@@ -14,6 +14,9 @@ store_option = click.option(
     default=DEFAULT_STORE,
     help=f"A SQLite file or a postgresql:// URL. Default: EVERYCALL_STORE, else {DEFAULT_STORE}.",
 )
+no_content_option = click.option(
+    "--no-content", is_flag=True, help="Keep no messages, replies, tool arguments or error text."
+)
 
 
 def store_words(location: str) -> str:

@@ -1,17 +1,29 @@
 """From the words after `everycall run` to a command line, and to a name for its run."""
 
+import ast
 import os
 import re
 import shlex
 import shutil
 import sys
 from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
 
 import click
 
 from everycall._records.redaction import REDACTED, Redactor, is_credential_header
 
 _SCRIPTS = (".py", ".pyw", ".pyz", ".pyc")
+_INTERPRETERS = {
+    **dict.fromkeys((".js", ".mjs", ".cjs"), "node"),
+    **dict.fromkeys((".ts", ".mts", ".cts", ".tsx"), "npx tsx"),
+    ".go": "go run",
+    ".java": "java",
+    ".php": "php",
+    ".rb": "ruby",
+    ".sh": "bash",
+}
 _LONGEST_NAME = 500
 # A setting such as `--api-key=...`, `PASSWORD=...`, `X-Api-Key: ...` or, with its value to follow, `--token`.
 _SETTING = re.compile(r"([\w.-]+)(=|: ?|\Z)(.*)", re.DOTALL)
@@ -36,7 +48,59 @@ def command_line(words: Sequence[str]) -> list[str]:
     # After `--`, Python is chosen only for a script that could not start by itself.
     named_like_one = first.endswith(_SCRIPTS)
     is_script = (named_like_one and not runnable) if explicit else (named_like_one or not runnable)
-    return [sys.executable, *words] if exists and is_script else list(words)
+    if not (exists and is_script):
+        return list(words)
+    if (interpreter := _INTERPRETERS.get(Path(first).suffix.lower())) and os.path.isfile(first):
+        raise click.UsageError(
+            f"{name([first], content=True)} is not a Python script. Record it through the proxy:\n"
+            f"  everycall run --proxy -- {interpreter} {name(words, content=True)}"
+        )
+    return [sys.executable, *words]
+
+
+def other_python(argv: Sequence[str]) -> list[str]:
+    """For a program that has failed: lines with the cure, if the cause may be that it ran on our Python."""
+    if argv[0] != sys.executable or len(argv) < 2:
+        return []
+    python, missing = _projects_python(), _missing_import(argv[1:])
+    if python is None and missing is None:
+        return []
+    fault = f"cannot import {missing}" if missing else "is not the project's"
+    return [
+        f"It ran on everycall's own Python, {sys.executable}, which {fault}. To use the project's:",
+        f"  everycall run --proxy -- {name([python or 'python', *argv[1:]], content=True)}",
+    ]
+
+
+def _projects_python() -> str | None:
+    """That of the active environment, or else of the nearest one. `None` if it is the one that runs us."""
+    folders = (Path.cwd(), *Path.cwd().parents)
+    nearby = [folder / each for folder in folders for each in (".venv", "venv")]
+    for environment in filter(None, (os.environ.get("VIRTUAL_ENV"), *nearby)):
+        if python := shutil.which("python", path=Path(environment, "Scripts" if os.name == "nt" else "bin")):
+            if os.path.samefile(environment, sys.prefix):
+                return None
+            return os.path.relpath(python) if Path(python).is_relative_to(Path.cwd()) else python
+    return None
+
+
+def _missing_import(words: Sequence[str]) -> str | None:
+    """A package that the script imports at its top, or that `-m` names, and that this Python lacks."""
+    try:
+        if words[0].startswith("-m"):
+            folder, modules = Path(), [words[0][2:] or words[1]]
+        else:
+            folder, modules = Path(words[0]).resolve().parent, []
+            for node in ast.parse(Path(words[0]).read_bytes()).body:
+                if isinstance(node, ast.Import):
+                    modules += [alias.name for alias in node.names]
+                elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                    modules.append(node.module)
+        packages = (module.partition(".")[0] for module in modules)
+        beside = {path.name.partition(".")[0] for path in folder.iterdir()}
+        return next((each for each in packages if each not in beside and find_spec(each) is None), None)
+    except (OSError, SyntaxError, ValueError):
+        return None
 
 
 def name(words: Sequence[str], *, content: bool) -> str:

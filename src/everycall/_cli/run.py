@@ -2,28 +2,23 @@
 
 import os
 import signal
-import sys
 import time
 from collections.abc import Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import ExitStack, suppress
 
 import click
 from msgspec.structs import replace
 
-from everycall._cli import child, figures, program, run_settings, terminal
-from everycall._cli.options import store_option, store_words
+from everycall._cli import child, program, proxy, run_settings, run_summary, terminal
+from everycall._cli.observers import check_observers, observer_option
+from everycall._cli.options import no_content_option, store_option
 from everycall._recording import children, losses
-from everycall._recording.joined import importable
 from everycall._recording.privacy import Privacy
 from everycall._recording.recorder import locate
-from everycall._records.formats import counted
 from everycall._records.redaction import Redactor
 from everycall._records.runs import Run
-from everycall._runtime import observer_methods
 from everycall._runtime.context import PrivacyRules
 from everycall._runtime.ids import new_run_id
-from everycall._store.errors import StoreError
-from everycall._store.queries import open_queries
 from everycall._store.sink import open_sink
 
 _CLOSE_S = 5.0
@@ -44,16 +39,14 @@ class _OptionsFirst(click.Command):
 
 @click.command("run", cls=_OptionsFirst)
 @store_option
-@click.option(
-    "--observer",
-    "observers",
-    metavar="NAME",
-    multiple=True,
-    help="An installed observer, such as otel, or module:attribute. May be repeated.",
-)
-@click.option("--no-content", is_flag=True, help="Keep no messages, replies, tool arguments or error text.")
+@observer_option
+@no_content_option
 @run_settings.prices_option
 @run_settings.redact_option
+@click.option(
+    "--proxy", "with_proxy", is_flag=True, help="Also record programs in other languages, through a proxy."
+)
+@proxy.upstream_option
 @click.option("--name", help="The run's name. Default: the command line, redacted.")
 @click.argument(
     "words", nargs=-1, type=click.UNPROCESSED, metavar="(SCRIPT | -m MODULE | -- COMMAND) [ARGS]..."
@@ -64,6 +57,8 @@ def command(
     no_content: bool,
     prices: str | None,
     redact: str | None,
+    with_proxy: bool,
+    upstream_options: Sequence[str],
     name: str | None,
     words: Sequence[str],
 ) -> None:
@@ -71,14 +66,20 @@ def command(
 
     The program keeps its input, output, signals and exit status. The summary goes to stderr.
     """
+    if upstream_options and not with_proxy:
+        raise click.UsageError("--upstream is a setting of the proxy. Add --proxy.")
     argv = program.command_line(words)
     settings = run_settings.load(prices, redact)
-    _check(observers, settings.folders)
+    check_observers(observers, settings.folders)
     store = locate(store)
     name = Redactor().text(name) if name else program.name(words, content=not no_content)
     name = Privacy(PrivacyRules(redact=(settings.redact,))).name(name) if settings.redact else name
     run = Run(id=new_run_id(), name=name, started_at=time.time())
-    with child.catching_signals() as signals:
+    with child.catching_signals() as signals, ExitStack() as proxying:
+        launch = proxy.Command(argv, {})
+        if with_proxy:
+            recording = proxy.recorder_settings(store, observers, not no_content, settings)
+            launch = proxying.enter_context(proxy.behind_proxy(argv, upstream_options, run, recording))
         sink = open_sink(store, run)
         losses_folder, status = losses.make_folder(), 126
         try:
@@ -92,46 +93,27 @@ def command(
                 folders=settings.folders,
                 losses_folder=losses_folder,
             )
-            status = child.run(argv, os.environ | added, signals)
+            status = child.run(launch.argv, os.environ | launch.variables | added, signals)
         except OSError as error:
             failure = f"everycall: {program.name(argv[:1], content=True)} could not start: {error.strerror}."
         else:
             failure = ""
         finally:
-            sink.note_dropped(losses.collect(losses_folder))
+            proxying.close()
+            sink.note_dropped(losses.collect(losses_folder) + launch.unreported())
             # The program has done its own waiting for a store that is down.
             patience = max(_CLOSE_S - sink.down_s, _LAST_TRY_S)
             sink.close(replace(run, ended_at=time.time(), outcome=_outcome(status)), patience)
         # Whatever has become of stderr, the status is the program's.
         with suppress(OSError, AttributeError):
-            terminal.write([terminal.paint(failure) or _report(store, run.id, sink.unreported)], err=True)
+            lines = [terminal.paint(failure) or run_summary.report(store, run.id, sink.unreported)]
+            if status == 1 and (cure := program.other_python(argv)):
+                lines += map(terminal.paint, cure)
+            terminal.write(lines, err=True)
     child.exit_like(status)
-
-
-def _check(observers: Sequence[str], folders: Sequence[str]) -> None:
-    """Refuse a bad observer now, rather than in each process of the program."""
-    try:
-        with importable(*folders), redirect_stdout(sys.stderr):
-            observer_methods.resolve(observers)
-    except (TypeError, ValueError) as error:
-        raise click.BadParameter(str(error), param_hint="--observer") from None
 
 
 def _outcome(status: int) -> str:
     if status in (-signal.SIGINT, 128 + signal.SIGINT):
         return "cancelled"
     return "ok" if status == 0 else "error" if status > 0 else "interrupted"
-
-
-def _report(store: str, run_id: str, unreported: int) -> str:
-    try:
-        with open_queries(store) as queries:
-            run = queries.run(run_id)
-            if run is None or run.ended_at is None:
-                raise StoreError(f"The store {queries.location} could not be written.")
-            hint = terminal.paint(f"everycall show {run_id}{store_words(queries.location)}", "strong")
-            return f"\n{figures.summary(queries, run)}\nSee each call: {hint}"
-    except StoreError as error:
-        reason = terminal.paint(" ".join(str(error).split()))
-        fate = f"lost {counted(unreported, 'record')}" if unreported else "may be lost in whole or in part"
-        return f"\neverycall: there is no summary, and run {run_id} {fate}. {reason}"

@@ -3,6 +3,9 @@
 An attempt continues a call when the same task or thread, in the same step, has just failed at the same
 URL, and either the SDK numbers it as a retry or, where the SDK has no counter, the body is the same too.
 The request that follows a redirect continues its call as well, whatever its URL.
+
+Behind the proxy there are no tasks to go by, and a coding agent numbers each retry as a first try and may
+reorder its body. There, the model and the messages must be the same.
 """
 
 from collections.abc import Hashable
@@ -12,7 +15,8 @@ from xxhash import xxh3_64_intdigest
 from everycall._recording.headers import RequestHead
 from everycall._records.attempts import Attempt
 from everycall._records.cache import Cache
-from everycall._runtime.pending import BodyBuffer, CallLink, Exchange, PendingAttempt
+from everycall._runtime.pending import REMOTE, BodyBuffer, CallLink, Exchange, PendingAttempt
+from everycall._wire.requests import read_request
 
 _REMEMBERED = 16_000
 _UNNUMBERED_WINDOW_S = 600.0
@@ -55,7 +59,8 @@ class Retries:
         is_retry = last is not None and exchange.clock - last.ended_clock <= _REDIRECT_WINDOW_S
         if not is_retry and (last := self._tries.pop(_key(exchange, head))):
             is_like_one = last.failed() and exchange.clock - last.ended_clock < _UNNUMBERED_WINDOW_S
-            is_retry = is_like_one if head.numbered_as_retry is None else head.numbered_as_retry
+            is_numbered = head.numbered_as_retry is not None and exchange.caller is not REMOTE
+            is_retry = bool(head.numbered_as_retry) if is_numbered else is_like_one
         if last and is_retry:
             return CallLink(last.call_id, None, last.retry_count + 1, exchange.clock - last.clock)
         return first_try(exchange)
@@ -78,6 +83,10 @@ def _caller_key(exchange: Exchange) -> Hashable:
 
 def _key(exchange: Exchange, head: RequestHead) -> Hashable:
     body, fingerprint = exchange.request_body, None
-    if head.numbered_as_retry is None and body is not None:
+    if exchange.caller is REMOTE and isinstance(body, bytes):
+        request = read_request(exchange.route, head.url, head.headers, body)
+        parts = [str(request.model).encode(), *request.messages] if request and request.messages else [body]
+        fingerprint = xxh3_64_intdigest(b"".join(parts))
+    elif head.numbered_as_retry is None and body is not None:
         fingerprint = xxh3_64_intdigest(body.data if isinstance(body, BodyBuffer) else body)
     return _caller_key(exchange), head.url, fingerprint

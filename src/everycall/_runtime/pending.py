@@ -8,14 +8,16 @@ after `ending` is set, and nothing is added after that.
 import sys
 import threading
 import weakref
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from everycall._records.attempts import Source
 from everycall._runtime import loops, native
-from everycall._runtime.context import Context, Listener, SpanContext
+from everycall._runtime.context import Context, Listener, SpanContext, restore
 from everycall._runtime.endings import Ending
 from everycall._runtime.ids import new_id
 from everycall._runtime.steps import ActiveStep
@@ -176,11 +178,27 @@ class Exchange(PendingAttempt, kw_only=True):
         return None
 
 
+REMOTE = object()
+"""The caller of whatever the proxy sends, which cannot tell its clients' tasks apart."""
+
+_is_relaying = ContextVar("everycall.relaying", default=False)
 _this_thread = threading.local()
+
+
+@contextmanager
+def relaying() -> Iterator[None]:
+    """What the block sends is another process's request."""
+    token = _is_relaying.set(True)
+    try:
+        yield
+    finally:
+        restore(token)
 
 
 def current_caller() -> object:
     """Return a token for the running task, greenlet or thread. While it is held, the same one is returned."""
+    if _is_relaying.get():
+        return REMOTE
     if (loop := loops.running_loop()) and (task := sys.modules["asyncio"].current_task(loop)):
         return weakref.ref(task)
     if "trio" in sys.modules and (trio := loops.running_trio()):

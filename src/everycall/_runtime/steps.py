@@ -77,11 +77,11 @@ class ActiveStep:
         except Exception:
             fault("starting a step")
 
-    def end(self, ending: Ending) -> None:
-        """Only the first end counts."""
+    def end(self, ending: Ending, at: float | None = None) -> None:
+        """Only the first end counts. `at` is its time, if that was earlier than now."""
         if self.ending is not None:
             return
-        self.ended_at = native.time()
+        self.ended_at = at or native.time()
         self.ending = ending
         listeners, self._listeners = self._listeners, []
         for listener in listeners:

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 
-from everycall._runtime import native
+from everycall._runtime import native, proxies
 from everycall._runtime.context import application_span, current_context
 from everycall._runtime.endings import ABANDONED, CANCELLED, OK, Ending, attempt_ending_of
 from everycall._runtime.guard import fault
@@ -148,7 +148,11 @@ def _interception_of(request: SeenRequest, is_async: bool) -> Iterator[Intercept
     """Give `None` if nobody is to be asked. A refusal or a cancellation in the block ends the attempt."""
     outer = outer_send()
     if outer is None or not (outer.has_asked or outer.records(request.route, request.body)):
-        url, headers, body = str(request.url), by_name(request.headers), request.body or b""
+        url, headers, body = (
+            proxies.destination(str(request.url)),
+            by_name(request.headers),
+            request.body or b"",
+        )
         if (parsed := read_request(request.route, url, headers, body)) is not None:
             request.interception = Interception(request.route, url, headers, body, parsed, is_async)
     try:
@@ -179,7 +183,12 @@ def start_capture(request: SeenRequest, *, uploading: bool = False, age_s: float
 
 def _start_exchange(request: SeenRequest, uploading: bool, age_s: float) -> Exchange | None:
     context, body, interception = current_context(), request.body, request.interception
-    if not (listeners := context.listeners()):
+    listeners, url = context.listeners(), request.url
+    if proxies.inherited():
+        if interception is None or interception.is_sent:
+            listeners = proxies.claim(str(url), body, listeners, has_left=age_s > 0)
+        url = proxies.destination(str(url))
+    if not listeners:
         return None
     needs_buffer = uploading or (body is not None and len(body) > MAX_BODY)
     exchange = Exchange(
@@ -191,7 +200,7 @@ def _start_exchange(request: SeenRequest, uploading: bool, age_s: float) -> Exch
         listeners,
         uploading=uploading,
         route=request.route,
-        url=request.url,
+        url=url,
         caller=current_caller(),
         request_headers=pack(request.headers),
         request_body=BodyBuffer(body or b"") if needs_buffer else body,

@@ -38,7 +38,11 @@ def _join():
         for run in json.loads(runs):
             join_run(**run)
     except Exception as error:
-        cure = ". Install everycall for that Python." if isinstance(error, ImportError) else ""
+        if isinstance(error, ImportError) and os.environ.get("EVERYCALL_PROXIES"):
+            return  # The proxy records it.
+        cure = (
+            ". Install everycall for that Python, or use --proxy." if isinstance(error, ImportError) else ""
+        )
         sys.stderr.write("everycall: " + sys.executable + " is not recorded: " + str(error) + cure + "\n")
 
 

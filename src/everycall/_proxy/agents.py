@@ -1,0 +1,161 @@
+"""What the known coding agents need, beyond the variables, to send their calls through the proxy.
+
+Their settings are only read. What must change is passed as a flag or a variable, for this one run.
+"""
+
+import json
+import os
+import sys
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from everycall._proxy import settings_files
+from everycall._proxy.upstreams import Upstream
+from everycall._runtime.config import SettingsError, read_config
+
+_LAUNCHERS = ("bun", "bunx", "env", "node", "npm", "npx", "pnpm", "pnpx", "timeout", "yarn")
+_GEMINI_SYSTEM_FOLDERS = {
+    "darwin": "/Library/Application Support/GeminiCli",
+    "win32": r"C:\ProgramData\gemini-cli",
+}
+
+
+@dataclass
+class Launch:
+    """A command that is about to start behind the proxy."""
+
+    argv: list[str]
+    proxy_url: str
+    upstreams: Mapping[str, Upstream]
+    folder: Path
+    """For files that last as long as the run."""
+    variables: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    """What the user must set, because we cannot."""
+
+
+def adapt(launch: Launch) -> None:
+    """Add what the command needs, if it is a known agent. Raises `SettingsError` if it must not start."""
+    names = [Path(word).name.partition("@")[0].partition(".")[0] for word in launch.argv]
+    for at, name in enumerate(names if names[0] in _LAUNCHERS else names[:1]):
+        if adapter := _ADAPTERS.get(name):
+            launch.argv[at + 1 : at + 1] = adapter(launch)
+            return
+
+
+def _claude(launch: Launch) -> list[str]:
+    """Claude Code lets its settings override the environment, and `--settings` override those."""
+    home = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+    paths = (Path(".claude/settings.local.json"), Path(".claude/settings.json"), home / "settings.json")
+    tables = {path: _setting(path, "env") for path in paths}
+    for switch, upstream in (("BEDROCK", None), ("FOUNDRY", None), ("VERTEX", "anthropic-vertex")):
+        variable = f"CLAUDE_CODE_USE_{switch}"
+        is_on = any(each.get(variable) not in (None, "", "0") for each in (os.environ, *tables.values()))
+        if is_on and upstream not in launch.upstreams:
+            cure = f" Add --upstream {upstream}=URL." if upstream else ""
+            launch.notes.append(f"With {variable}, Claude Code's calls do not pass the proxy.{cure}")
+    path = next((path for path, table in tables.items() if table.get("ANTHROPIC_BASE_URL")), None)
+    if path is None:
+        return []
+    source = f"ANTHROPIC_BASE_URL in {path}"
+    settings_files.check(launch.upstreams["anthropic"], tables[path]["ANTHROPIC_BASE_URL"], source)
+    if any(word.partition("=")[0] == "--settings" for word in launch.argv):
+        raise SettingsError(f"{source} bypasses the proxy. Remove it, or leave out Claude Code's --settings.")
+    return ["--settings", json.dumps({"env": {"ANTHROPIC_BASE_URL": f"{launch.proxy_url}/anthropic"}})]
+
+
+def _codex(launch: Launch) -> list[str]:
+    """Codex reads no variable for its base URL."""
+    if any(
+        word.removeprefix("--config=").removeprefix("-c").startswith("openai_base_url")
+        for word in launch.argv
+    ):
+        raise SettingsError(
+            "Codex's openai_base_url bypasses the proxy. Give it as --upstream openai=URL instead."
+        )
+    path = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex") / "config.toml"
+    config, key = _setting(path), "openai_base_url"
+    if (provider := config.get("model_provider", "openai")) == "openai":
+        url = config.get(key)
+    else:
+        key = f"model_providers.{provider}.base_url"
+        url = _setting(path, "model_providers", provider).get("base_url")
+        if url is None:
+            launch.notes.append(
+                f"Codex's provider {provider} does not pass the proxy, as {path} has no {key}."
+            )
+            return []
+    settings_files.check(launch.upstreams["openai"], url, f"{key} in {path}")
+    if (
+        url is None
+        and "CODEX_API_KEY" not in os.environ
+        and launch.upstreams["openai"].url.host == "api.openai.com"
+    ):
+        launch.notes.append(
+            "If Codex is signed in with ChatGPT, add --upstream openai=https://chatgpt.com/backend-api/codex"
+        )
+    return ["-c", f"{key}={launch.proxy_url}/openai"]
+
+
+def _gemini(launch: Launch) -> list[str]:
+    """Given a base URL, Gemini CLI exits unless a setting says how it signs in."""
+    home = Path(os.environ.get("GEMINI_CLI_HOME") or Path.home())
+    settings_files.check_dotenv(
+        (Path(".gemini/.env"), home / ".gemini/.env", home / ".env"), launch.upstreams
+    )
+    paths = (Path(".gemini/settings.json"), home / ".gemini/settings.json")
+    chosen = [kind for path in paths if (kind := _setting(path, "security", "auth").get("selectedType"))]
+    by_variable = "true" in (os.environ.get(f"GOOGLE_GENAI_USE_{each}") for each in ("GCA", "VERTEXAI"))
+    if chosen[:1] == ["gemini-api-key"]:
+        return []
+    system = Path(_GEMINI_SYSTEM_FOLDERS.get(sys.platform, "/etc/gemini-cli")) / "system-defaults.json"
+    if chosen or by_variable:
+        launch.notes.append(
+            "Gemini CLI passes the proxy only with an API key (choose it in /auth), or on Vertex AI with "
+            "--upstream vertex=URL."
+        )
+    elif system.exists() or any(name.startswith("GEMINI_CLI_SYSTEM_") for name in os.environ):
+        launch.notes.append(
+            f'Gemini CLI needs security.auth.selectedType set to "gemini-api-key" in {paths[1]}.'
+        )
+    else:
+        # Every other file of settings overrides this one.
+        defaults = launch.folder / "gemini-defaults.json"
+        defaults.write_text(json.dumps({"security": {"auth": {"selectedType": "gemini-api-key"}}}))
+        launch.variables["GEMINI_CLI_SYSTEM_DEFAULTS_PATH"] = str(defaults)
+    return []
+
+
+def _opencode(launch: Launch) -> list[str]:
+    """opencode reads the variables of two of its many providers."""
+    launch.notes.append(
+        "opencode passes the proxy with its openai and anthropic providers. For another, add --upstream "
+        'NAME=URL, and set provider.NAME.options.baseURL to "{env:NAME_BASE_URL}" in opencode.json.'
+    )
+    return []
+
+
+_ADAPTERS: dict[str, Callable[[Launch], list[str]]] = {
+    "claude": _claude,
+    "claude-code": _claude,
+    "codex": _codex,
+    "gemini": _gemini,
+    "gemini-cli": _gemini,
+    "opencode": _opencode,
+    "opencode-ai": _opencode,
+}
+"""By the name of the command or of its package. Each returns the flags to add."""
+
+
+def _setting(path: Path, *keys: str) -> dict[str, Any]:
+    """The table under `keys` in a JSON or TOML file. The agent itself reports a file that is broken."""
+    try:
+        table = (tomllib.loads if path.suffix == ".toml" else json.loads)(read_config(path))
+        for key in keys:
+            table = table[key]
+    except (SettingsError, ValueError, LookupError, TypeError):
+        return {}
+    return table if isinstance(table, dict) else {}

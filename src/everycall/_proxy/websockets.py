@@ -1,0 +1,74 @@
+"""Passes a websocket through, message by message.
+
+The upstream is asked first. If it declines the upgrade, the client gets that very reply, since some go by its
+status to fall back to HTTP.
+"""
+
+import asyncio
+from contextlib import suppress
+
+from aiohttp import (
+    ClientHandlerType,
+    ClientRequest,
+    ClientResponse,
+    ClientWebSocketResponse,
+    WSCloseCode,
+    WSMsgType,
+    web,
+)
+
+from everycall._proxy import headers, relay
+
+_Socket = ClientWebSocketResponse | web.WebSocketResponse
+_UNLIMITED = 0
+
+
+class Declined(Exception):
+    def __init__(self, reply: ClientResponse) -> None:
+        self.reply = reply
+
+
+async def keep_declined(request: ClientRequest, send: ClientHandlerType) -> ClientResponse:
+    """A middleware of the client. Without it, aiohttp would follow a redirect and drop an error's body."""
+    reply = await send(request)
+    if "Upgrade" in request.headers and reply.status != 101:
+        raise Declined(reply)
+    return reply
+
+
+def is_upgrade(request: web.Request) -> bool:
+    return request.method == "GET" and request.headers.get("Upgrade", "").strip().lower() == "websocket"
+
+
+async def pass_through(request: web.Request, onward: relay.Onward) -> web.StreamResponse:
+    offered = ",".join(request.headers.getall("Sec-WebSocket-Protocol", ()))
+    try:
+        upstream = await onward.client.ws_connect(
+            onward.url,
+            headers=headers.for_upstream(request.headers, onward.upstream),
+            protocols=offered.replace(",", " ").split(),
+            max_msg_size=_UNLIMITED,
+        )
+    except Declined as declined:
+        return await relay.pass_back(request, onward, declined.reply)
+    async with upstream:
+        protocols = [upstream.protocol] if upstream.protocol else []
+        client = web.WebSocketResponse(protocols=protocols, max_msg_size=_UNLIMITED, compress=False)
+        # Codex reads its routing token from the handshake, which aiohttp keeps under a private name.
+        if handshake := getattr(upstream, "_response", None):
+            client.headers.extend(headers.end_to_end(handshake.headers))
+        await client.prepare(request)
+        async with asyncio.TaskGroup() as pumps:
+            pumps.create_task(_pump(client, upstream))
+            pumps.create_task(_pump(upstream, client))
+    return client
+
+
+async def _pump(source: _Socket, sink: _Socket) -> None:
+    with suppress(ConnectionError):
+        while (message := await source.receive()).type in (WSMsgType.TEXT, WSMsgType.BINARY):
+            await (sink.send_str if message.type is WSMsgType.TEXT else sink.send_bytes)(message.data)
+        if message.type is WSMsgType.CLOSE:
+            await sink.close(code=message.data or WSCloseCode.OK, message=(message.extra or "").encode())
+        elif message.type is not WSMsgType.CLOSING:
+            await sink.close(code=WSCloseCode.INTERNAL_ERROR, message=b"everycall: the other side broke off")
