@@ -24,7 +24,12 @@ class Proxy:
         """Write a request on a bare socket, and return the reply, unread."""
         body = body if isinstance(body, bytes) else json.dumps(body).encode()
         headers = {"Host": self.host, "Content-Length": len(body), **(headers or {})}
-        lines = [f"{method} {path} HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items()), "", ""]
+        lines = [
+            f"{method} {path} HTTP/1.1",
+            *(f"{name}: {value}" for name, value in headers.items()),
+            "",
+            "",
+        ]
         with socket.create_connection(("127.0.0.1", int(self.host.partition(":")[2])), timeout=30) as client:
             client.sendall("\r\n".join(lines).encode() + body)
             return self._stack.enter_context(http.client.HTTPResponse(client, method=method))

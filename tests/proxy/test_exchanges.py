@@ -29,7 +29,11 @@ def compare(make_proxy, provider):
         assert (got.status, got.data) == (reply.status, body)
         received = {name.lower(): value for name, value in got.getheaders()}
         assert received.items() >= reply.headers.items()
-        assert received.keys() - reply.headers.keys() <= {"content-type", "content-length", "transfer-encoding"}
+        assert received.keys() - reply.headers.keys() <= {
+            "content-type",
+            "content-length",
+            "transfer-encoding",
+        }
 
         with everycall.record() as run, httpx.Client(verify=False) as client:
             client.post(provider.url + path, content=request_body, headers=request_headers)
@@ -55,7 +59,9 @@ def test_recorded_traffic(compare, exchange):
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
 def test_samples(compare, sample):
     request = encode({**ASK, "input": "Hi", "contents": [], "stream": len(sample.pieces) > 1})
-    attempt = compare(sample.url, {"content-type": "application/json"}, request, Raw(sample.pieces), sample.body)
+    attempt = compare(
+        sample.url, {"content-type": "application/json"}, request, Raw(sample.pieces), sample.body
+    )
     assert (attempt.outcome, attempt.usage.output_tokens) == ("ok", 120)
 
 

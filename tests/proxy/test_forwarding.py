@@ -35,7 +35,9 @@ def test_a_stream_passes_chunk_by_chunk(proxy, provider):
     assert [(each.outcome, each.text) for each in proxy.stop()] == [("ok", "One two")]
 
 
-@pytest.mark.parametrize("answer", [Answer(hold=True), Answer("One two", stall_after=1)], ids=["waiting", "reading"])
+@pytest.mark.parametrize(
+    "answer", [Answer(hold=True), Answer("One two", stall_after=1)], ids=["waiting", "reading"]
+)
 def test_a_client_that_leaves_ends_the_call(proxy, provider, answer):
     provider.script(answer)
     reply = proxy.send(body=STREAM)
@@ -65,7 +67,9 @@ def test_a_dead_upstream_gives_a_502(make_proxy, provider, is_listening):
     proxy = make_proxy(openai=url.replace("//", "//me:hunter2secret@"))
     reply = proxy.ask(f"{CHAT}?key={KEY}")
     message = json.loads(reply.data)["error"]["message"]
-    assert reply.status == 502 and f"upstream openai, {url}:" in message and "--upstream openai=URL" in message
+    assert (
+        reply.status == 502 and f"upstream openai, {url}:" in message and "--upstream openai=URL" in message
+    )
     (attempt,) = proxy.stop()
     assert (attempt.outcome, attempt.status, provider.count) == ("error", None, is_listening)
     assert not any(secret in f"{message} {attempt.to_dict()}" for secret in (KEY, "hunter2secret"))
@@ -81,7 +85,12 @@ def test_a_dead_upstream_gives_a_502(make_proxy, provider, is_listening):
         ("/v1/chat/completions", {}, 404, "/openai, /anthropic, /gemini"),
         ("/", {}, 404, "/openai, /anthropic, /gemini"),
         ("/openai/%2e%2e/admin", {}, 400, "out of the upstream"),
-        ("/openai/model/m/converse", {"Authorization": "AWS4-HMAC-SHA256 Credential=x"}, 400, "signed Bedrock"),
+        (
+            "/openai/model/m/converse",
+            {"Authorization": "AWS4-HMAC-SHA256 Credential=x"},
+            400,
+            "signed Bedrock",
+        ),
     ],
 )
 def test_requests_that_may_not_pass(proxy, provider, path, headers, status, reason):

@@ -52,7 +52,10 @@ def test_another_language_is_recorded(everycall, provider):
     secret_url = provider.url.replace("//", "//me:hunter2secret@") + "/v1?key=hunter3secret"
     done = everycall("run", "--proxy", "--upstream", f"openai={secret_url}", *FOREIGN)
     assert (done.returncode, done.stdout) == (0, "Hello world\n")
-    assert f"/openai -> {provider.url}/v1\n" in done.stderr and "/anthropic -> https://api.anthropic.com" in done.stderr
+    assert (
+        f"/openai -> {provider.url}/v1\n" in done.stderr
+        and "/anthropic -> https://api.anthropic.com" in done.stderr
+    )
     assert "1 call" in done.stderr
     ((attempt,),) = recorded()
     assert (attempt.base_url, attempt.text, attempt.caller) == (f"{provider.url}/v1", "Hello world", None)
@@ -96,7 +99,9 @@ def test_a_dotenv_that_names_another_upstream_stops_the_run(everycall, provider,
 
 
 def test_a_dotenv_that_agrees_does_not(everycall, provider, write):
-    write(".env", f"OPENAI_BASE_URL={provider.url}/v1/\nANTHROPIC_BASE_URL=\n# GOOGLE_GEMINI_BASE_URL=http://a")
+    write(
+        ".env", f"OPENAI_BASE_URL={provider.url}/v1/\nANTHROPIC_BASE_URL=\n# GOOGLE_GEMINI_BASE_URL=http://a"
+    )
     assert everycall("run", "--proxy", *FOREIGN).returncode == 0
 
 

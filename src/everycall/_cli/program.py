@@ -48,14 +48,13 @@ def command_line(words: Sequence[str]) -> list[str]:
     # After `--`, Python is chosen only for a script that could not start by itself.
     named_like_one = first.endswith(_SCRIPTS)
     is_script = (named_like_one and not runnable) if explicit else (named_like_one or not runnable)
-    if not (exists and is_script):
-        return list(words)
-    if (interpreter := _INTERPRETERS.get(Path(first).suffix.lower())) and os.path.isfile(first):
+    interpreter = _INTERPRETERS.get(Path(first).suffix.lower())
+    if interpreter and not runnable and os.path.isfile(first):
         raise click.UsageError(
             f"{name([first], content=True)} is not a Python script. Record it through the proxy:\n"
             f"  everycall run --proxy -- {interpreter} {name(words, content=True)}"
         )
-    return [sys.executable, *words]
+    return [sys.executable, *words] if exists and is_script else list(words)
 
 
 def other_python(argv: Sequence[str]) -> list[str]:
