@@ -8,8 +8,11 @@ import zstandard
 
 from everycall._prices import Prices
 from everycall._wire import sse
-from tests.support.corpus import each_exchange
+from tests.fallback.test_agreement import check_every_cut, events_of
+from tests.support.corpus import each_exchange, each_further_exchange
 from tests.wire.samples import answer, ask
+
+FURTHER_APIS = ("ollama.*", "cohere.*", "rerank", "bedrock.invoke", "gemini.interactions")
 
 
 def read(exchange, body=None, complete=True, **headers):
@@ -30,6 +33,26 @@ def test_expected_values(exchange):
     assert read(exchange, complete=False) == reply
     if reply.outcome == "error":
         assert reply.error_type and reply.error
+
+
+@each_further_exchange(*FURTHER_APIS)
+def test_further_apis(exchange):
+    """Each exchange is given its API, and its whole reply is read."""
+    request, reply = ask(exchange.url, exchange.request_body, exchange.request_headers), read(exchange)
+    assert (request.api, request.streaming) == (exchange.api, exchange.stream)
+    assert request.messages or not exchange.request_body
+    exchange.check_whole_reply(reply)
+    assert read(exchange, complete=False) == reply
+    if "cost_usd" in exchange.expected:
+        assert Prices().cost(request, reply, 1.79e9).usd == exchange.expected["cost_usd"]
+
+
+@each_further_exchange(*FURTHER_APIS, streams_only=True)
+def test_further_streams_cut_anywhere(exchange):
+    """The record and `Fallback` agree, and nothing passes before the last event."""
+    pieces = [piece for piece in events_of(exchange.body) if b"[DONE]" not in piece]
+    *cut, whole = check_every_cut(exchange.url, exchange.request_body, pieces)
+    assert whole and not any(cut)
 
 
 @each_exchange()

@@ -10,8 +10,7 @@ import everycall
 from everycall import Fallback, Leg
 from everycall._wire import conversation
 from everycall.testing import inject
-from tests.fallback.test_agreement import ASK, check_every_cut, events_of
-from tests.support import corpus
+from tests.fallback.test_agreement import ASK, check_every_cut
 from tests.support.provider import Raw
 from tests.wire import samples as s
 
@@ -119,6 +118,30 @@ def test_errors():
     assert s.answer(CHAT, FAILED, status=500).error == "the runner has stopped"
 
 
+def test_thinking():
+    """It is beside the text, wherever that is."""
+    chats = b'{"message": {"thinking": "H"}, "done": false}\n{"message": {"thinking": "m."}, "done": true}'
+    for answer in (s.answer(CHAT, chats), s.answer(CHAT, {"response": "", "thinking": "Hm.", "done": True})):
+        assert (answer.outcome, answer.reasoning, answer.text) == ("ok", "Hm.", None)
+
+
+def test_embeddings(server, client):
+    """A batch, the older endpoint, and a failure."""
+    batch = {"model": "m-1", "embeddings": [[0.5], [1.5]], "prompt_eval_count": 4}
+    server.script(Raw(s.encode(batch)), Raw(b'{"embedding": [0.5]}'), Raw(FAILED, status=500))
+    with everycall.record() as run:
+        client.embed("m", ["a", "b"])
+        client.embeddings("m", "a")
+        with pytest.raises(ollama.ResponseError):
+            client.embed("m", "a")
+    assert {(each.api, each.incomplete) for each in run.attempts} == {("ollama.embed", None)}
+    assert [(each.messages, each.usage and each.usage.input_tokens, each.error) for each in run.attempts] == [
+        (["a", "b"], 4, None),
+        (["a"], None, None),
+        (["a"], None, "the runner has stopped"),
+    ]
+
+
 def test_another_service_at_the_same_path():
     """Many web applications have an `/api/chat`. Their replies are not called cut."""
     answer = s.answer(CHAT, b"".join(s.data({"type": "text-delta", "delta": "Hi"}, b"[DONE]")))
@@ -130,17 +153,6 @@ def test_the_record_and_fallback_agree(read_size):
     """Only the whole stream passes."""
     assert check_every_cut(CHAT, ASK, [line(), *LINES], read_size) == [False] * 4 + [True]
     assert not any(check_every_cut(CHAT, ASK, [LINES[0], FAILED], read_size))
-
-
-@corpus.each_exchange("../wire-more/ollama.chat.jsonl")
-def test_recorded_traffic(exchange):
-    """Each reply is read right, and each stream is judged alike wherever it is cut."""
-    request = s.ask(exchange.url, exchange.request_body)
-    assert (request.api, request.streaming) == (exchange.api, exchange.stream)
-    exchange.check(s.answer(None, exchange.body, status=exchange.status, request=request))
-    if exchange.stream:
-        *cut, whole = check_every_cut(exchange.url, exchange.request_body, events_of(exchange.body))
-        assert whole and not any(cut)
 
 
 def test_fallback_over_the_sdk(server, client):

@@ -187,11 +187,11 @@ def test_embedding_inputs(given, messages):
         (f"{BEDROCK}/invoke", {"messages": [HI]}, "anthropic.messages"),
         (f"{BEDROCK}/invoke", None, "anthropic.messages"),
         ("http://h/model/x/invoke", {"anthropic_version": "1", "messages": [HI]}, "anthropic.messages"),
-        (f"{BEDROCK}/invoke", {"prompt": "Human: hi"}, "other"),
-        ("http://h/model/amazon.titan/invoke", {"inputText": "hi"}, "other"),
+        (f"{BEDROCK}/invoke", {"prompt": "Human: hi"}, "bedrock.invoke"),
+        ("http://h/model/amazon.titan/invoke", {"inputText": "hi"}, "bedrock.invoke"),
         (f"{VERTEX}/mistralai/models/m:rawPredict", ASK, "openai.chat"),
         (f"{VERTEX}/google/models/imagen:predict", {"instances": []}, "other"),
-        ("http://h/api/embeddings", {"model": "m", "prompt": "hi"}, "other"),
+        ("http://h/api/embeddings", {"model": "m", "prompt": "hi"}, "ollama.embed"),
     ],
 )
 def test_api_settled_by_the_request(url, body, api):

@@ -1,7 +1,7 @@
 """What must be known of SDK clients: how to turn their retries off, and where they keep their keys.
 
-No SDK is imported. google-genai and botocore have no public way to copy a client, so this is the one
-module that touches their private names; where those have changed, the client is used as it is.
+No SDK is imported. google-genai, botocore and cohere have no public way to copy a client, so this is
+the one module that touches their private names; where those have changed, the client is used as it is.
 """
 
 import logging
@@ -9,6 +9,7 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
+from inspect import isfunction
 from typing import Any
 
 from everycall._fallback.legs import Leg
@@ -16,7 +17,8 @@ from everycall._records.redaction import credentials_in
 
 log = logging.getLogger("everycall.fallback")
 
-_KEY_ATTRIBUTES = ("api_key", "auth_token", "access_key", "secret_key", "token", "aws_secret_key")
+_KEY_ATTRIBUTES = ("api_key", "auth_token", "access_key", "secret_key", "token", "aws_secret_key", "_token")
+_GENAI_INTERACTIONS = ("_interactions", "_nextgen_client_instance")
 _NO_AZURE_KEY = "<missing API key>"
 
 
@@ -32,6 +34,8 @@ def without_retries(leg: Leg[Any]) -> Any:
             return _botocore(client)
         if "google" in packages and "_api_client" in vars(client):
             return _genai(client)
+        if "cohere" in packages and "_client_wrapper" in vars(client):
+            return _cohere(client)
     except Exception as error:
         log.warning(
             "The retries of this %s could not be turned off (%s), so it may repeat requests. "
@@ -64,7 +68,7 @@ def own_headers(client: Any) -> dict[str, str]:
 def credentials(leg: Leg[Any]) -> list[str]:
     """Every credential that the leg or its client is known to hold just now."""
     found = [leg.api_key or "", *credentials_in(leg.base_url or "", {})]
-    for path in ((), ("_api_client",), ("_request_signer", "_credentials")):
+    for path in ((), ("_api_client",), ("_client_wrapper",), ("_request_signer", "_credentials")):
         # A client may be any object, and a property of the user's may raise anything.
         with suppress(Exception):
             holder = leg.client
@@ -117,7 +121,29 @@ def _genai(client: Any) -> Any:
             for name, part in vars(holder).items()
             if getattr(part, "__dict__", {}).get("_api_client") is api
         }
-        return _borrow(holder, **parts, _api_client=quiet)
+        # These are made on first use, with the retries that the options then give.
+        unmade = {name: None for name in _GENAI_INTERACTIONS if name in vars(holder)}
+        return _borrow(holder, **(parts | unmade), _api_client=quiet)
+
+    return rebound(client)
+
+
+def _cohere(client: Any) -> Any:
+    wrapper = vars(client)["_client_wrapper"]
+    quiet = _borrow(wrapper, httpx_client=_borrow(wrapper.httpx_client, base_max_retries=0))
+
+    def rebound(holder: Any) -> Any:
+        parts = {
+            name: quiet if part is wrapper else rebound(part)
+            for name, part in vars(holder).items()
+            if type(part).__module__.startswith("cohere.")
+        }
+        copy = _borrow(holder, **parts)
+        for name in vars(holder):
+            # The client wraps some of its methods in checks, which would call the original.
+            if isfunction(getattr(type(holder), name, None)):
+                del vars(copy)[name]
+        return copy
 
     return rebound(client)
 

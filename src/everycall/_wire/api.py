@@ -65,6 +65,19 @@ class Parser(Generic[D, E]):
         self.event_array = Schema(list[event])  # type: ignore[valid-type]
         self.read_document, self.read_events = read_document, read_events
 
+    @staticmethod
+    def of_documents(
+        kind: type[D], read: Callable[[Draft, D], None], *, flat: bool = False
+    ) -> "Parser[D, D]":
+        """For an API that does not stream. If a gateway makes a stream of it, each event is a whole reply."""
+
+        def read_each(draft: Draft, documents: list[D]) -> None:
+            for document in documents:
+                read(draft, document)
+                draft.may_end = True
+
+        return Parser(kind, read, kind, read_each, flat=flat)
+
 
 class StreamStart(NamedTuple):
     preamble: list[Json]

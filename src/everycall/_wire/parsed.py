@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Raw, Struct
 
 from everycall._records.attempts import Choice, FinishReason, ToolCall, Usage
+from everycall._wire.routes import Route
 
 MAX_BODY = 64 * 2**20
 """The most bytes of one body that are kept, before or after decompression."""
@@ -15,6 +16,8 @@ Incomplete = Literal["unparsed", "too_large"]
 
 class Request(Struct, frozen=True, kw_only=True, gc=False):
     api: str
+    route: Route | None = None
+    """The one that the body fitted, which may not be the first that fitted the path."""
     provider: str | None = None
     base_url: str | None = None
     """The URL up to the API's own suffix, with no user part, query or fragment."""

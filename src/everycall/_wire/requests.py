@@ -62,6 +62,7 @@ def read_request(
         prompt, incomplete = Prompt(), "too_large"
     return Request(
         api=route.api,
+        route=route,
         provider=endpoint.provider,
         base_url=endpoint.base_url,
         model=model or prompt.model,

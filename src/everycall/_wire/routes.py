@@ -9,7 +9,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from everycall._wire.api import ErrorFormat
+    from everycall._wire.api import ErrorFormat, StreamStart
     from everycall._wire.endpoints import Endpoint
     from everycall._wire.framing import Framing
 
@@ -45,7 +45,8 @@ class Route:
     accepts: Callable[[Candidate], bool] | None = None
     errors: "ErrorFormat | None" = None
     framing: "Framing | None" = None
-    """Where a cloud serves the API with errors or framing of its own."""
+    start_stream: "Callable[[str, str], StreamStart] | None" = None
+    """Where a cloud, or an older version of the API, has errors or streams of its own."""
 
     def fits(self, path: str) -> bool:
         has_suffix = f"{self.suffix}/" in path if self.is_followed else path.endswith(self.suffix)

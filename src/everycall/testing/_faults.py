@@ -8,7 +8,6 @@ from everycall._runtime.interceptors import FakeReply
 from everycall._wire.api import ErrorFault
 from everycall._wire.apis.registry import api_named
 from everycall._wire.parsed import Request
-from everycall._wire.routes import Route
 
 Fault = Literal[ErrorFault, "timeout", "disconnect", "cut_stream"]
 FAULTS: tuple[Fault, ...] = get_args(Fault)
@@ -17,16 +16,15 @@ _SOURCE: Source = "injected"
 _JSON = ("content-type", "application/json")
 
 
-def fault_reply(fault: Fault, route: Route, request: Request) -> FakeReply:
+def fault_reply(fault: Fault, request: Request) -> FakeReply:
     """In a stream, `cut_stream` breaks after some text, and `stream_error` before any."""
     if fault == "timeout" or fault == "disconnect":
         return FakeReply(_SOURCE, failure=fault)
     api = api_named(request.api)
-    # The tap's route is the first that fitted the path, and the body may have shown another API.
-    route = next((each for each in api.routes if each.suffix == route.suffix), route)
+    route = request.route or api.routes[0]
     errors, framing = route.errors or api.errors, route.framing or api.framing
     stream_headers = [("content-type", framing.content_type)]
-    start = api.start_stream(request.model or "", "This answer is cut sh")
+    start = (route.start_stream or api.start_stream)(request.model or "", "This answer is cut sh")
     preamble = [framing.write(event) for event in start.preamble]
     if fault == "cut_stream":
         if not request.streaming:

@@ -58,7 +58,7 @@ class _Injector:
             if self.injection.count == self._times:
                 return None
             self.injection.count += 1
-        return fault_reply(self._fault, request.route, request.parsed)
+        return fault_reply(self._fault, request.parsed)
 
     def ended(self, *_: object) -> None:
         pass

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+from msgspec import structs
+
 from everycall._records.jsontext import dumps
 from everycall._wire import eventstream
 from everycall._wire.api import ErrorFormat, ProviderError
@@ -21,14 +23,20 @@ class InvocationMetrics(WireObject, rename="camel"):
 
 
 def read_metrics(draft: Draft, metrics: InvocationMetrics) -> None:
+    """Bedrock's counts stand in only for those that the model's own JSON leaves out."""
     read, written = metrics.cache_read_input_token_count, metrics.cache_write_input_token_count
     given = None if metrics.input_token_count is None else add(metrics.input_token_count, read, written)
-    draft.usage = usage_of(given, metrics.output_token_count, read, written) or draft.usage
+    counted = usage_of(given, metrics.output_token_count, read, written)
+    own = draft.usage
+    if own is None or (counted and own.input_tokens is None):
+        draft.usage = counted
+    elif own.output_tokens is None:
+        draft.usage = structs.replace(own, output_tokens=metrics.output_token_count)
 
 
 def read_headers(draft: Draft, headers: Mapping[str, str]) -> None:
     """InvokeModel reports usage in headers, whatever the model's own format."""
-    if draft.usage is not None or "x-amzn-bedrock-input-token-count" not in headers:
+    if "x-amzn-bedrock-input-token-count" not in headers:
         return
     names = ("input", "output", "cache-read-input", "cache-write-input")
     texts = (headers.get(f"x-amzn-bedrock-{name}-token-count", "") for name in names)

@@ -15,7 +15,7 @@ from everycall._records.conversation import (
 )
 from everycall._records.jsontext import dumps
 from everycall._wire.api import Api, Json, Parser, StreamStart
-from everycall._wire.apis import gemini, openai_errors, reading
+from everycall._wire.apis import gemini, hosting, openai_errors, reading
 from everycall._wire.apis.errors import (
     ErrorObject,
     ReplyFailure,
@@ -351,6 +351,9 @@ API = Api(
     routes=(
         Route(_NAME, "/chat/completions"),
         *gemini.vertex_routes(_NAME, "mistralai/", gemini.ERRORS),
+        *hosting.invocation_routes(_NAME, hosting.has_messages),
+        # Writer's. With a `message`, it is Cohere's.
+        Route(_NAME, "/v1/chat", ("messages",), accepts=hosting.has_messages),
     ),
     read_prompt=_read_prompt,
     conversation=Reader(read_request_message, _request_part, _request_tools, _request_settings),

@@ -42,6 +42,7 @@ class ErrorObject(WireObject):
 
     code: str | int | None = None
     type: str | None = None
+    error_type: str | None = None
     status: str | int | None = None
     message: str | None = None
     Message: str | None = None
@@ -61,7 +62,7 @@ def describe(error: ErrorObject | str) -> ReplyFailure:
         return ReplyFailure(None, _clip(error))
     names = [
         name
-        for name in (error.code, error.type, error.status)
+        for name in (error.code, error.type, error.error_type, error.status)
         if isinstance(name, str) and 0 < len(name) <= _MAX_TYPE and not name.isdigit() and name != "error"
     ]
     specific = next((name for name in names if name != _GENERIC), names[0] if names else None)
@@ -130,7 +131,7 @@ def read_details(body: object) -> ErrorDetails:
     return ErrorDetails(
         status=next((int(found[0]) for found in statuses if found), None),
         codes=words("error_code", "code", "Code", "reason"),
-        types=words("type", "status"),
+        types=words("type", "error_type", "status"),
         message=" ".join(words("message", "Message", "detail", "error", "quotaId"))[:_MAX_BODY],
         retry_after=next((float(found[1]) for found in delays if found), None) or None,
     )

@@ -17,6 +17,17 @@ Fields = dict[str, Value]
 _FORM_MODEL = re.compile(rb'(; name="model"\r\n\r\n)[^\r\n]*')
 _NOT_CONTENT = frozenset({"role", "type", "index", "id", "status", "phase", "obfuscation"})
 _MAX_SYSTEM_MESSAGES = 256
+_MAX_SETTING = 64
+# The settings, in bodies of no one format, that are not a number or a flag.
+_TEXT_SETTING = re.compile(
+    r"agent(_id)?|background|(encoding_|output_|response_|stream_)?format|input_fidelity|input_type|language"
+    r"|moderation|n|quality|seconds|service_tier|size|style|taskType|temperature|voice"
+    r"|anthropic_version|schemaVersion|reasoning_effort|tool_choice|truncate"
+)
+_NESTED_SETTINGS = frozenset(
+    {"inferenceConfig", "textGenerationConfig", "toolConfig", "tool_choice", "response_format"}
+    | {"stop", "stop_sequences", "embedding_types"}
+)
 
 
 class Prompt(Struct, gc=False):
@@ -81,6 +92,17 @@ def take_content(fields: Fields, *names: str) -> list[Raw]:
     """Take out those of these fields that have a value, as one message, which `content=False` drops."""
     content = {name: fields.pop(name) for name in names if fields.get(name)}
     return raw_items(content or None)  # type: ignore[arg-type]
+
+
+def take_unknown(fields: Fields) -> list[Raw]:
+    """Take out as one message all that may be content: all but numbers, flags and known settings."""
+    return take_content(fields, *(name for name, value in fields.items() if not _is_setting(name, value)))
+
+
+def _is_setting(name: str, value: Value) -> bool:
+    if isinstance(value, str):
+        return len(value) <= _MAX_SETTING and _TEXT_SETTING.fullmatch(name) is not None
+    return name in _NESTED_SETTINGS or not isinstance(value, list | dict)
 
 
 def as_limit(value: Value) -> int | None:

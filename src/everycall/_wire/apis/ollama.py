@@ -7,7 +7,6 @@ the last, and a plain reply is that line alone.
 from msgspec import Raw
 
 from everycall._records.conversation import Settings
-from everycall._records.jsontext import dumps
 from everycall._wire.api import Api, ErrorFormat, Json, Parser, ProviderError, StreamStart
 from everycall._wire.apis import openai_usage, reading
 from everycall._wire.apis.errors import OVERLOADED, RATE_LIMITED, SERVER_FAILED, ErrorObject
@@ -19,6 +18,7 @@ from everycall._wire.apis.fields import (
     plain_text,
     raw_items,
     says_something,
+    take_content,
 )
 from everycall._wire.apis.reading import Object, Reader, object_in
 from everycall._wire.decoding import Count, WireObject
@@ -43,6 +43,7 @@ class WireTool(WireObject):
 
 class WireMessage(WireObject):
     content: str | None = None
+    thinking: str | None = None
     tool_calls: list[WireTool] | None = None
 
 
@@ -50,6 +51,7 @@ class Line(WireObject):
     model: str | None = None
     message: WireMessage | None = None
     response: str | None = None
+    thinking: str | None = None
     done: bool | None = None
     done_reason: str | None = None
     prompt_eval_count: Count | None = None
@@ -69,7 +71,9 @@ def _read_lines(draft: Draft, lines: list[Line]) -> None:
     for line in lines:
         draft.model = line.model or draft.model
         draft.recognised = draft.recognised or line.done is not None
-        message = line.message or WireMessage(line.response)
+        message = line.message or WireMessage(line.response, line.thinking)
+        if message.thinking:
+            draft.reasoning.append(message.thinking)
         if message.content:
             draft.text.append(message.content)
         # A tool call comes whole, on any line.
@@ -89,8 +93,7 @@ def _read_prompt(fields: Fields) -> Prompt:
     messages = raw_items(fields.pop("messages", None))
     system = plain_text(fields.pop("system", None)) or leading_system_prompt(messages)
     messages += raw_items(fields.pop("prompt", None))
-    if extras := {name: fields.pop(name) for name in _WITH_THE_PROMPT if fields.get(name)}:
-        messages.append(Raw(dumps(extras)))
+    messages += take_content(fields, *_WITH_THE_PROMPT)
     tools = raw_items(fields.pop("tools", None))
     return Prompt(system, messages, tools, limit_in(fields.get("options"), "num_predict"))
 

@@ -1,28 +1,12 @@
 """Every other model endpoint: the model, any error, and usage in whichever known shape it comes."""
 
-import re
+from msgspec import field, structs
 
-from msgspec import field
-
-from everycall._records.conversation import (
-    Message,
-    Part,
-    Settings,
-    Tool,
-    ToolResult,
-    Unknown,
-)
+from everycall._records.conversation import Message, Part, Tool, Unknown
 from everycall._wire.api import Api, Json, Parser
-from everycall._wire.apis import bedrock, chat, gemini, messages, openai_errors, reading
-from everycall._wire.apis.errors import (
-    ErrorObject,
-)
-from everycall._wire.apis.fields import (
-    Fields,
-    Prompt,
-    as_limit,
-    raw_items,
-)
+from everycall._wire.apis import chat, cohere, gemini, hosting, messages, openai_errors, reading
+from everycall._wire.apis.errors import ErrorObject
+from everycall._wire.apis.fields import Fields, Prompt, as_limit, take_unknown
 from everycall._wire.apis.openai_usage import Counts, read_usage
 from everycall._wire.apis.reading import Object, Reader, ReadParts, first, string
 from everycall._wire.decoding import Count, WireObject
@@ -32,21 +16,13 @@ from everycall._wire.routes import Candidate, Route
 
 _NAME = "other"
 _LAST_EVENTS = (".completed", ".complete", ".done")
-# The text settings of `other` endpoints. Any other text may be a prompt, and is kept as content.
-_SETTING = re.compile(
-    r"agent|background|(encoding_|output_|response_|stream_)?format|input_fidelity|input_type|language"
-    r"|moderation|n|quality|seconds|service_tier|size|style|taskType|temperature|voice"
-)
+_PARTS_OF_A_REPLY = ("tool.", "agent.")
+"""Mistral's events that end a tool's run or a handoff, and not the reply."""
 
 
 class AnyCounts(Counts):
-    """With the names of Gemini's interactions."""
-
-    total_input_tokens: Count | None = None
-    total_output_tokens: Count | None = None
-    total_thought_tokens: Count | None = None
-    total_tool_use_tokens: Count | None = None
-    total_cached_tokens: Count | None = None
+    connector_tokens: Count | None = None
+    """What the tools of a Mistral conversation gave the model to read, apart from the prompt."""
 
 
 class Statistics(WireObject):
@@ -61,53 +37,66 @@ class Prediction(WireObject):
     embeddings: Embedding | None = None
 
 
-class Interaction(WireObject):
+class Result(WireObject):
     model: str | None = None
     usage: AnyCounts | None = None
+
+
+class Details(WireObject):
+    generated_tokens: Count | None = None
+
+
+class Pages(WireObject):
+    pages_processed: Count | None = None
 
 
 class Anything(WireObject):
     type: str | None = None
-    event_type: str | None = None
     model: str | None = None
     usage: AnyCounts | None = None
     error: ErrorObject | str | None = None
-    interaction: Interaction | None = None
     usage_metadata: gemini.Counts | None = field(default=None, name="usageMetadata")
-    metrics: bedrock.InvocationMetrics | None = field(default=None, name="amazon-bedrock-invocationMetrics")
-    # Ollama's embeddings.
-    prompt_eval_count: Count | None = None
     # Vertex's text embeddings.
     predictions: list[Prediction] | None = None
+    # Cloudflare wraps the model's reply.
+    result: Result | None = None
+    # Cohere's older `generate`.
+    meta: cohere.Counts | None = None
+    # Hugging Face's containers, on SageMaker.
+    details: Details | None = None
+    # Mistral's conversations and OCR.
+    outputs: list[Result] | None = None
+    message: str | None = None
+    usage_info: Pages | None = None
 
 
 def _read_document(draft: Draft, reply: Anything) -> None:
-    source = reply.interaction or reply
-    draft.model = source.model or draft.model
+    for source in (*(reply.outputs or ()), reply.result or reply):
+        draft.model = source.model or draft.model
+        if source.usage:
+            _read_counts(draft, source.usage)
     if reply.error:
         draft.fail(reply.error)
-    if counts := source.usage:
-        _read_counts(draft, counts)
+    if reply.type == "conversation.response.error":
+        draft.fail(reply.message or reply.type)
     if reply.usage_metadata:
         gemini.read_usage(draft, reply.usage_metadata)
-    if reply.metrics:
-        bedrock.read_metrics(draft, reply.metrics)
+    if reply.meta and reply.meta.billed_units:
+        cohere.read_usage(draft, reply.meta)
+    if reply.usage_info:
+        draft.bill_units(input_document_pages=reply.usage_info.pages_processed)
     statistics = [one.embeddings.statistics for one in reply.predictions or () if one.embeddings]
-    given = add(reply.prompt_eval_count, *(one.token_count for one in statistics if one))
-    draft.usage = usage_of(given, None) or draft.usage
-    if reply.metrics or (reply.type or reply.event_type or "").endswith(_LAST_EVENTS):
+    given = add(*(one.token_count for one in statistics if one))
+    draft.usage = usage_of(given, reply.details.generated_tokens if reply.details else None) or draft.usage
+    kind = reply.type or ""
+    if kind.endswith(_LAST_EVENTS) and not kind.startswith(_PARTS_OF_A_REPLY):
         draft.ended = True
 
 
 def _read_counts(draft: Draft, counts: AnyCounts) -> None:
+    if counts.connector_tokens:
+        counts = structs.replace(counts, prompt_tokens=add(counts.prompt_tokens, counts.connector_tokens))
     read_usage(draft, counts)
-    interaction = usage_of(
-        add(counts.total_input_tokens, counts.total_tool_use_tokens),
-        add(counts.total_output_tokens, counts.total_thought_tokens),
-        counts.total_cached_tokens,
-        reasoning=counts.total_thought_tokens,
-    )
-    draft.usage = interaction or draft.usage
 
 
 def _read_events(draft: Draft, events: list[Anything]) -> None:
@@ -116,16 +105,13 @@ def _read_events(draft: Draft, events: list[Anything]) -> None:
 
 
 def _read_prompt(fields: Fields) -> Prompt:
-    """Numbers, flags and known settings stay; all the rest is one message, so `content=False` drops it."""
-    content = {
-        name: value
-        for name, value in fields.items()
-        if isinstance(value, list | dict)
-        or (isinstance(value, str) and (len(value) > 64 or not _SETTING.fullmatch(name)))
-    }
-    for name in content:
-        del fields[name]
-    return Prompt(None, raw_items(content or None), [], as_limit(fields.get("max_tokens")))  # type: ignore[arg-type]
+    return Prompt(None, take_unknown(fields), [], as_limit(fields.get("max_tokens")))
+
+
+def _is_mistral_conversation(request: Candidate) -> bool:
+    """OpenAI's conversations have the same paths, and only store items."""
+    is_mistral = request.endpoint.well_known or "mistral" in request.headers.get("user-agent", "")
+    return "inputs" in request.fields and (is_mistral or not {"model", "agent_id"}.isdisjoint(request.fields))
 
 
 def _is_vertex(request: Candidate) -> bool:
@@ -142,29 +128,6 @@ def _is_lone_error(fields: Json) -> bool:
     return "message" in fields_of(fields.get("error")) and all(
         value is None or (isinstance(value, str | list | dict) and not value) for value in others
     )
-
-
-# Gemini's Interactions, read as a conversation. Its `function_call` steps are as Responses writes them.
-
-
-def _interactions_message(step: Object, read: ReadParts) -> Message | None:
-    role = {"user_input": "user", "model_output": "assistant"}.get(string(step, "type") or "")
-    return None if role is None else Message(role, read(step.get("content")))
-
-
-def _interactions_part(step: Object, read: ReadParts) -> Part | None:
-    kind = string(step, "type") or ""
-    if kind == "thought":
-        return reading.reasoning(step.get("summary"), sealed=step.get("signature"))
-    if kind.endswith("_result") and "call_id" in step:
-        result = step.get("result")
-        parts = read(result) if isinstance(result, list) else reading.json_result(result)
-        return ToolResult(string(step, "call_id"), string(step, "name"), parts, step.get("is_error") is True)
-    return None
-
-
-def _interactions_settings(params: Object) -> Settings:
-    return Settings(continues=string(params, "previous_interaction_id"))
 
 
 # What no API claims: the messages and tools of manual attempts, and the bodies of other endpoints.
@@ -226,29 +189,25 @@ API = Api(
             for verb in (":embedContent", ":batchEmbedContents", ":predictLongRunning")
         ),
         *gemini.vertex_routes(_NAME, "", gemini.ERRORS),
-        *bedrock.invoke_routes(_NAME, bedrock.is_model_call),
+        *hosting.invocation_routes(_NAME, hosting.has_text),
+        *hosting.cloudflare_routes(_NAME),
         Route(_NAME, ":predict", accepts=_is_vertex, errors=gemini.ERRORS),
-        Route(_NAME, "/interactions", ("input",), errors=gemini.ERRORS),
+        Route(_NAME, "/v1/generate", ("prompt",), errors=cohere.ERRORS),
         Route(_NAME, "/v1/complete", ("prompt",), errors=messages.ERRORS),
         Route(_NAME, "/responses/compact"),
         Route(_NAME, "/moderations", ("input",)),
         Route(_NAME, "/decisions", ("questions",)),
-        Route(_NAME, "/rerank", ("documents",)),
-        Route(_NAME, "/api/embed", ("input",)),
+        Route(_NAME, "/ocr", ("document",)),
+        Route(_NAME, "/conversations", within="/v1/", accepts=_is_mistral_conversation),
+        Route(_NAME, "/conversations", within="/v1/", is_followed=True, accepts=_is_mistral_conversation),
     ),
     read_prompt=_read_prompt,
-    conversation=Reader(
-        lambda message, read: _interactions_message(message, read) or _plain_message(message, read),
-        lambda block, read: _interactions_part(block, read) or _plain_part(block, read),
-        _plain_tools,
-        _interactions_settings,
-    ),
+    conversation=Reader(_plain_message, _plain_part, _plain_tools),
     parser=Parser(Anything, _read_document, Anything, _read_events),
     is_generic=True,
     # The legacy completions have Chat's chunks, and all else counts as content.
     is_content=chat.API.is_content,
     ends_at_done_mark=True,
-    read_headers=bedrock.read_headers,
     event_from_sdk=lambda chunk: chunk if _is_lone_error(chunk) else None,
     is_sdk_reply=_is_lone_error,
     errors=openai_errors.ERRORS,

@@ -1,7 +1,22 @@
 """Every API that everycall knows. Where two claim one route or one SDK object, the first has it."""
 
 from everycall._wire.api import Api
-from everycall._wire.apis import chat, converse, embeddings, gemini, messages, ollama, other, responses
+from everycall._wire.apis import (
+    chat,
+    cohere_chat,
+    cohere_embed,
+    converse,
+    embeddings,
+    gemini,
+    interactions,
+    invoke,
+    messages,
+    ollama,
+    ollama_embed,
+    other,
+    rerank,
+    responses,
+)
 
 APIS: dict[str, Api] = {
     api.name: api
@@ -11,8 +26,14 @@ APIS: dict[str, Api] = {
         embeddings.API,
         messages.API,
         converse.API,
+        invoke.API,
         gemini.API,
+        interactions.API,
         ollama.API,
+        ollama_embed.API,
+        cohere_chat.API,
+        cohere_embed.API,
+        rerank.API,
         other.API,
     )
 }
