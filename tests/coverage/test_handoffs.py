@@ -56,6 +56,36 @@ def test_the_agent_that_handed_off_is_told_from_another_with_the_same_target(pro
     assert (report["totals"]["total"], report["totals"]["kinds"]["delegation"]["total"]) == (1, 3)
 
 
+def test_a_transfer_under_adk(project):
+    """With the real framework and a fake model."""
+    needs("google.adk")
+    project.write(
+        app="""
+        from google.adk.agents import Agent
+        billing, shipping = Agent(name="billing"), Agent(name="shipping")
+        root = Agent(name="root", sub_agents=[billing, shipping])
+        """,
+        test_app="""
+        import asyncio, app
+        from google.adk.models import BaseLlm, LlmResponse
+        from google.adk.runners import InMemoryRunner
+        from google.genai import types
+
+        transfer = types.Part.from_function_call(name="transfer_to_agent", args={"agent_name": "billing"})
+        replies = iter([[transfer], "Paid."])
+
+        class Canned(BaseLlm):
+            async def generate_content_async(self, llm_request, stream=False):
+                yield LlmResponse(content=types.ModelContent(next(replies)))
+
+        def test_transfer():
+            app.root.model = Canned(model="canned")
+            assert asyncio.run(InMemoryRunner(app.root).run_debug("Hi", quiet=True))[-1].author == "billing"
+        """,
+    )
+    assert covering(project.pytest_report()) == {"root -> billing": ["transfer"], "root -> shipping": []}
+
+
 def test_a_handoff_is_taken_only_if_the_run_goes_on(project):
     """Of two in one reply only the first is, and one that two agents could have made covers neither."""
     project.write(app=DESK)
@@ -92,8 +122,8 @@ def test_a_handoff_that_only_the_wire_shows_is_a_delegation(project):
     ]
 
 
-def test_adk_and_crewai_name_the_target_in_an_argument(project):
-    """And the caller in its instructions."""
+def test_some_frameworks_name_the_target_in_an_argument(project):
+    """ADK and CrewAI do, and they name the caller in its instructions."""
     project.write(
         adk_app="""
         from google.adk.agents import Agent

@@ -157,6 +157,57 @@ def test_a_tool_that_cannot_be_probed_goes_by_its_name(project):
     assert tools(project.pytest_report()) == expected
 
 
+def test_a_stub_that_a_fake_model_calls_covers_nothing(project):
+    """Not the tool, though its result goes back, and not the decisions among its arguments."""
+    pytest.importorskip("pydantic_ai")
+    agent = '''
+from pydantic_ai import Agent
+agent = Agent("test")
+
+@agent.tool_plain
+def close_account(force: bool) -> str:
+    """Close an account."""
+    return "closed"
+'''
+    project.write(
+        app=agent, test_app=agent + "def test_stub(): assert 'closed' in agent.run_sync('Hi').output"
+    )
+    assert [item["covered"] for item in project.pytest_report()["items"]] == [False] * 3
+    project.write(test_app="from app import agent\ndef test_real(): agent.run_sync('Hi')")
+    assert [item["covered"] for item in project.pytest_report()["items"]] == [True, False, True]
+
+
+def test_an_mcp_server_in_a_process_of_its_own_is_covered_by_its_results(project):
+    """The SDK starts it with an empty environment, so neither a probe nor a recording sees it."""
+    pytest.importorskip("agents")
+    project.write(
+        server='''
+        from mcp.server import MCPServer
+        server = MCPServer("shop")
+
+        @server.tool()
+        def stock() -> int:
+            """Count the stock."""
+            return 3
+
+        server.run()
+        ''',
+        test_app="""
+        import asyncio, sys
+        from agents import Agent, Runner, mcp, testing
+
+        async def ask():
+            steps = [[testing.function_call("stock", {}, call_id="1")], [testing.assistant_message("Three.")]]
+            command = {"command": sys.executable, "args": ["server.py"]}
+            async with mcp.MCPServerStdio(command, client_session_timeout_seconds=120) as server:
+                await Runner.run(Agent("a", model=testing.ScriptedModel(steps), mcp_servers=[server]), "Hi")
+
+        def test_served(): asyncio.run(ask())
+        """,
+    )
+    assert tools(project.pytest_report()) == {"stock": ["test_served"]}
+
+
 def test_code_that_tools_share_covers_only_the_one_that_was_called(project):
     """One function under two names; the step says which."""
     pytest.importorskip("langchain_core")

@@ -4,7 +4,7 @@ Each piece is one line of a file, written at once. So a worker that crashes lose
 child can add to its parent's file.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,6 +22,8 @@ AGENT_STEPS = ("agent", "node")
 class FakeCall(Struct, frozen=True, tag=True):
     """A call of a fake model or a mocked SDK. It is no attempt, so no recording ever sees it."""
 
+    number: int
+    """Rises as calls start. A stream may end, and be written, after the calls that it led to."""
     conversation: Conversation
     agents: tuple[str, ...]
     """The names of the agents' steps that it was made in, innermost first."""
@@ -60,8 +62,11 @@ def encode(owner: int, evidence: Evidence) -> bytes:
     return (Redactor().json(data) if isinstance(evidence, FakeCall) else data) + b"\n"
 
 
-def read_evidence(path: Path) -> Iterator[tuple[int, Evidence]]:
+def read_evidence(path: Path) -> list[tuple[int, Evidence]]:
+    """Each piece with its owner. The calls come in the order in which they started."""
+    found: list[tuple[int, Evidence]] = []
     with path.open("rb") as lines:
         for line in lines:
             with suppress(ValueError):  # A crash may have cut the last line.
-                yield msgspec.convert(loads(line), tuple[int, Evidence])
+                found.append(msgspec.convert(loads(line), tuple[int, Evidence]))
+    return sorted(found, key=lambda pair: pair[1].number if isinstance(pair[1], FakeCall) else -1)

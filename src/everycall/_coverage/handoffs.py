@@ -26,6 +26,8 @@ _TARGET_ARGUMENTS = {
 
 
 class Handoffs:
+    """Keeps the delegations, and covers each when it is taken."""
+
     def __init__(self, delegations: Sequence[Delegation]) -> None:
         self._all = list(delegations)
         self._by_tool: dict[str, list[Delegation]] = defaultdict(list)
@@ -44,6 +46,7 @@ class Handoffs:
         return bool(_PREFIX.match(tool.name)) and "agent" in (tool.description or "").lower()
 
     def saw_request(self, call: ModelCall, tests: Tests) -> None:
+        """Cover the handoffs that the same tests' last reply asked for, and list any that are new."""
         for delegation in self._asked.pop(tests, ()):
             delegation.item.cover(tests)
         for tool in call.tools:
@@ -58,6 +61,7 @@ class Handoffs:
         self._by_tool[letters_of(tool.name)].append(self._all[-1])
 
     def saw_reply(self, uses: Sequence[ToolUse], call: ModelCall, tests: Tests) -> None:
+        """Note the handoffs among a reply's tool calls. They are covered at the next request."""
         offered = {tool.name: tool for tool in call.tools}
         for use in uses:
             name = use.name or ""
@@ -71,6 +75,7 @@ class Handoffs:
                 return
 
     def _delegation(self, tool_name: str, arguments: str, call: ModelCall) -> Delegation | None:
+        """The one delegation that a call of a handoff tool means, if the records can tell."""
         key = letters_of(tool_name)
         if argument := _TARGET_ARGUMENTS.get(key):
             key = _CREWAI_TOOL if argument == "coworker" else key

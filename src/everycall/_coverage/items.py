@@ -35,6 +35,8 @@ NOWHERE = Spot()
 
 @dataclass(eq=False)
 class Item:
+    """One thing that tests may exercise. Its `kind` is one of `KINDS`."""
+
     kind: str
     name: str
     spot: Spot
@@ -94,6 +96,8 @@ class Item:
 
 
 class Tally(NamedTuple):
+    """How many of some items are covered."""
+
     covered: int
     total: int
 

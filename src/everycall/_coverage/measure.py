@@ -58,6 +58,8 @@ class _Output(NamedTuple):
 
 
 class Meter:
+    """Reads the source when it is made, then any amount of records, and then makes one report."""
+
     def __init__(self, settings: Settings, rules: list[Rule]) -> None:
         self._settings = settings
         self._inventory = inventory = Inventory(settings)
@@ -82,8 +84,9 @@ class Meter:
         return self._toolbox.functions
 
     def read_evidence(self, evidence: Iterable[tuple[Evidence, Tests]]) -> None:
-        """Read what the test processes saw beside their records. Every `FileLoaded` must come first."""
-        for each, tests in evidence:
+        """Read what the test processes saw beside their records."""
+        # Which files were loaded decides what the names in the calls stand for.
+        for each, tests in sorted(evidence, key=lambda pair: not isinstance(pair[0], FileLoaded)):
             if isinstance(each, FakeCall):
                 self._call(read_fake_call(each), Origin(tests, watched=True))
             elif isinstance(each, FileLoaded):
@@ -203,8 +206,8 @@ class Meter:
             self._warn("Some attempts hold JSON that nests too deep to be read to its end.")
 
     def _read_tool(self, tool: Tool, watched: bool, to_fake: bool) -> Offered:
-        is_frameworks = tool.name in _ANSWER_TOOLS or self._handoffs.is_handoff(tool)
-        if is_frameworks and not self._toolbox.knows(tool.name):
+        belongs_to_framework = tool.name in _ANSWER_TOOLS or self._handoffs.is_handoff(tool)
+        if belongs_to_framework and not self._toolbox.knows(tool.name):
             return Offered()
         offer = Offer(tool.name, tool.description or "", bare_value(tool.schema or ""))
         return self._toolbox.offered(offer, watched=watched, to_fake=to_fake)
@@ -244,7 +247,7 @@ class Meter:
             for data in json_in(use.arguments or ""):
                 self._decisions.saw_json(data, shape, origin.tests)
                 if tool is None and name in _ANSWER_TOOLS:
-                    self._decisions.saw_prompted(data, "", origin.tests)
+                    self._decisions.saw_json_without_schema(data, "", origin.tests)
 
     def _reply_text(self, text: str, call: ModelCall, output: _Output | None, tests: Tests) -> None:
         """Note the values that a reply's text chooses."""
@@ -253,7 +256,7 @@ class Meter:
         for data in json_in(text):
             self._decisions.saw_json(data, output.shape if output else None, tests)
             if output is None:
-                self._decisions.saw_prompted(data, call.instructions, tests)
+                self._decisions.saw_json_without_schema(data, call.instructions, tests)
         # A reply that was cut short may be the start of another value.
         if call.ended:
             self._decisions.saw_text(text, tests)

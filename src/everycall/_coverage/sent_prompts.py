@@ -29,6 +29,8 @@ from everycall._records.conversation import (
 
 
 class SentPrompts:
+    """Keeps the prompts, and covers each when a request holds it."""
+
     def __init__(self, inventory: Inventory) -> None:
         self._inventory = inventory
         self._matcher = Matcher(inventory.prompts)

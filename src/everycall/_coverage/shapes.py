@@ -38,6 +38,8 @@ class Shape:
 
 @dataclass(eq=False)
 class Field:
+    """A field of an output class, or an argument of a tool."""
+
     name: str
     """The name of its decisions: `Class.field` or `tool.argument`."""
     spot: Spot
@@ -47,6 +49,8 @@ class Field:
 
 @dataclass(eq=False)
 class Model:
+    """A JSON object with known fields: a class such as a Pydantic model, or a tool's arguments."""
+
     name: str
     spot: Spot
     fields: dict[str, Field] = field(default_factory=dict)
@@ -60,6 +64,7 @@ def fold(key: str) -> str:
 
 
 def union(shapes: Iterable[Shape]) -> Shape:
+    """The shape that allows whatever any of `shapes` does."""
     shapes = list(shapes)
     items = [shape.items for shape in shapes if shape.items is not None]
     entries = [shape.entries for shape in shapes if shape.entries is not None]
@@ -72,6 +77,7 @@ def union(shapes: Iterable[Shape]) -> Shape:
 
 
 def scalars(values: Iterable[object], *, left_out: bool = False) -> Shape:
+    """The shape that allows just these values. `left_out` says that a pragma excludes them."""
     return Shape({text: left_out for text in map(literal, values) if text is not None})
 
 

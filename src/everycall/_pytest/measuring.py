@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 from msgspec import structs
 
-from everycall._coverage.evidence import CodeRan, FileLoaded, read_evidence
+from everycall._coverage.evidence import CodeRan, read_evidence
 from everycall._coverage.items import Report
 from everycall._coverage.measure import Meter
 from everycall._coverage.reports.files import write_reports
@@ -99,7 +99,7 @@ class _Reporter:
             for path, owners in processes.items()
             for owner, each in read_evidence(path.with_suffix(EVIDENCE_SUFFIX))
         ]
-        meter.read_evidence(sorted(evidence, key=lambda pair: not isinstance(pair[0], FileLoaded)))
+        meter.read_evidence(evidence)
         for path, owners in processes.items():
             if path.with_suffix(STORE_SUFFIX).exists():
                 with open_queries(path.with_suffix(STORE_SUFFIX)) as store:

@@ -7,6 +7,7 @@
 """
 
 import inspect
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -41,6 +42,7 @@ class OpenCalls:
 
     def __init__(self, note: Note) -> None:
         self.note = note
+        self.numbers = itertools.count()
         self.calls: dict[OpenCall, None] = {}
 
     def finish_all(self) -> None:
@@ -50,6 +52,8 @@ class OpenCalls:
 
 
 class OpenCall:
+    """One call that is being followed. As a context manager, it marks the model's own code as running."""
+
     def __init__(self, calls: OpenCalls, model: object, read_reply: ReadReply, *, is_fake: bool) -> None:
         """With `is_fake`, a call that raises still counts. A real model may raise before it sends."""
         self.model = model
@@ -58,6 +62,7 @@ class OpenCall:
         """A result that the test holds and may compare by identity, so that it must get no proxy."""
         self._calls, self._read_reply, self._is_fake = calls, read_reply, is_fake
         self._request: Conversation | None = None
+        self._number = next(calls.numbers)
         self._failed = False
         self._agents = tuple(_running_agents())
 
@@ -75,6 +80,7 @@ class OpenCall:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
+        """Guard a look at the test's objects, which may be of any form."""
         try:
             yield
         except Exception as error:
@@ -109,6 +115,7 @@ class OpenCall:
         return result
 
     def add(self, result: Any) -> Any:
+        """Keep the result, or one chunk of a stream, and hand it back."""
         self.results.append(result)
         return result
 
@@ -116,6 +123,7 @@ class OpenCall:
         self._calls.calls.pop(self, None)
 
     def finish(self) -> None:
+        """Write the call down with the reply so far, unless it has been dropped or written already."""
         if not self.is_open or self._request is None:
             return
         self.drop()
@@ -126,7 +134,8 @@ class OpenCall:
                 parts = self._read_reply(self.results) if self.results else ()
             with self.reading():
                 replies = (Message("assistant", tuple(parts)),) if parts else ()
-                self._calls.note(FakeCall(structs.replace(self._request, replies=replies), self._agents))
+                conversation = structs.replace(self._request, replies=replies)
+                self._calls.note(FakeCall(self._number, conversation, self._agents))
 
 
 def _running_agents() -> Iterator[str]:
