@@ -72,6 +72,7 @@ def responses(answer, request):
     for id, call in _calls(answer, request, "call"):
         at = len(output)
         item = {"type": "function_call", "id": f"fc_{id}", "call_id": id, "name": call.name}
+        item |= {"namespace": call.namespace} if call.namespace else {}
         output.append(item | {"arguments": call.text, "status": "completed"})
         where = {"item_id": item["id"], "output_index": at}
         item |= {"arguments": "", "status": "in_progress"}

@@ -85,6 +85,8 @@ class ToolCall:
     name: str
     arguments: dict | str = field(default_factory=dict)
     id: str | None = None
+    namespace: str | None = None
+    """Of the Responses API alone."""
 
     @property
     def text(self):
