@@ -6,15 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from benchmarks.agents import programs
-from tests.support.provider import Answer
+from tests.support.provider import Answer, Failure
 
 KEY = "sk-made-up"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Program:
-    """In `command` and in the values of `variables`, these are filled in: `{url}` (the provider's, without
-    `/v1`), `{installed}` (the folder of the program's environment) and `{here}` (that of its module).
+    """In `command`, `variables` and `home_files`, these are filled in: `{url}` (the provider's, without
+    `/v1`) and `{installed}` (the folder of the program's environment).
     """
 
     title: str
@@ -39,6 +39,12 @@ class Program:
     """How many attempts must be recorded as retries of an earlier one."""
     limit: str = ""
     """Why some of its calls are neither recorded nor warned of, if that is so."""
+
+
+def node_program(title, packages, source):
+    """A module of JavaScript, whose first call fails once. It runs where its packages are."""
+    command = ["env", "--chdir", "{installed}", "node", "--input-type=module", "--eval", source]
+    return Program(title=title, npm=packages, command=command, proxy=True, script=[Failure(500)], retries=1)
 
 
 def names():

@@ -38,24 +38,25 @@ def run(name, installed, scratch):
             return Failure(426 if "upgrade" in request.headers else 404)
         return script.popleft() if script else program.reply(request)
 
-    for path, text in program.home_files.items():
-        (Path.home() / path).parent.mkdir(parents=True, exist_ok=True)
-        (Path.home() / path).write_text(text)
+    def filled(text):
+        return text.replace("{url}", provider.url).replace("{installed}", str(installed))
+
     with Provider() as provider, open(scratch / "output.txt", "w") as output:
         provider.default = reply
-        places = {"url": provider.url, "installed": installed, "here": programs.__path__[0]}
+        for path, text in program.home_files.items():
+            (Path.home() / path).parent.mkdir(parents=True, exist_ok=True)
+            (Path.home() / path).write_text(filled(text))
         variables = {
             "OPENAI_BASE_URL": f"{provider.url}/v1",
             "ANTHROPIC_BASE_URL": provider.url,
             "GOOGLE_GEMINI_BASE_URL": provider.url,
             **dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"), KEY),
-            **{variable: value.format(**places) for variable, value in program.variables.items()},
+            **{variable: filled(value) for variable, value in program.variables.items()},
         }
         command = program.command or ["{installed}/bin/python", "-m", f"{programs.__name__}.{name}"]
         options = ["--store", scratch / "runs.db", *["--proxy"] * program.proxy]
         status = subprocess.call(
-            [sys.executable, "-m", "everycall", "run", *options, "--"]
-            + [word.format(**places) for word in command],
+            [sys.executable, "-m", "everycall", "run", *options, "--", *map(filled, command)],
             env=os.environ | variables,
             stdout=output,
             stderr=output,
