@@ -1,4 +1,4 @@
-"""The scripted provider's part in a coding agent's run: one failure, one sub-agent, and then plain answers."""
+"""The provider's part in a coding agent's run: one failure, one sub-agent, and then plain answers."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Gemini CLI, with no setting for how it signs in. Its requests name no session and no sub-agent."""
+"""Gemini CLI. Its requests name no session and no sub-agent."""
 
 import json
 
@@ -6,7 +6,11 @@ from benchmarks.agents.coding import ASK, SUB_TASK, delegating
 from benchmarks.agents.program import Program
 from tests.support.provider import Answer, ToolCall
 
-SETTINGS = {"privacy": {"usageStatisticsEnabled": False}, "general": {"enableAutoUpdate": False}}
+SETTINGS = {
+    "security": {"auth": {"selectedType": "gemini-api-key"}},
+    "privacy": {"usageStatisticsEnabled": False},
+    "general": {"enableAutoUpdate": False},
+}
 
 
 def finish(request):

@@ -1,11 +1,10 @@
 """What the known coding agents need, beyond the variables, to send their calls through the proxy.
 
-Their settings are only read. What must change is passed as a flag or a variable, for this one run.
+Their settings are only read. What must change is passed as a flag, or else told to the user.
 """
 
 import json
 import os
-import sys
 import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -16,11 +15,8 @@ from everycall._proxy import settings_files
 from everycall._proxy.upstreams import Upstream
 from everycall._runtime.config import SettingsError, read_config
 
-_LAUNCHERS = ("bun", "bunx", "env", "node", "npm", "npx", "pnpm", "pnpx", "timeout", "yarn")
-_GEMINI_SYSTEM_FOLDERS = {
-    "darwin": "/Library/Application Support/GeminiCli",
-    "win32": r"C:\ProgramData\gemini-cli",
-}
+_LAUNCHERS = ("bun", "bunx", "dlx", "env", "exec", "node", "npm", "npx", "pnpm", "pnpx", "yarn")
+"""Words that may come before an agent's name, beside options and variables."""
 
 
 @dataclass
@@ -30,8 +26,6 @@ class Launch:
     argv: list[str]
     proxy_url: str
     upstreams: Mapping[str, Upstream]
-    folder: Path
-    """For files that last as long as the run."""
     variables: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     """What the user must set, because we cannot."""
@@ -39,10 +33,12 @@ class Launch:
 
 def adapt(launch: Launch) -> None:
     """Add what the command needs, if it is a known agent. Raises `SettingsError` if it must not start."""
-    names = [Path(word).name.partition("@")[0].partition(".")[0] for word in launch.argv]
-    for at, name in enumerate(names if names[0] in _LAUNCHERS else names[:1]):
+    for at, word in enumerate(launch.argv):
+        name = Path(word).name.partition("@")[0].partition(".")[0]
         if adapter := _ADAPTERS.get(name):
             launch.argv[at + 1 : at + 1] = adapter(launch)
+            return
+        if name not in _LAUNCHERS and not word.startswith("-") and "=" not in word:
             return
 
 
@@ -108,24 +104,13 @@ def _gemini(launch: Launch) -> list[str]:
     )
     paths = (Path(".gemini/settings.json"), home / ".gemini/settings.json")
     chosen = [kind for path in paths if (kind := _setting(path, "security", "auth").get("selectedType"))]
-    by_variable = "true" in (os.environ.get(f"GOOGLE_GENAI_USE_{each}") for each in ("GCA", "VERTEXAI"))
-    if chosen[:1] == ["gemini-api-key"]:
+    if chosen[:1] == ["gemini-api-key"] or "vertex" in launch.upstreams:
         return []
-    system = Path(_GEMINI_SYSTEM_FOLDERS.get(sys.platform, "/etc/gemini-cli")) / "system-defaults.json"
-    if chosen or by_variable:
-        launch.notes.append(
-            "Gemini CLI passes the proxy only with an API key (choose it in /auth), or on Vertex AI with "
-            "--upstream vertex=URL."
-        )
-    elif system.exists() or any(name.startswith("GEMINI_CLI_SYSTEM_") for name in os.environ):
-        launch.notes.append(
-            f'Gemini CLI needs security.auth.selectedType set to "gemini-api-key" in {paths[1]}.'
-        )
-    else:
-        # Every other file of settings overrides this one.
-        defaults = launch.folder / "gemini-defaults.json"
-        defaults.write_text(json.dumps({"security": {"auth": {"selectedType": "gemini-api-key"}}}))
-        launch.variables["GEMINI_CLI_SYSTEM_DEFAULTS_PATH"] = str(defaults)
+    launch.notes.append(
+        "Gemini CLI passes the proxy only with an API key. Choose that in /auth, or put "
+        f'{{"security": {{"auth": {{"selectedType": "gemini-api-key"}}}}}} in {paths[1]}. '
+        "For Vertex AI, add --upstream vertex=URL."
+    )
     return []
 
 

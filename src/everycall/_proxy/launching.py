@@ -19,12 +19,10 @@ _DOTENV_FILES = (".env", ".env.local")
 def launching(argv: Sequence[str], upstreams: Mapping[str, Upstream], run_id: str) -> Iterator[Launch]:
     """Serve for the length of the block, and give the command and variables that use the proxy."""
     settings_files.check_dotenv(map(Path, _DOTENV_FILES), upstreams)
-    with tempfile.TemporaryDirectory(prefix="everycall-proxy-", ignore_cleanup_errors=True) as folder:
-        claims = os.path.join(folder, "claims")
-        os.mkdir(claims)
+    with tempfile.TemporaryDirectory(prefix="everycall-claims-", ignore_cleanup_errors=True) as claims:
         with listen(0, upstreams) as listener, serving(listener, upstreams, claims) as url:
             bases = {name: upstream.base for name, upstream in upstreams.items()}
-            launch = Launch(list(argv), url, upstreams, Path(folder))
+            launch = Launch(list(argv), url, upstreams)
             launch.variables |= variables_for(upstreams, url) | _bypass_outer_proxy()
             launch.variables |= proxies.environment(proxies.Proxy(url, bases, run_id, claims))
             agents.adapt(launch)

@@ -48,12 +48,15 @@ async def pass_through(request: web.Request, onward: relay.Onward) -> web.Stream
             headers=headers.for_upstream(request.headers, onward.upstream),
             protocols=offered.replace(",", " ").split(),
             max_msg_size=_UNLIMITED,
+            autoclose=False,
         )
     except Declined as declined:
         return await relay.pass_back(request, onward, declined.reply)
     async with upstream:
         protocols = [upstream.protocol] if upstream.protocol else []
-        client = web.WebSocketResponse(protocols=protocols, max_msg_size=_UNLIMITED, compress=False)
+        client = web.WebSocketResponse(
+            protocols=protocols, max_msg_size=_UNLIMITED, compress=False, autoclose=False
+        )
         # Codex reads its routing token from the handshake, which aiohttp keeps under a private name.
         if handshake := getattr(upstream, "_response", None):
             client.headers.extend(headers.end_to_end(handshake.headers))
@@ -69,6 +72,8 @@ async def _pump(source: _Socket, sink: _Socket) -> None:
         while (message := await source.receive()).type in (WSMsgType.TEXT, WSMsgType.BINARY):
             await (sink.send_str if message.type is WSMsgType.TEXT else sink.send_bytes)(message.data)
         if message.type is WSMsgType.CLOSE:
-            await sink.close(code=message.data or WSCloseCode.OK, message=(message.extra or "").encode())
+            # The sink first, since the end of the client's connection cancels this task.
+            for side in (sink, source):
+                await side.close(code=message.data or WSCloseCode.OK, message=(message.extra or "").encode())
         elif message.type is not WSMsgType.CLOSING:
             await sink.close(code=WSCloseCode.INTERNAL_ERROR, message=b"everycall: the other side broke off")
