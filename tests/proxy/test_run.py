@@ -105,6 +105,15 @@ def test_a_dotenv_that_agrees_does_not(everycall, provider, write):
     assert everycall("run", "--proxy", *FOREIGN).returncode == 0
 
 
+def test_a_dotenv_above_counts_too(everycall, write, folder):
+    below = write("app/empty", "").parent
+    write(".env", "AZURE_OPENAI_ENDPOINT=https://mine.example")
+    done = everycall("run", "--proxy", "--", "true", cwd=below)
+    assert done.returncode == 0 and "bypass the proxy. Add --upstream azure=URL" in done.stderr
+    write(".env", "OPENAI_API_BASE=https://mine.example")
+    assert everycall("run", "--proxy", "--", "true", cwd=below).returncode == 1
+
+
 def test_upstream_needs_proxy(cli):
     assert "Add --proxy" in cli("run", "--upstream", "openai=http://a", "call.py", status=2)
 

@@ -4,7 +4,6 @@ import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 from everycall._proxy import agents, settings_files
 from everycall._proxy.agents import Launch
@@ -12,17 +11,15 @@ from everycall._proxy.server import listen, serving
 from everycall._proxy.upstreams import Upstream, variables_for
 from everycall._runtime import proxies
 
-_DOTENV_FILES = (".env", ".env.local")
-
 
 @contextmanager
 def launching(argv: Sequence[str], upstreams: Mapping[str, Upstream], run_id: str) -> Iterator[Launch]:
     """Serve for the length of the block, and give the command and variables that use the proxy."""
-    settings_files.check_dotenv(map(Path, _DOTENV_FILES), upstreams)
+    notes = settings_files.check_dotenv(settings_files.nearest_dotenv(), upstreams)
     with tempfile.TemporaryDirectory(prefix="everycall-claims-", ignore_cleanup_errors=True) as claims:
         with listen(0, upstreams) as listener, serving(listener, upstreams, claims) as url:
             bases = {name: upstream.base for name, upstream in upstreams.items()}
-            launch = Launch(list(argv), url, upstreams)
+            launch = Launch(list(argv), url, upstreams, notes=notes)
             launch.variables |= variables_for(upstreams, url) | _bypass_outer_proxy()
             launch.variables |= proxies.environment(proxies.Proxy(url, bases, run_id, claims))
             agents.adapt(launch)

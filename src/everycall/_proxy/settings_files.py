@@ -5,22 +5,39 @@ URL is never adopted unasked, since a folder's files may be a stranger's.
 """
 
 import io
+import os
 import shlex
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from dotenv import dotenv_values
 
-from everycall._proxy.upstreams import Upstream, base_of, parse_url
+from everycall._proxy.upstreams import Upstream, base_of, parse_url, provider_of
 from everycall._runtime.config import SettingsError, read_config
 
+_DOTENV_FILES = (".env", ".env.local")
 
-def check_dotenv(paths: Iterable[Path], upstreams: Mapping[str, Upstream]) -> None:
-    for path in filter(Path.is_file, paths):  # A virtual environment may be named `.env` too.
-        values = dotenv_values(stream=io.StringIO(read_config(path)))
-        for upstream in upstreams.values():
-            for variable in upstream.variables:
-                check(upstream, values.get(variable), f"{variable} in {path}")
+
+def nearest_dotenv() -> list[Path]:
+    """The files of the working folder, or else of the nearest above it, where python-dotenv looks too."""
+    for folder in (Path(), *Path.cwd().parents):
+        # A virtual environment may be named `.env` as well.
+        if found := [folder / name for name in _DOTENV_FILES if os.path.isfile(folder / name)]:
+            return found
+    return []
+
+
+def check_dotenv(paths: Iterable[Path], upstreams: Mapping[str, Upstream]) -> list[str]:
+    """Check each file's base URLs, and return a note for each that the proxy does not serve at all."""
+    notes = []
+    served = {variable: upstream for upstream in upstreams.values() for variable in upstream.variables}
+    for path in filter(os.path.isfile, paths):
+        for variable, value in dotenv_values(stream=io.StringIO(read_config(path))).items():
+            if variable in served:
+                check(served[variable], value, f"{variable} in {path}")
+            elif value and (name := provider_of(variable)):
+                notes.append(f"Calls to {variable} in {path} bypass the proxy. Add --upstream {name}=URL.")
+    return notes
 
 
 def check(upstream: Upstream, value: object, source: str) -> None:

@@ -77,6 +77,10 @@ def parse_url(text: str, source: str) -> URL:
     return url
 
 
+def provider_of(variable: str) -> str | None:
+    return next((name for name, provider in _PROVIDERS.items() if variable in provider.variables), None)
+
+
 def choose(options: Sequence[str], environment: Mapping[str, str]) -> dict[str, Upstream]:
     """The upstreams by name: from `NAME=URL` options, else the variables, else the providers' own."""
     named = _parse_options(options)
