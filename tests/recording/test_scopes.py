@@ -48,6 +48,7 @@ def test_a_whole_record(provider, ask):
     assert 0 < fields.pop("first_chunk_s") <= fields["duration_s"]
     assert fields.pop("duration_s") == pytest.approx(ended_at - started_at, abs=1e-5)
     assert fields.pop("id") == fields.pop("call_id")
+    assert fields.pop("response_id").startswith("chatcmpl-")
     usage = fields.pop("usage")
     assert (usage["input_tokens"], usage["output_tokens"]) == (10, 5)
     assert {name: value for name, value in fields.items() if value is not None} == {

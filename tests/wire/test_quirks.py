@@ -136,7 +136,12 @@ def test_streamed_tool_calls(deltas, calls):
         (MESSAGES, {"content": [], "stop_reason": "refusal"}, "content_filter", "refusal"),
         (MESSAGES, {"content": [], "stop_reason": "pause_turn"}, "other", "pause_turn"),
         (GEMINI, candidate(finish=2), "length", "MAX_TOKENS"),
-        (GEMINI, candidate(finish="UNEXPECTED_TOOL_CALL"), "other", "UNEXPECTED_TOOL_CALL"),
+        (
+            GEMINI,
+            candidate({"functionCall": {"name": "f"}}, finish="UNEXPECTED_TOOL_CALL"),
+            "other",
+            "UNEXPECTED_TOOL_CALL",
+        ),
         (GEMINI, {"promptFeedback": {"blockReason": "OTHER"}}, "content_filter", "OTHER"),
         (CONVERSE, {"stopReason": "guardrail_intervened"}, "content_filter", "guardrail_intervened"),
     ],
@@ -169,7 +174,8 @@ def test_responses_client_tools():
 def test_responses_last_event_without_output():
     """The deltas stand where a server leaves the last event's output empty."""
     last = {"type": "response.completed", "response": {**s.RESPONSE, "output": []}}
-    whole = answer(RESPONSES, s.RESPONSE)
+    streamed = [item for item in s.RESPONSE["output"] if item["type"] in ("message", "function_call")]
+    whole = answer(RESPONSES, {**s.RESPONSE, "output": streamed})
     assert answer(RESPONSES, b"".join(named(*s.RESPONSE_EVENTS[:-1], last))) == whole
 
 

@@ -50,10 +50,10 @@ def of_attempt(attempt: Attempt, previous: Attempt | None) -> list[Cell]:
         found.append(Cell(f"aux {shorten(attempt.aux_task, _LONGEST)}", "side"))
     if attempt.source not in SPEND_SOURCES:
         found.append(Cell(attempt.source, "side"))
-    if attempt.finish_reason in ("length", "content_filter"):
-        found.append(Cell(f"stopped by {attempt.finish_reason}", "odd"))
     if attempt.refusal is not None:
         found.append(Cell("the model refused", "odd"))
+    elif attempt.finish_reason in ("length", "content_filter"):
+        found.append(Cell(f"stopped by {attempt.finish_reason}", "odd"))
     if attempt.late_reply:
         found.append(Cell("fetched later", "faint"))
     if attempt.unpriced_fees:

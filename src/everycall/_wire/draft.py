@@ -7,11 +7,14 @@ from msgspec import Raw, Struct, structs
 from everycall._records.attempts import ToolCall, Usage
 from everycall._wire.apis import finish_reasons
 from everycall._wire.apis.errors import NO_ERROR, ErrorObject, ReplyFailure, describe
-from everycall._wire.arguments import Leaf, assemble
+from everycall._wire.arguments import Leaf, assemble, is_whole, join
 from everycall._wire.parsed import Billing, Incomplete
 
 MAX_TOOL_CALLS = 10_000
 MAX_CHOICES = 1000
+
+CallKey = int | str | None
+"""How a stream's later events name a tool call: mostly by an index."""
 _STANDARD_BILLING = Billing()
 _STANDARD_CONDITIONS = frozenset(
     (None, "", "auto", "default", "standard", "on_demand", "global", "not_available")
@@ -32,8 +35,11 @@ class ToolCallDraft(Struct, gc=False):
 
     def freeze(self, whole: bool) -> ToolCall:
         """`whole` says that the reply ended well, so that a call with no arguments took none."""
-        arguments = assemble(self.leaves) if self.leaves else "".join(self.pieces) or self.initial
+        arguments = assemble(self.leaves) if self.leaves else join(self.pieces) or self.initial
         return ToolCall(self.id or None, self.name, arguments or ("{}" if whole else ""))
+
+    def is_usable(self) -> bool:
+        return bool(self.name) and is_whole(self.freeze(whole=True).arguments or "")
 
 
 class Draft(Struct, gc=False):
@@ -47,7 +53,7 @@ class Draft(Struct, gc=False):
     """The calls that the client is to run."""
     server_calls: list[ToolCallDraft] = []
     """The calls that the provider ran itself."""
-    open_calls: dict[int | None, ToolCallDraft] = {}
+    open_calls: dict[CallKey, ToolCallDraft] = {}
     """The latest call, of either sort, at each of the stream's own indexes."""
     other_choices: "dict[int, Draft]" = {}
     """The answers after the first, by their index."""
@@ -88,17 +94,17 @@ class Draft(Struct, gc=False):
     ends_in_junk: bool = False
     """The last of them looks like an event that was cut short."""
 
-    def call(self, index: int | None, id: str | None, name: str | None, initial: str = "") -> ToolCallDraft:
+    def call(self, index: CallKey, id: str | None, name: str | None, initial: str = "") -> ToolCallDraft:
         """Begin a tool call that the client is to run. Later events find it in `open_calls` by `index`."""
         return self._begin(self.calls, index, ToolCallDraft(id, name or "", [], initial))
 
     def server_call(
-        self, index: int | None, id: str | None, name: str | None, initial: str = ""
+        self, index: CallKey, id: str | None, name: str | None, initial: str = ""
     ) -> ToolCallDraft:
         """As `call`, for a tool that the provider runs."""
         return self._begin(self.server_calls, index, ToolCallDraft(id, name or "", [], initial))
 
-    def _begin(self, calls: list[ToolCallDraft], index: int | None, call: ToolCallDraft) -> ToolCallDraft:
+    def _begin(self, calls: list[ToolCallDraft], index: CallKey, call: ToolCallDraft) -> ToolCallDraft:
         if len(calls) < MAX_TOOL_CALLS:
             calls.append(call)
             self.open_calls[index] = call
@@ -127,6 +133,16 @@ class Draft(Struct, gc=False):
             or bool(self.calls or self.server_calls)
         )
 
+    def update_usage(self, usage: Usage | None) -> None:
+        """Take a stream's later counts. An input or output of 0 is a placeholder, and erases nothing."""
+        if (earlier := self.usage) and usage:
+            given = earlier if earlier.input_tokens and not usage.input_tokens else usage
+            made = earlier if earlier.output_tokens and not usage.output_tokens else usage
+            usage = structs.replace(
+                given, output_tokens=made.output_tokens, reasoning_tokens=made.reasoning_tokens
+            )
+        self.usage = usage or earlier
+
     def bill(self, **fields: Any) -> None:
         """Set some fields of `billing`, and leave the others as they are."""
         self.billing = structs.replace(self.billing or _STANDARD_BILLING, **fields)
@@ -152,7 +168,15 @@ class Draft(Struct, gc=False):
 
     def stated_failure(self) -> ReplyFailure | None:
         """The failure that the body tells of, in an error object or in its finish reason."""
-        return self.failure or (ReplyFailure(None, None) if self.finish in finish_reasons.FAILURES else None)
+        if self.failure or not self.finish:
+            return self.failure
+        # Gemini's Chat endpoint writes `function_call_filter: MALFORMED_FUNCTION_CALL`.
+        word = self.finish.rpartition(" ")[2]
+        if (lower := word.lower()) in finish_reasons.FAILURES or (
+            lower in finish_reasons.BAD_OUTPUT and not any(call.is_usable() for call in self.calls)
+        ):
+            return ReplyFailure(None if lower == "error" else word, f"The reply's finish reason is {word}.")
+        return None
 
 
 def text_of(raw: Raw) -> str:

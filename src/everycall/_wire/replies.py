@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from everycall._records.attempts import Choice, FinishReason, ToolCall
 from everycall._wire import sse
 from everycall._wire.apis.errors import ReplyFailure, read_error
-from everycall._wire.apis.finish_reasons import FAILURES, MEANINGS
+from everycall._wire.apis.finish_reasons import MEANINGS
 from everycall._wire.apis.registry import api_named
 from everycall._wire.apis.stated_cost import GATEWAY_HEADER, read_gateway_header
 from everycall._wire.bodies import has_content, read_body, read_ends
@@ -64,7 +64,7 @@ def read_reply(
         if GATEWAY_HEADER in headers:
             read_gateway_header(draft, headers[GATEWAY_HEADER])
         # The usual plain reply leaves nothing to judge.
-        if draft.whole and draft.recognised and draft.failure is None and draft.finish not in FAILURES:
+        if draft.whole and draft.recognised and draft.stated_failure() is None:
             outcome = "ok"
         else:
             outcome = judge(draft, api, request.params, partial(has_content, api, body), complete)
@@ -128,7 +128,7 @@ def _header_text(value: str) -> str:
 
 def _finish_reason(draft: Draft, outcome: Outcome) -> FinishReason | None:
     # OpenAI ends a refusal as it ends any answer. This tells the two apart where content is not kept.
-    if draft.blocked or any(draft.refusal):
+    if draft.blocked or (any(draft.refusal) and not any(draft.text)):
         return "content_filter"
     if not draft.finish:
         return "tool_calls" if draft.calls and outcome == "ok" else None

@@ -30,7 +30,9 @@ export function attemptBadges(node) {
     record.aux_task != null && badge("aux", record.aux_task),
     record.has_refusal && badge("warning", "refusal"),
     !isSpend(record) && badge("plain", record.source),
-    ["length", "content_filter"].includes(record.finish_reason) && badge("warning", record.finish_reason),
+    !record.has_refusal &&
+      ["length", "content_filter"].includes(record.finish_reason) &&
+      badge("warning", record.finish_reason),
   ];
 }
 

@@ -45,6 +45,7 @@ class Refusal(WireObject):
     """A message's `stop_details`, or a fallback block's `trigger`."""
 
     category: str | None = None
+    explanation: str | None = None
 
 
 class _State(Struct, gc=False):

@@ -44,10 +44,15 @@ class Cited(WireObject):
     content: list[WireText] | None = None
 
 
+class Reasoning(WireObject, rename="camel"):
+    reasoning_text: WireText | None = None
+
+
 class Block(WireObject, rename="camel"):
     text: str | None = None
     tool_use: WireToolUse | None = None
     citations_content: Cited | None = None
+    reasoning_content: Reasoning | None = None
 
 
 class WireMessage(WireObject):
@@ -91,6 +96,7 @@ class ToolDelta(WireObject):
 class Delta(WireObject, rename="camel"):
     text: str | None = None
     tool_use: ToolDelta | None = None
+    reasoning_content: WireText | None = None
 
 
 class Event(WireObject, rename="camel"):
@@ -126,8 +132,12 @@ def _read_block(draft: Draft, index: int | None, block: Block) -> None:
         draft.text += [cited.text for cited in block.citations_content.content or () if cited.text]
     elif (tool := block.tool_use) and tool.type != "server_tool_use":
         draft.call(index, tool.tool_use_id, tool.name, text_of(tool.input))
-    elif tool and tool.name == "nova_grounding":
-        draft.bill_one_more("web_searches")
+    elif tool:
+        draft.server_call(index, tool.tool_use_id, tool.name, text_of(tool.input))
+        if tool.name == "nova_grounding":
+            draft.bill_one_more("web_searches")
+    elif block.reasoning_content and (thought := block.reasoning_content.reasoning_text):
+        draft.reasoning.append(thought.text or "")
 
 
 def _read_events(draft: Draft, events: list[Event]) -> None:
@@ -135,6 +145,8 @@ def _read_events(draft: Draft, events: list[Event]) -> None:
         if (delta := event.delta) is not None:
             if delta.text is not None:
                 draft.text.append(delta.text)
+            elif delta.reasoning_content:
+                draft.reasoning.append(delta.reasoning_content.text or "")
             elif delta.tool_use and (call := draft.open_calls.get(event.content_block_index)):
                 call.pieces.append(delta.tool_use.input or "")
         elif event.start:
@@ -159,7 +171,7 @@ def _read_usage(draft: Draft, counts: Counts, tier: ServiceTier | None) -> None:
     read = counts.cache_read_input_token_count if read is None else read
     written = counts.cache_write_input_token_count if written is None else written
     given = None if counts.input_tokens is None else counts.input_tokens + (read or 0) + (written or 0)
-    draft.usage = usage_of(given, counts.output_tokens, read, written)
+    draft.update_usage(usage_of(given, counts.output_tokens, read, written))
     for detail in counts.cache_details or ():
         if detail.ttl == "1h":
             draft.bill_units(cache_write_1h_tokens=detail.input_tokens)

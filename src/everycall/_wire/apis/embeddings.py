@@ -25,6 +25,7 @@ _NAME = "openai.embeddings"
 
 
 class Embeddings(WireObject):
+    id: str | None = None
     data: Raw = Raw()
     model: str | None = None
     usage: Counts | None = None
@@ -32,7 +33,7 @@ class Embeddings(WireObject):
 
 
 def _read_document(draft: Draft, reply: Embeddings) -> None:
-    draft.model = reply.model
+    draft.response_id, draft.model = reply.id, reply.model
     draft.recognised = bool(reply.data)
     if counts := reply.usage:
         read_stated_cost(draft, counts)

@@ -107,6 +107,8 @@ class ErrorDetails(NamedTuple):
     types: tuple[str, ...] = ()
     message: str = ""
     retry_after: float | None = None
+    numbers: tuple[str, ...] = ()
+    """Codes that are numbers. Most only repeat the status, so they do not count as specific."""
 
 
 def read_details(body: object) -> ErrorDetails:
@@ -134,6 +136,7 @@ def read_details(body: object) -> ErrorDetails:
         types=words("type", "error_type", "status"),
         message=" ".join(words("message", "Message", "detail", "error", "quotaId"))[:_MAX_BODY],
         retry_after=next((float(found[1]) for found in delays if found), None) or None,
+        numbers=tuple(code for code in map(str, values("code")) if code.isdigit()),
     )
 
 

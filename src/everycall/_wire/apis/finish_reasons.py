@@ -16,5 +16,18 @@ _WORDS: dict[FinishReason | None, str] = {
 MEANINGS = {word: meaning for meaning, words in _WORDS.items() for word in words.split()}
 """By the word in lower case. A word that is not here means `other`."""
 
-FAILURES = frozenset({"error", "ERROR", "TIMEOUT"})
-"""The words that say that the reply failed."""
+FAILURES = frozenset(
+    """
+    error timeout network_error insufficient_system_resource abort schema_enforcement_failed
+    pup_limited_disabled
+    """.split()  # noqa: SIM905
+)
+"""The words, in lower case, that say that the reply failed, whatever it holds."""
+
+BAD_OUTPUT = frozenset(
+    """
+    malformed_function_call unexpected_tool_call too_many_tool_calls missing_thought_signature
+    malformed_response malformed_model_output malformed_tool_use
+    """.split()  # noqa: SIM905
+)
+"""The words that say that the model's output went wrong. A reply with a usable tool call stands even so."""

@@ -11,6 +11,7 @@ from everycall._records.conversation import (
     ToolResult,
     ToolUse,
 )
+from everycall._records.jsontext import dumps
 from everycall._wire.api import Api, ErrorFormat, Json, Parser, ProviderError, StreamStart
 from everycall._wire.apis import reading
 from everycall._wire.apis.errors import (
@@ -58,10 +59,25 @@ class FunctionCall(WireObject, rename="camel"):
     partial_args: list[PartialArgument] | None = None
 
 
+class ExecutableCode(WireObject):
+    id: str | None = None
+    language: str | None = None
+    code: str | None = None
+
+
+class ServerCall(WireObject, rename="camel"):
+    id: str | None = None
+    tool_type: str | None = None
+    tool_name: str | None = None
+    args: Raw = Raw()
+
+
 class Piece(WireObject, rename="camel"):
     text: str | None = None
     thought: bool | None = None
     function_call: FunctionCall | None = None
+    executable_code: ExecutableCode | None = None
+    tool_call: ServerCall | None = None
 
 
 class Content(WireObject):
@@ -113,6 +129,7 @@ class Response(WireObject, rename="camel"):
     prompt_feedback: Feedback | None = None
     usage_metadata: Counts | None = None
     model_version: str | None = None
+    response_id: str | None = None
     error: ErrorObject | str | None = None
 
 
@@ -132,18 +149,24 @@ def _read_responses(draft: Draft, responses: list[Response]) -> None:
     counts = model = None
     for response in responses:
         for candidate in response.candidates or ():
-            if not candidate.index:
-                _read_candidate(draft, candidate)
+            _read_candidate(draft.choice(candidate.index), candidate)
+            if candidate.grounding_metadata and not candidate.index:
+                _read_grounding(draft, candidate.grounding_metadata)
+        draft.response_id = draft.response_id or response.response_id
         model = response.model_version or model
         if (latest := response.usage_metadata) and (
             latest.prompt_token_count is not None or latest.candidates_token_count is not None
         ):
+            # Whole counts replace the earlier ones, which then need no reading.
+            if counts and not (latest.prompt_token_count and latest.candidates_token_count):
+                read_usage(draft, counts)
             counts = latest
         if response.prompt_feedback and (reason := response.prompt_feedback.block_reason):
             draft.finish = _BLOCK_REASONS.get(reason, str(reason)) if isinstance(reason, int) else reason
-            draft.recognised = draft.ended = draft.blocked = True
+            draft.recognised = draft.blocked = True
         if response.error:
             draft.fail(response.error)
+    draft.ended = bool(draft.finish) and all(other.finish for other in draft.other_choices.values())
     if model:
         draft.model = model.removeprefix("models/")
     if counts:
@@ -155,15 +178,17 @@ def _read_responses(draft: Draft, responses: list[Response]) -> None:
 
 def _read_candidate(draft: Draft, candidate: Candidate) -> None:
     for piece in (candidate.content and candidate.content.parts) or ():
-        if piece.text is not None and not piece.thought:
-            draft.text.append(piece.text)
+        if piece.text:
+            (draft.reasoning if piece.thought else draft.text).append(piece.text)
         elif piece.function_call:
             _read_call(draft, piece.function_call)
-    if grounding := candidate.grounding_metadata:
-        _read_grounding(draft, grounding)
+        elif code := piece.executable_code:
+            arguments = dumps({"language": code.language, "code": code.code}).decode()
+            draft.server_call("server", code.id, "code_execution", arguments)
+        elif call := piece.tool_call:
+            draft.server_call("server", call.id, call.tool_name or call.tool_type, text_of(call.args))
     if (reason := candidate.finish_reason) and reason != "FINISH_REASON_UNSPECIFIED":
         draft.finish = _FINISH_REASONS.get(reason, str(reason)) if isinstance(reason, int) else reason
-        draft.ended = True
 
 
 def _read_grounding(draft: Draft, grounding: Grounding) -> None:
@@ -192,17 +217,17 @@ def _read_call(draft: Draft, function: FunctionCall) -> None:
 
 
 def read_usage(draft: Draft, counts: Counts) -> None:
-    draft.usage = usage_of(
+    usage = usage_of(
         add(counts.prompt_token_count, counts.tool_use_prompt_token_count),
         add(counts.candidates_token_count, counts.thoughts_token_count),
         counts.cached_content_token_count,
         reasoning=counts.thoughts_token_count,
     )
+    draft.update_usage(usage)
     draft.bill_context(service_tier=_tier(counts))
     _read_media(draft, "input_{}_tokens", counts.prompt_tokens_details)
     _read_media(draft, "cache_{}_read_tokens", counts.cache_tokens_details)
     _read_media(draft, "output_{}_tokens", counts.candidates_tokens_details)
-    usage = draft.usage
     no_output = bool(usage and usage.output_tokens is None and usage.input_tokens == counts.total_token_count)
     if no_output or draft.billing:
         draft.bill(no_output=no_output)
@@ -276,7 +301,7 @@ def vertex_routes(api: str, publisher: str, errors: ErrorFormat) -> list[Route]:
 ERRORS = ErrorFormat(
     codes={
         "quota": "BILLING_DISABLED",
-        "access": "API_KEY_INVALID API_KEY_EXPIRED UNAUTHENTICATED PERMISSION_DENIED",
+        "access": "API_KEY_INVALID API_KEY_EXPIRED UNAUTHENTICATED PERMISSION_DENIED PUP_LIMITED_DISABLED",
         "bad_request": "INVALID_ARGUMENT FAILED_PRECONDITION NOT_FOUND",
     },
     faults={
@@ -351,6 +376,7 @@ def _request_settings(params: Object) -> Settings:
 
 API = Api(
     name=_NAME,
+    operation="generate_content",
     routes=(Route(_NAME, ":generateContent"), Route(_NAME, ":streamGenerateContent", streaming=True)),
     key_header="x-goog-api-key",
     history_field="contents",

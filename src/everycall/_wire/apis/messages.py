@@ -41,6 +41,7 @@ _EVENTS = (*_EVENTS_WITHOUT_CONTENT, "content_block_start", "content_block_delta
 class Block(WireObject):
     type: str | None = None
     text: str | None = None
+    thinking: str | None = None
     id: str | None = None
     name: str | None = None
     input: Raw = Raw()
@@ -48,6 +49,7 @@ class Block(WireObject):
 
 
 class WireMessage(WireObject):
+    id: str | None = None
     model: str | None = None
     content: list[Block] | None = None
     stop_reason: str | None = None
@@ -58,6 +60,7 @@ class WireMessage(WireObject):
 
 class Delta(WireObject):
     text: str | None = None
+    thinking: str | None = None
     partial_json: str | None = None
     stop_reason: str | None = None
     stop_details: Refusal | None = None
@@ -81,7 +84,8 @@ def _read_document(draft: Draft, message: WireMessage) -> None:
 
 
 def _read_message(draft: Draft, message: WireMessage) -> None:
-    draft.model, draft.finish = message.model, message.stop_reason
+    draft.response_id, draft.model = message.id, message.model
+    _read_stop(draft, message)
     draft.recognised = message.content is not None or message.stop_reason is not None
     for index, block in enumerate(message.content or ()):
         _read_block(draft, index, block)
@@ -91,9 +95,19 @@ def _read_message(draft: Draft, message: WireMessage) -> None:
         draft.fail(message.error)
 
 
+def _read_stop(draft: Draft, stop: WireMessage | Delta) -> None:
+    draft.finish = stop.stop_reason or draft.finish
+    if stop.stop_reason == "refusal" and stop.stop_details:
+        draft.refusal = [stop.stop_details.explanation or ""]
+
+
 def _read_block(draft: Draft, index: int | None, block: Block) -> None:
     if block.type == "tool_use":
         draft.call(index, block.id, block.name, text_of(block.input))
+    elif block.type in ("server_tool_use", "mcp_tool_use"):
+        draft.server_call(index, block.id, block.name, text_of(block.input))
+    elif block.thinking:
+        draft.reasoning.append(block.thinking)
     elif block.text and block.type == "text":
         draft.text.append(block.text)
     elif block.type == "fallback":
@@ -107,9 +121,11 @@ def _read_events(draft: Draft, events: list[Event]) -> None:
             if delta.text is not None:
                 draft.text.append(delta.text)
                 continue
-            if delta.partial_json and (call := draft.open_calls.get(event.index)):
+            if delta.thinking:
+                draft.reasoning.append(delta.thinking)
+            elif delta.partial_json and (call := draft.open_calls.get(event.index)):
                 call.pieces.append(delta.partial_json)
-            draft.finish = delta.stop_reason or draft.finish
+            _read_stop(draft, delta)
             # LiteLLM's sync stream stops here, with the stop reason and the usage.
             draft.answered = bool(draft.finish)
         elif event.type == "message_stop":
@@ -174,7 +190,7 @@ ERRORS = ErrorFormat(
         "access": "authentication_error permission_error",
         "too_long": "model_context_window_exceeded prompt_too_long",
         "rate_limit": "rate_limit_error",
-        "bad_request": "invalid_request_error not_found_error",
+        "bad_request": "invalid_request_error not_found_error request_too_large",
     },
     faults={
         "rate_limit": ProviderError(429, "rate_limit_error", RATE_LIMITED),

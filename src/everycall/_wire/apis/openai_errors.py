@@ -15,22 +15,29 @@ def retry_at_once(error: ProviderError) -> list[tuple[str, str]]:
     return [("retry-after-ms", "1")] if error.code.startswith("rate_limit") else []
 
 
+# The numbers are Z.ai's codes.
 ERRORS = ErrorFormat(
     codes={
         "quota": "insufficient_quota billing_hard_limit_reached billing_not_active insufficient_balance "
         "insufficient_credits insufficient_funds credit_balance_exhausted payment_required "
         "exceeded_current_quota_error usage_limit_reached contract_spend_limit_reached "
         "enforced_spend_limit_reached linked_organization_spend_limit_reached linked_billing_required "
-        "linked_organization_billing_unavailable organization_on_hold",
-        "access": "invalid_api_key account_deactivated",
+        "linked_organization_billing_unavailable organization_on_hold "
+        "Arrearage blocked_api_access 1113 1304 1308 1309 1310",
+        "access": "invalid_api_key account_deactivated organization_restricted model_terms_required "
+        "unsupported_country_region_territory",
         "no_model": "model_not_found model_not_available model_not_supported model_decommissioned "
-        "model_deprecated unknown_model invalid_model DeploymentNotFound",
+        "model_deprecated unknown_model invalid_model DeploymentNotFound unavailable_model 1211",
         "too_long": "context_length_exceeded context_window_exceeded exceed_context_size_error "
-        "too_many_prompt_tokens",
+        "too_many_prompt_tokens model_max_prompt_tokens_exceeded string_above_max_length 1261",
         "filtered": "content_filter content_filtered content_policy_violation image_content_policy_violation "
-        "moderation_blocked ResponsibleAIPolicyViolation bio_policy misalignment_policy_violation",
+        "moderation_blocked ResponsibleAIPolicyViolation bio_policy misalignment_policy_violation "
+        "data_residency_mismatch data_inspection_failed 1301",
         "rate_limit": "rate_limit_exceeded",
-        "bad_request": "invalid_request_error invalid_request bad_request BadRequestError NotFoundError",
+        "bad_request": "invalid_request_error invalid_request bad_request BadRequestError NotFoundError "
+        "InvalidParameter invalid_parameter_error external_connector_error image_too_large image_too_small "
+        "image_parse_error image_file_too_large unsupported_image_media_type empty_image_file "
+        "failed_to_download_image image_file_not_found",
     },
     faults={
         "rate_limit": ProviderError(429, "rate_limit_exceeded", RATE_LIMITED),

@@ -58,7 +58,7 @@ def read_usage(draft: Draft, counts: Counts, tier: str | None = None) -> None:
     usage = usage_of(input, output, cached, given.cache_write_tokens, reasoning)
     if usage is None:
         return
-    draft.usage = usage
+    draft.update_usage(usage)
     if (tier and tier != "default") or counts.search_context_size or draft.billing:
         draft.bill_context(service_tier=tier, search_context_size=counts.search_context_size)
     tool_use = counts.server_tool_use_details
