@@ -56,6 +56,8 @@ class ErrorFacts(NamedTuple):
     details: ErrorDetails = ErrorDetails()
     retry_after: float | None = None
     """The seconds that the headers ask for, or else the body."""
+    should_retry: bool | None = None
+    """What the server says in `x-should-retry`."""
 
 
 def read(error: BaseException) -> ErrorFacts | None:
@@ -104,8 +106,12 @@ def _read_one(error: BaseException) -> ErrorFacts | None:
         return ErrorFacts(network=True) if network else None
     # An address is no statement about the failure, whatever words it has.
     details = read_details(re.sub(r"https?://\S+", "", message_of(error)) if body is None else body)
-    asked = retry_after(_headers(error), time.time())
-    return ErrorFacts(status, False, details, details.retry_after if asked is None else asked)
+    headers = _headers(error)
+    asked = retry_after(headers, time.time())
+    # A good status's headers were sent before anything had gone wrong.
+    advice = headers.get("x-should-retry", "") if status >= 400 else ""
+    should_retry = {"true": True, "false": False}.get(advice.strip().lower())
+    return ErrorFacts(status, False, details, details.retry_after if asked is None else asked, should_retry)
 
 
 def _package(module: str) -> str:
