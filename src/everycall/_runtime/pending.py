@@ -22,6 +22,7 @@ from everycall._runtime.endings import Ending
 from everycall._runtime.ids import new_id
 from everycall._runtime.steps import ActiveStep
 from everycall._wire.parsed import MAX_BODY
+from everycall._wire.sse import undecided_start
 
 HEAD_BYTES = 64 * 2**10
 TAIL_BYTES = 256 * 2**10
@@ -160,6 +161,8 @@ class Exchange(PendingAttempt, kw_only=True):
     status: int | None = None
     reply_headers: bytes = b""
     reply_body: bytes | BodyBuffer = b""
+    undecided: bytes = b""
+    """Until `first_chunk_s` is set: the last bytes to come, which may yet turn out to be a keep-alive."""
     decoded: bool = False
     """The library has undone the reply's content-encoding."""
     wanted: bool = True
@@ -168,13 +171,17 @@ class Exchange(PendingAttempt, kw_only=True):
     def receive(self, chunk: Chunk) -> list[bytes] | None:
         """Keep a chunk of the reply. May return a list to which the next few small ones can be appended."""
         if self.first_chunk_s is None:
-            self.first_chunk_s = native.perf_counter() - self.clock
+            undecided = undecided_start(self.undecided + chunk if self.undecided else chunk)
+            if undecided is None:
+                self.first_chunk_s = native.perf_counter() - self.clock
+            self.undecided = undecided or b""
+        if isinstance(self.reply_body, bytes) and not self.reply_body:
             self.reply_body = chunk if type(chunk) is bytes and len(chunk) <= MAX_BODY else BodyBuffer(chunk)
         elif self.wanted and any(listener.is_open for listener in self.listeners):
             if not isinstance(body := self.reply_body, BodyBuffer):
                 self.reply_body = body = BodyBuffer(body)
             body.add(chunk)
-            return body.recent if body.tail is None else None
+            return body.recent if body.tail is None and self.first_chunk_s is not None else None
         return None
 
 

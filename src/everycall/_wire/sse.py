@@ -12,6 +12,15 @@ from everycall._wire.repair import BOM
 _BLOCK = 2**15
 _MAX_FAST_BLOCK = 2**20
 _DATA = re.compile(rb"\ndata:(.*)")
+_KEEP_ALIVES = re.compile(
+    rb"""(?: \s++
+    | (?: : | retry: | event:\ ?(?:ping|keepalive)\r?\ndata:
+        | data:\ ?\{\ ?"type":\ ?"(?:ping|keepalive)" ) [^\r\n]*+ [\r\n]
+    | data:\ ?[\r\n] )*+""",
+    re.VERBOSE,
+)
+_EVENT_START = re.compile(rb"(?:event:[^\n]*\n)?(?:[:der][ -~]*\r?)?")
+_MAX_KEEP_ALIVE = 256
 
 
 class Event(Struct, frozen=True, gc=False):
@@ -20,6 +29,17 @@ class Event(Struct, frozen=True, gc=False):
     data: bytes
     comment: bool = False
     """A line that starts with a colon, as keep-alive pings do. `data` is its text."""
+
+
+def undecided_start(start: bytes | bytearray | memoryview) -> bytes | None:
+    """Skip the comments, pings and blank lines with which a server keeps a connection open.
+
+    Returns `None` if anything else has come. Otherwise returns what may be the beginning of one more of them,
+    which the caller puts in front of the next bytes.
+    """
+    skipped = _KEEP_ALIVES.match(start)
+    rest = bytes(start[(at := skipped.end() if skipped else 0) : at + _MAX_KEEP_ALIVE])
+    return rest if len(rest) < _MAX_KEEP_ALIVE and _EVENT_START.fullmatch(rest) else None
 
 
 class Decoder:

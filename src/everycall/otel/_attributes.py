@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from msgspec import structs
 
-from everycall._records.attempts import Attempt, Encoded, Usage
+from everycall._records.attempts import Attempt, Choice, Encoded, Usage
 from everycall._records.events import FallbackEvent
 from everycall._records.jsontext import dumps
 from everycall._records.steps import Step
@@ -146,6 +146,7 @@ def counts(usage: Usage) -> dict[str, int]:
 def of_call(attempts: Sequence[Attempt]) -> Attributes:
     """The call is described by its last attempt. Usage and cost are those of all its attempts."""
     last, totals = attempts[-1], total(attempts)
+    reasons = tuple(filter(None, (last.finish_reason, *(each.finish_reason for each in last.other_choices))))
     priced = any(attempt.cost_usd is not None for attempt in attempts)
     return _sendable(
         _context(last)
@@ -154,7 +155,7 @@ def of_call(attempts: Sequence[Attempt]) -> Attributes:
             "gen_ai.request.max_tokens": last.max_tokens,
             "gen_ai.request.stream": last.streaming or None,
             "gen_ai.response.id": last.response_id,
-            "gen_ai.response.finish_reasons": (last.finish_reason,) if last.finish_reason else None,
+            "gen_ai.response.finish_reasons": reasons or None,
             "gen_ai.response.time_to_first_chunk": first_chunk_s(attempts),
             "everycall.api": last.api,
             "everycall.source": last.source,
@@ -210,5 +211,6 @@ def without_content(attempt: Attempt) -> Attempt:
     encoded = Encoded(params=dumps(sampling), attributes=attempt.encoded.attributes)
     error = attempt.error and attempt.error[:MAX_TEXT]
     texts = dict.fromkeys(("system_prompt", "text", "reasoning", "refusal"))
-    lists = dict.fromkeys(("tool_calls", "server_tool_calls", "other_choices"), ())
-    return structs.replace(attempt, error=error, encoded=encoded, **texts, **lists)
+    lists = dict.fromkeys(("tool_calls", "server_tool_calls"), ())
+    choices = tuple(Choice(finish_reason=choice.finish_reason) for choice in attempt.other_choices)
+    return structs.replace(attempt, error=error, encoded=encoded, other_choices=choices, **texts, **lists)
