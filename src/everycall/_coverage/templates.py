@@ -17,20 +17,21 @@ DISTINCTIVE_BYTES = 20
 _MAX_VARIANTS = 64
 
 _FORMAT = re.compile(r"\{\{|\}\}|\{(\w*)((?:\.\w+|\[[^\]{}]*\])*(?:![rsa])?(?::(?:[^{}\n]|\{\w*\})*)?)\}")
-_PERCENT = re.compile(r"%%|%(?:\([^)\n]*\))?[#0+-]*(?:\d+|\*)?(?:\.\d+)?[sdirfxegca]")
+_PERCENT = re.compile(r"%%|%(?:\([^()\n]*\))?[#0+-]*(?:\d+|\*)?(?:\.\d+)?[sdirfxegca]")
 _DOLLAR = re.compile(r"\$\$|\$\{\w+\}|\$[A-Za-z_]\w*")
+# No tag runs past the opening of another of its kind, so unclosed ones are not rescanned to the end.
 _TAG = re.compile(
-    r"\{%[-+]?\s*raw\s*[-+]?%\}(?P<raw>.*?)\{%[-+]?\s*endraw\s*[-+]?%\}"
-    r"|\{#.*?#\}|\{\{!--.*?--\}\}"
-    r"|\{%[-+]?\s*(?P<jinja>\w+)(?P<rest>.*?)%\}"
-    r"|\{\{~?\s*(?P<handlebars>[#^/]|else\b|role\b|history\b)?.*?\}\}\}?",
+    r"\{%[-+]?\s*raw\s*[-+]?%\}(?P<raw>(?:(?!\{%[-+]?\s*raw\b).)*?)\{%[-+]?\s*endraw\s*[-+]?%\}"
+    r"|\{#(?:(?!\{#).)*?#\}|\{\{!--(?:(?!\{\{!--).)*?--\}\}"
+    r"|\{%[-+]?\s*(?P<jinja>\w++)(?P<rest>(?:(?!\{%).)*?)%\}"
+    r"|\{\{~?\s*+(?P<handlebars>[#^/]|else\b|role\b|history\b)?(?:(?!\{\{).)*?\}\}\}?",
     re.DOTALL,
 )
 _TRIMMED = re.compile(r"(?<!\s)\s+(?=\{[{%]-)|(?<=-[%}]\})\s+")
 _ESCAPED_JSON = re.compile(r"""\{\{\s*["'][^"'\n]*["']\s*:""")
 _BLOCKS = {"if", "for", "block", "macro", "call", "filter", "trans"}
 _ROLE_LINE = re.compile(
-    r"^[ \t]*#*[ \t]*(?:system|user|assistant|function|tool|developer)[ \t]*:[ \t]*$", re.I | re.M
+    r"^[ \t]*+#*[ \t]*(?:system|user|assistant|function|tool|developer)[ \t]*:[ \t]*$", re.I | re.M
 )
 _FRONT_MATTER = re.compile(r"\A---[ \t]*\n.*?^---[ \t]*$", re.DOTALL | re.M)
 _INNERMOST = re.compile(f"{OPEN}[^{OPEN}{CLOSE}]*{CLOSE}")

@@ -25,7 +25,7 @@ from everycall._coverage.source.syntax import string_of
 from everycall._coverage.templates import HOLE
 from everycall._runtime.config import decode
 
-MAX_BYTES = 2**20
+_MAX_BYTES = 2**20
 _MAX_DEPTH = 50
 _YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -79,7 +79,7 @@ class Documents:
         if file.path in self._read:
             return self._read[file.path]
         try:
-            text = _text(file.path)
+            text = _text(file)
             if holding and not holding.search(text):
                 return None
             document = Document(file, text)
@@ -128,12 +128,11 @@ class _TooLarge(ValueError):
     pass
 
 
-def _text(path: Path) -> str:
-    if not path.is_file():
-        raise OSError(0, "it is not a regular file")
-    if path.stat().st_size > MAX_BYTES:
-        raise _TooLarge(f"is over {MAX_BYTES // 2**20} MiB")
-    return decode(path.read_bytes())
+def _text(file: File) -> str:
+    data = file.read_bytes(_MAX_BYTES + 1)
+    if len(data) > _MAX_BYTES:
+        raise _TooLarge(f"is over {_MAX_BYTES // 2**20} MiB")
+    return decode(data)
 
 
 def _reason(error: Exception) -> str:

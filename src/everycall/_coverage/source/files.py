@@ -1,7 +1,9 @@
 """Chooses the files that make up the project."""
 
+import errno
 import fnmatch
 import os
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -28,6 +30,12 @@ class File(NamedTuple):
     """As reports show it."""
     omitted: bool
     """Omitted files are still read, so that the wire does not bring their items back."""
+
+    def read_bytes(self, limit: int = -1) -> bytes:
+        if not stat.S_ISREG(self.path.stat().st_mode):  # Opening a pipe would wait for ever.
+            raise OSError(errno.EINVAL, "it is not a regular file")
+        with self.path.open("rb") as opened:
+            return opened.read(limit)
 
 
 def project_files(settings: Settings) -> list[File]:

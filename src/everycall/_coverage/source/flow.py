@@ -40,6 +40,8 @@ _MAX_NAMESAKES = 4
 _COPIES = {"list", "tuple", "set", "sorted", "reversed", "dict", "cast", "deepcopy", "copy"}
 _PARSERS = {"load", "loads", "safe_load", "full_load", "model_validate", "model_validate_json", "parse_obj"}
 _COPYING_METHODS = {"copy", "values", "read", "decode", "model_dump"}
+# CrewAI's class decorator replaces these attributes with the files that they name.
+_CREW_FILES = {"agents_config": "config/agents.yaml", "tasks_config": "config/tasks.yaml"}
 _BUILT_IN_METHODS = {name for cls in (str, list, dict, set) for name in dir(cls)}
 
 
@@ -50,6 +52,8 @@ class Flow:
         self._frames: dict[tuple[ast.AST, Frame | None, Function, Value | None], Frame] = {}
         self._writes, self._subclasses = cache(Writes), cache(project.subclasses)
         self._callers, self._methods = cache(self._find_callers), cache(self._find_methods)
+        self._looping: dict[ast.Name, ast.expr] = {}
+        self._setters = cache(_setters)
         self._steps = self._nesting = 0
 
     def values(self, start: Value) -> list[Value]:
@@ -127,6 +131,8 @@ class Flow:
     # Variables and attributes
 
     def _variable(self, name: ast.Name, at: Value) -> Iterable[Value]:
+        if name in self._looping:
+            return self.values(at.at(self._looping[name]))
         scope: Scope | None = at.scope
         while scope is not None:
             if scope is at.scope or not isinstance(scope.owner, ast.ClassDef):
@@ -162,6 +168,10 @@ class Flow:
     def _class_attribute(self, cls: Value, name: str, instance: Value | None) -> Iterator[Value]:
         """With no instance at hand, `self` may be any instance of the class or of a subclass."""
         lineage = [each for each in self._project.lineage(cls.binding()) if isinstance(each, Binding)]
+        if name in _CREW_FILES and "CrewBase" in decorator_names(cls.node):
+            declared = (string_of(each.node) for each in self._own_attribute(lineage[0], name, None))
+            yield from self._loaded([next(declared, None) or _CREW_FILES[name]], cls.scope)
+            return
         for each in lineage:
             if found := list(self._own_attribute(each, name, instance)):
                 yield from found
@@ -180,18 +190,15 @@ class Flow:
         module = cls.scope.module
         body = module.inner[cls.node]
         for value in self._written(name, self._writes(body).reaching(name), body, None):
-            is_function = isinstance(value.node, Function)
-            if is_function and decorator_names(value.node) & {"property", "cached_property"}:  # type: ignore[arg-type]
+            if decorator_names(value.node) & {"property", "cached_property"}:
                 yield from self.returns(value)
             else:
                 yield value
-        for method in cls.node.body if f".{name}" in module.text else ():
-            if isinstance(method, Function) and (
-                writes := self._writes(module.inner[method]).by_name.get(f".{name}")
-            ):
-                made_here = instance and method.name == "__init__" and self._is_instance(instance, cls)
-                frame = self._frame(instance, method, instance) if instance and made_here else None
-                yield from self._written(name, writes, module.inner[method], frame)
+        for method in self._setters(body, name):
+            made_here = instance and method.name == "__init__" and self._is_instance(instance, cls)
+            frame = self._frame(instance, method, instance) if instance and made_here else None
+            inner = module.inner[method]
+            yield from self._written(name, self._writes(inner).by_name.get(f".{name}", []), inner, frame)
 
     def _classes(self, call: Value) -> list[Value]:
         """The classes of the project of which this call may make an instance."""
@@ -240,10 +247,9 @@ class Flow:
             case ast.BinOp(op=ast.BitOr(), left=left, right=right):
                 yield from self._items_of_each(owner, [left, right], keys)
             case ast.ListComp(elt=part, generators=[loop]) | ast.GeneratorExp(elt=part, generators=[loop]):
-                is_filter = isinstance(part, ast.Name) and part.id == last_name(loop.target)
-                yield from self._each(owner, [item_of(loop.iter) if is_filter else part])
-            case ast.DictComp(value=part):
-                yield from self.values(owner.at(part))
+                yield from self._comprehended(owner, part, loop)
+            case ast.DictComp(value=part, generators=[loop]):
+                yield from self._comprehended(owner, part, loop)
             case ast.Call(func=ast.Name(id="dict"), keywords=keywords):
                 yield from self._each(
                     owner, (each.value for each in keywords if not keys or each.arg in keys)
@@ -252,6 +258,13 @@ class Flow:
                 yield owner
             case ast.ClassDef():  # A generic class with its arguments, as in `Agent[Context]`.
                 yield owner
+
+    def _comprehended(self, at: Value, part: ast.expr, loop: ast.comprehension) -> list[Value]:
+        """A comprehension's variable belongs to no scope, so each use of it is told its value here."""
+        for node in ast.walk(part):
+            if isinstance(node, ast.Name) and node.id == last_name(loop.target):
+                self._looping.setdefault(node, item_of(loop.iter))
+        return self.values(at.at(part))
 
     def _items_of_each(self, at: Value, containers: list[ast.expr], keys: Sequence[object]) -> list[Value]:
         return self._each(at, (item_of(each, key) for each in containers for key in keys or [...]))
@@ -272,10 +285,7 @@ class Flow:
         )
         receiver = call.func.value if isinstance(call.func, ast.Attribute) and is_method else None
         if loaded := paths.loaded_by(call, receiver):
-            loader = at.scope.module.file.path
-            patterns = paths.patterns(self.values, at.at(loaded))
-            documents = [each for pattern in patterns for each in self._documents.matching(pattern, loader)]
-            return [Value(each.root, each.scope) for each in documents]
+            return self._loaded(paths.patterns(self.values, at.at(loaded)), at.scope)
         if name in ("Field", "field"):
             factory = argument(call, "default_factory")
             made = [value for each in self._each(at, [factory]) for value in self.returns(each)]
@@ -297,6 +307,11 @@ class Flow:
             case _ if receiver and name in _COPYING_METHODS:
                 return self.values(at.at(receiver))
         return [at]
+
+    def _loaded(self, patterns: list[str], loader: Scope) -> list[Value]:
+        path = loader.module.file.path
+        documents = (each for pattern in patterns for each in self._documents.matching(pattern, path))
+        return [Value(each.root, each.scope) for each in documents]
 
     def _callees(self, call: Value) -> list[tuple[Value, Value | None]]:
         """The project's functions and classes that a call may reach, each with its `self`, if known."""
@@ -406,6 +421,12 @@ def _arguments(call: Value, name: str, position: int | None) -> list[Value]:
     if given := argument(call.node, name, position=position):
         return [] if isinstance(given, ast.Starred) else [call.at(given)]
     return [call.at(item_of(each.value, name)) for each in call.node.keywords if each.arg is None]
+
+
+def _setters(body: Scope, name: str) -> list[Function]:
+    """The methods of a class that may set or add to one of its attributes."""
+    methods = (each for each in body.module.body(body) if isinstance(each, Function))
+    return body.module.spanning(methods, [f"{owner}.{name}" for owner in ("self", "cls")])
 
 
 def _fields(cls: object) -> list[str]:

@@ -41,7 +41,7 @@ _TELLTALES = (
     ),
 )
 _SDKS = {*makers.FRAMEWORKS, "litellm", "ollama", "cohere", "mistralai", "groq", "google import genai"}
-_IMPORTS_MODELS = re.compile(f"(?:from|import) (?:{'|'.join(_SDKS.difference(makers.SERVERS))})")
+_IMPORTS_MODELS = re.compile(f"(?:from|import) (?:{'|'.join(_SDKS.difference(makers.SERVERS))})(?![a-z])")
 
 
 @dataclass(eq=False)

@@ -29,7 +29,9 @@ _FACTORIES = {"from_function", "from_defaults", "from_schema"}
 _OWN_MAKER = re.compile(
     r"_?(?:(?:register|add|function|agent|as|llm|ai|mcp|define|make|create)_)?tool(?:_plain)?"
 )
-_REGISTRY = re.compile(r"tool\w*\.(?:register|add)\Z", re.IGNORECASE)
+_REGISTRY = re.compile(
+    r"(?:tool\w*\.(?:register|add)|(?:tools|controller|registry)\.action)\Z", re.IGNORECASE
+)
 _TOOL_CLASS = re.compile(r"(?:Tool|tool)(?:Base|Spec|Def|Definition|Info|Config|Schema|V?\d+)?\Z")
 
 
@@ -77,12 +79,15 @@ def is_own_maker(project: Project, call: ast.Call, scope: Scope) -> bool:
     if "name" in given and "description" in given and given & {"input_schema", "inputSchema", "args_schema"}:
         return True
     if _is_named_as_maker(call.func):
-        return len(call.args) + len(given) > 1
+        passed = (project.resolve(each, scope) for each in (*call.args, *entries(call).values()))
+        gives_function = any(isinstance(getattr(each, "node", None), Function) for each in passed)
+        return len(call.args) + len(given) > 1 and (gives_function or "description" in given)
     if "description" not in given and len(call.args) < 3:
         return False
     found = project.resolve(call.func, scope)
-    is_class = isinstance(found, str) or (isinstance(found, Binding) and isinstance(found.node, ast.ClassDef))
-    return is_class and is_tool_class(project, found)  # type: ignore[arg-type]
+    if isinstance(found, str) or (isinstance(found, Binding) and isinstance(found.node, ast.ClassDef)):
+        return is_tool_class(project, found)
+    return False
 
 
 def is_tool_class(project: Project, cls: Binding | str) -> bool:

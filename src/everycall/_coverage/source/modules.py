@@ -16,7 +16,7 @@ from everycall._coverage.items import Spot
 from everycall._coverage.source.files import File
 from everycall._coverage.source.syntax import BODIES, Definition, Function, holds, last_name, parse
 
-PRAGMA = re.compile(r"#.*?\bpragma[:\s]\s*no[\s-]+agent[\s-]+cover\b", re.IGNORECASE)
+PRAGMA = re.compile(r"#[^#\n]*?\bpragma[:\s]\s*no[\s-]+agent[\s-]+cover\b", re.IGNORECASE)
 
 _EXPRESSIONS = (ast.Call, ast.Dict, ast.Tuple)
 _LEAVES = (ast.Name, ast.Constant, ast.expr_context, ast.alias)
@@ -70,7 +70,7 @@ class Module:
     """Of a file's code, only that on a line with a telltale is looked at.
 
     The body of any other function is let go of: it is most of a project, and would be kept to the end.
-    `restore` brings those bodies back, for the few files in which a value must be followed through one.
+    `body` brings one back, when a value must be followed through it.
     """
 
     def __init__(self, file: File, text: str, tree: ast.AST, telltales: Sequence[str]) -> None:
@@ -102,24 +102,29 @@ class Module:
                 self._let_go.add(function)
                 del function.body[1:]  # The first statement may be the docstring.
 
-    def restore(self) -> None:
-        """Read the bodies that were let go of. This adds to `inner`, so call it in no loop over that."""
-        if not self._let_go:
-            return
-        bodies = {(each.lineno, each.col_offset): each.body for each in _functions(parse(self.text))}
-        for function in sorted(self._let_go, key=lambda each: each.lineno):
-            function.body = bodies[function.lineno, function.col_offset]
-            self._unread.append(function)
-        self._let_go.clear()
+    def body(self, scope: Scope) -> list[ast.AST]:
+        """The statements of one of this file's scopes. This may add to `inner`."""
+        if isinstance(scope.owner, Function) and scope.owner in self._let_go:
+            self._restore(scope.owner)
+        return list(scope.owner.body if scope.owner else ast.iter_child_nodes(self._tree))
+
+    def _restore(self, function: Function) -> None:
+        """Parse one function again, at the line and column that it has in the file."""
+        self._let_go.remove(function)
+        before = "\n" * (function.lineno - 1)
+        if function.col_offset:
+            before = before[1:] + "if 1:\n"
+        own = self._lines[function.lineno - 1 : function.end_lineno]
+        tree = parse(before + "\n".join(own))
+        function.body = next(each for each in ast.walk(tree) if isinstance(each, Function)).body
+        self._unread.append(function)
         while self._unread:
             function = self._unread.popleft()
             self._read(function.body, self.inner[function])
 
-    def body(self, scope: Scope) -> list[ast.AST]:
-        """The statements of one of this file's scopes."""
-        if scope.owner in self._let_go:
-            self.restore()
-        return list(scope.owner.body if scope.owner else ast.iter_child_nodes(self._tree))
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self.text.split("\n")
 
     def definitions(self) -> list[Binding]:
         """Each function and class, in any scope."""
@@ -142,17 +147,33 @@ class Module:
 
     def statements(self) -> list[tuple[ast.AST, Scope]]:
         """Each statement that may make an item."""
-        return self._statements_on(self._marked)
+        return [
+            (statement, scope)
+            for statement, scope in self._statements
+            if _is_marked(statement, self._marked) or getattr(statement, "decorator_list", None)
+        ]
 
-    def calls(self, name: str) -> Iterator[tuple[ast.Call, Scope]]:
+    def spanning(self, functions: Iterable[Function], words: list[str]) -> list[Function]:
+        """Those of the functions whose text holds one of the words."""
+        marked = [*sorted(self._lines_with(words)), sys.maxsize]
+        return [function for function in functions if _is_marked(function, marked)]
+
+    def calls(self, name: str) -> list[tuple[ast.Call, Scope]]:
         """Each call that is written `name(...)` or `x.name(...)`."""
         marked = [*sorted(self._lines_with([f"{name}("])), sys.maxsize]
-        if any(_is_marked(function, marked) for function in self._let_go):
-            self.restore()
-        for statement, scope in self._statements_on(marked):
-            for node in self.expressions(statement, marked):
-                if isinstance(node, ast.Call) and last_name(node.func) == name:
-                    yield node, scope
+        found = []
+        pending = [(each, self.scope) for each in self.body(self.scope)]
+        while pending:
+            statement, scope = pending.pop()
+            if not _is_marked(statement, marked):
+                continue
+            if isinstance(statement, Definition):
+                pending += ((each, self.inner[statement]) for each in self.body(self.inner[statement]))
+                continue
+            pending += ((each, scope) for field in BODIES for each in getattr(statement, field, ()))
+            calls = (each for each in self.expressions(statement, marked) if isinstance(each, ast.Call))
+            found += [(call, scope) for call in calls if last_name(call.func) == name]
+        return found[::-1]
 
     def expressions(
         self, statement: ast.AST, marked: list[int] | None = None
@@ -168,13 +189,6 @@ class Module:
                 if isinstance(node, _EXPRESSIONS):
                     yield node
                 pending += [getattr(node, name, None) for name in node._fields]
-
-    def _statements_on(self, marked: list[int]) -> list[tuple[ast.AST, Scope]]:
-        return [
-            (statement, scope)
-            for statement, scope in self._statements
-            if _is_marked(statement, marked) or getattr(statement, "decorator_list", None)
-        ]
 
     def _lines_with(self, words: Iterable[str]) -> set[int]:
         text, starts = self.text, []
@@ -220,6 +234,9 @@ class Module:
             self._assign(node.target, node.value, scope)
         elif isinstance(node, ast.For | ast.AsyncFor):
             self._assign(node.target, None, scope)
+        elif isinstance(node, ast.With | ast.AsyncWith):
+            for target in filter(None, (each.optional_vars for each in node.items)):
+                self._assign(target, None, scope)
         elif isinstance(node, ast.Import):
             for alias in node.names:
                 path = tuple(alias.name.split("."))
@@ -281,7 +298,7 @@ class Module:
 
     def _closing_bracket(self, node: Definition) -> list[int]:
         """The last line of a signature that takes several."""
-        header = enumerate(self.text.split("\n")[node.lineno - 1 : node.body[0].lineno - 1], node.lineno)
+        header = enumerate(self._lines[node.lineno - 1 : node.body[0].lineno - 1], node.lineno)
         return [number for number, line in header if re.match(r"\s*\).*:", line)][-1:]
 
 
@@ -294,13 +311,3 @@ def _is_marked(node: Any, marked: list[int]) -> bool:
     """Whether the node spans one of these lines, which are sorted and end with one past every file."""
     first = getattr(node, "lineno", None)
     return first is None or marked[bisect_left(marked, first)] <= node.end_lineno
-
-
-def _functions(tree: ast.AST) -> Iterator[Function]:
-    pending = [tree]
-    while pending:
-        node = pending.pop()
-        if isinstance(node, Function):
-            yield node
-        for name in BODIES:
-            pending += getattr(node, name, ())

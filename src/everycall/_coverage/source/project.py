@@ -25,7 +25,9 @@ Found = Binding | Path | str | None
 
 class Project:
     def __init__(self, files: list[File], telltales: Sequence[str]) -> None:
-        self._telltales = telltales
+        self._telltales = [
+            word for word in telltales if not any(each in word for each in {*telltales} - {word})
+        ]
         self.warnings: list[str] = []
         self._files = {file.path: file for file in files}
         self._modules: dict[Path, Module | None] = {}
@@ -129,7 +131,7 @@ class Project:
 
     def _text(self, file: File) -> str | None:
         try:
-            return importlib.util.decode_source(file.path.read_bytes())
+            return importlib.util.decode_source(file.read_bytes())
         except OSError as error:
             self.warn(file, f"cannot be read: {error.strerror}")
         except (SyntaxError, UnicodeError, LookupError):
@@ -238,10 +240,12 @@ class Project:
         return outside
 
     def _import(self, imported: Imported, importer: Module, hops: int) -> Found:
-        key = (imported, importer.file.path)
+        # Files of one folder import alike, except that a file does not import itself.
+        path = importer.file.path
+        key = (imported, path if path.stem in imported.path[:1] else path.parent)
         if key not in self._imports:
             self._imports[key] = None  # Ends a cycle of imports.
-            self._imports[key] = self._search(imported, importer.file.path, hops)
+            self._imports[key] = self._search(imported, path, hops)
         return self._imports[key]
 
     def _search(self, imported: Imported, importer: Path, hops: int) -> Found:

@@ -19,6 +19,7 @@ from everycall._coverage.source.tracing import Tracer
 from everycall._coverage.source.values import Value
 
 _KEYWORDS = ("instructions", "system_prompt")
+_NAME_LINES = 2
 _SETTING_NAME = re.compile(r"_(?:DIR|DIRECTORY|FOLDER|PATH|FILE|URL|VERSION|ID|KEY|NAME|ENCODING)\Z")
 
 
@@ -57,8 +58,8 @@ class PromptFinder:
                         self._sinks.sinks.append(Sink(value, "named", name, sinks.is_demo(scope)))
             if (
                 isinstance(scope.owner, Function)
-                and scope.parent is not None
-                and scope.owner.args.defaults + [each for each in scope.owner.args.kw_defaults if each]
+                and scope.parent
+                and not scope.bindings.keys().isdisjoint(_KEYWORDS)
             ):
                 for parameter, default in parameters(scope.owner):
                     if default is not None and parameter.arg in _KEYWORDS:
@@ -87,13 +88,17 @@ class PromptFinder:
         for sink in sorted(self._sinks.sinks, key=lambda each: each.role == "named"):
             with self._project.reading(sink.value.scope.module):
                 tracer.trace(sink)
+        unsent = (each.scope.module for node, each in self._declared.items() if node not in tracer.reached)
+        for module in dict.fromkeys(unsent):
+            with self._project.reading(module):
+                tracer.trace_other_uses(module)
         for whole, declared in self._declared.items():
             goes_elsewhere = whole in tracer.elsewhere and whole not in tracer.reached
             if not (declared.by_name and goes_elsewhere and "SYS" not in declared.name):
                 with self._project.reading(declared.scope.module):
                     self._add_declared(whole, declared)
         leaves = list(file_prompts.find(self._project, self._documents))
-        for value, template, name in tracer.prompts():
+        for value, template, name, _ in tracer.prompts():
             node = value.node
             if node in self.accounted or not isinstance(node, ast.expr):
                 continue
@@ -107,7 +112,7 @@ class PromptFinder:
                 self._found[leaf.node] = prompt
         for prompt, nodes in self._made_from.items():
             prompt.includes.update(self._found[node] for node in nodes if node in self._found)
-        self.accounted.update(self._found, tracer.reached, tracer.elsewhere)
+        self.accounted.update(self._found, tracer.reached, tracer.parts, tracer.elsewhere)
         return list(self._found.values())
 
     def _add_declared(self, node: ast.expr, declared: _Declared) -> None:
@@ -131,7 +136,8 @@ class PromptFinder:
             self.accounted.update(ast.walk(each))
 
     def _add(self, node: ast.expr, name: str, scope: Scope, line: int | None, template: str) -> Prompt:
-        spot = scope.module.spot(node, line)
+        # One of several texts under a name, as in a list, is placed at its own line.
+        spot = scope.module.spot(node, line if line and node.lineno - line <= _NAME_LINES else None)
         if scope.module.pragma_within(node):
             spot = spot._replace(excluded=True)
         item = Item("prompt", name, spot, description=templates.preview(template))
@@ -170,13 +176,16 @@ def _is_suggestive(binding: Binding, scope: Scope) -> bool:
     if isinstance(scope.owner, Function) or binding.name.startswith("__"):
         return False
     holder = scope.owner.name if scope.owner else scope.module.file.path.stem
-    is_other = wording.names_other_text(binding.name) or wording.names_a_sample(binding.name)
-    return wording.names_a_collection(holder) and not is_other
+    return wording.names_a_collection(holder) and not (
+        wording.names_other_text(binding.name) or wording.names_a_sample(binding.name)
+    )
 
 
 def _is_no_prompt(name: str, text: str) -> bool:
     """PROMPT_FILE, SANDBOX_TEMPLATE, EXAMPLE_PROMPT and their like have a prompt's name and are none."""
     if len(text.split()) == 1 and (text.upper() == name or _SETTING_NAME.search(name)):
+        return True
+    if "TOOL_DESC" in name:
         return True
     is_sample = (
         wording.names_a_sample(name) and wording.is_question(text) and not wording.has_placeholder(text)

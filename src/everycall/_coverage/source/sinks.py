@@ -199,9 +199,7 @@ def message_of(node: ast.AST) -> list[_Given] | None:
     given = entries(node)
     contents = [given[key] for key in _CONTENTS if key in given]
     if "role" in given and contents:
-        role = given["role"]
-        named = last_name(role.value if last_name(role) == "value" else role)  # type: ignore[attr-defined]
-        return _spoken(string_of(role) or (named if isinstance(role, ast.Attribute) else "user"), contents)
+        return _spoken(_speaker(given["role"]), contents)
     if isinstance(node, ast.Dict):
         return None
     called = snake_case(last_name(node.func))
@@ -217,6 +215,14 @@ def message_of(node: ast.AST) -> list[_Given] | None:
     ):
         return _spoken(string_of(node.args[0]), node.args[1:])
     return None
+
+
+def _speaker(role: ast.expr) -> str:
+    """The role as text or as an enum's member. One that is computed may well be the user's."""
+    match role:
+        case ast.Attribute(attr="value", value=ast.Attribute(attr=member)) | ast.Attribute(attr=member):
+            return "user" if member == "role" else member
+    return string_of(role) or "user"
 
 
 def _spoken(speaker: str | None, contents: list[ast.expr]) -> list[_Given]:

@@ -20,7 +20,6 @@ def find(project: Project, documents: Documents, accounted: Container[ast.AST]) 
     """`accounted` are the texts that are known to be prompts, parts of prompts, or something else."""
     for module in project.modules():
         with project.reading(module):
-            module.restore()
             yield from _in_module(project, module, accounted)
     for file in documents.files:
         document = documents.read(file, needed=False)
@@ -39,7 +38,7 @@ def _in_module(project: Project, module: Module, accounted: Container[ast.AST]) 
         if node in accounted or _is_never_a_prompt(node):
             continue
         if isinstance(node, Definition):
-            pending += ((each, module.inner[node], node.name) for each in node.body)
+            pending += ((each, module.inner[node], node.name) for each in module.body(module.inner[node]))
             continue
         is_text = isinstance(node, ast.Constant | ast.JoinedStr | ast.BinOp)
         template = (Texts(project, None).of(node, scope) or "") if is_text else ""

@@ -83,8 +83,8 @@ def parameters(function: Function) -> Iterator[tuple[ast.arg, ast.expr | None]]:
     yield from zip(signature.kwonlyargs, signature.kw_defaults, strict=True)
 
 
-def decorator_names(definition: Definition) -> set[str]:
-    return {last_name(getattr(each, "func", each)) for each in definition.decorator_list}
+def decorator_names(definition: ast.AST) -> set[str]:
+    return {last_name(getattr(each, "func", each)) for each in getattr(definition, "decorator_list", ())}
 
 
 def holds(node: object, inner: ast.AST) -> bool:

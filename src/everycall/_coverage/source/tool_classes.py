@@ -9,7 +9,7 @@ from everycall._coverage.source.annotations import Annotations
 from everycall._coverage.source.flow import Flow
 from everycall._coverage.source.modules import Binding
 from everycall._coverage.source.project import Project
-from everycall._coverage.source.syntax import Function, argument, last_name
+from everycall._coverage.source.syntax import Function, argument
 from everycall._coverage.source.texts import Texts
 from everycall._coverage.source.tools import Code, Tool
 from everycall._coverage.source.values import Value
@@ -80,7 +80,7 @@ class ToolClasses:
             inner = init.scope.module.inner[init.node]
             calls = (each.value for each in init.node.body if isinstance(each, ast.Expr))
             for call in calls:
-                if isinstance(call, ast.Call) and last_name(call.func) == "__init__":
+                if isinstance(call, ast.Call) and ast.unparse(call.func) == "super().__init__":
                     given = argument(
                         call, *names, position=0 if names is _NAMES and len(call.args) > 1 else None
                     )

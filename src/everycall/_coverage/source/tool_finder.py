@@ -12,7 +12,7 @@ from everycall._coverage.source.annotations import Annotations
 from everycall._coverage.source.flow import Flow
 from everycall._coverage.source.modules import Binding, Module, Scope
 from everycall._coverage.source.project import Project
-from everycall._coverage.source.syntax import Function, argument, entries, last_name, target_of
+from everycall._coverage.source.syntax import Function, argument, entries, last_name, string_of, target_of
 from everycall._coverage.source.texts import Texts
 from everycall._coverage.source.tool_classes import ToolClasses
 from everycall._coverage.source.tools import Code, Tool, merged
@@ -21,7 +21,16 @@ from everycall._coverage.source.writes import addition
 
 TELLTALES = (
     *("tool", "Tool", "TOOL", "_function", "Function", "functions=", "input_schema", "inputSchema"),
-    *('parameters"', "parameters'", '"function"', "'function'", "parameters=", "_agent", "register_for"),
+    *(
+        'parameters"',
+        "parameters'",
+        '"function"',
+        "'function'",
+        "parameters=",
+        "_agent",
+        "register_for",
+        ".action(",
+    ),
 )
 
 # Calls that take a list of tools without naming it, and at which position.
@@ -209,8 +218,9 @@ class ToolFinder:
             node = each.node
             if isinstance(node, ast.Dict):
                 self.read_dict(node, each.scope, listed=True)
+                plain.update(self._read_built_schema(each))
             elif isinstance(node, Function) or (
-                isinstance(node, ast.ClassDef) and self._is_schema(each.binding())
+                isinstance(node, ast.ClassDef) and each.name != "self" and self._is_schema(each.binding())
             ):
                 plain[node] = each
             elif isinstance(node, ast.Call):
@@ -222,6 +232,21 @@ class ToolFinder:
                 ):
                     self._classes.setdefault(cls.node, cls)
         return plain
+
+    def _read_built_schema(self, schema: Value) -> dict[ast.AST, Value]:
+        """A schema that a helper of the project makes for the function, or the name, that it is given."""
+        inner = next(self._flow.attribute(schema, "function"), schema)
+        given = entries(inner.node) if isinstance(inner.node, ast.Dict) else {}
+        name = given.get("name")
+        if schema.frame is None or name is None or string_of(name) or not given.keys() & _SCHEMA_KEYS:
+            return {}
+        if isinstance(name, ast.Attribute) and name.attr == "__name__":
+            functions = self._flow.values(inner.at(name.value))
+            return {each.node: each for each in functions if isinstance(each.node, Function)}
+        for each in self._flow.values(inner.at(name)):
+            if each.scope is schema.frame.call.scope and (text := string_of(each.node)):
+                self._found.append(Tool(Item("tool", text, each.scope.module.spot(each.node))))
+        return {}
 
     def _is_schema(self, cls: Binding) -> bool:
         """Whether a class only describes arguments, as a Pydantic model or a TypedDict does."""

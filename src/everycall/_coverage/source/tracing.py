@@ -1,52 +1,31 @@
 """Follows each place where text is given to a model back to the texts that the project writes for it.
 
 A prompt is one piece of writing: a string with its placeholders, a value in a data file, or a file of text.
-Much that reaches a model is not one, such as a label before a value, a tool's result or a sample question. So
-the less directly a text is given, the more words it needs to count.
+The way back leads through whatever only wraps or joins texts, and from a prompt on to the passages in it.
 """
 
 import ast
+from collections import defaultdict
 from collections.abc import Iterator
-from enum import IntEnum
-from typing import NamedTuple
 
-from everycall._coverage.source import wording
+from everycall._coverage import templates
+from everycall._coverage.source import judging, wording
 from everycall._coverage.source.documents import Documents
 from everycall._coverage.source.flow import Flow
+from everycall._coverage.source.judging import Position, Written
+from everycall._coverage.source.modules import Module, Scope
 from everycall._coverage.source.project import Project
-from everycall._coverage.source.sinks import MODEL_LIKE, Role, Sink, is_demo, message_of
+from everycall._coverage.source.sinks import MODEL_LIKE, Sink, message_of
 from everycall._coverage.source.syntax import Function, entries, last_name, string_of
-from everycall._coverage.source.texts import Texts, operands
+from everycall._coverage.source.texts import Operand, Texts, operands
 from everycall._coverage.source.values import Value
 
 _MAX_DEPTH = 12
 _MAX_VISITS = 2000
-_MIN_WORDS: dict[Role, int] = {"system": 2, "user": 3, "input": 3, "named": 8, "elsewhere": 0}
-_SENTENCE_WORDS = 6
-_PASSAGE_WORDS = 12
-_LONG_ADDITION_WORDS = 20
-_LONGEST_SAMPLE_WORDS = 60
 # Fields of a block of content, or of a graph's input, that hold text or more messages.
 _TEXT_FIELDS = ("text", "content", "parts", "messages", "input")
+_WRITERS = ("write", "write_text", "HTMLResponse", "render_template_string", "sendmail", "set_content")
 _BLOCKS = {"Part", "from_text", "TextContent", "TextBlock", "TextPart", "Content", "dict"}
-
-
-class Position(IntEnum):
-    """How a text stands in what the model is given."""
-
-    WHOLE = 0
-    JOINED = 1
-    """It is one of several lengths that are put end to end."""
-    FILLED = 2
-    """It is put inside a prompt."""
-
-
-class Written(NamedTuple):
-    """A text that the project writes."""
-
-    value: Value
-    template: str
-    name: str
 
 
 class Tracer:
@@ -60,6 +39,8 @@ class Tracer:
         self._prompts: dict[ast.AST, Written] = {}
         self.reached: set[ast.AST] = set()
         """Every text that is seen to reach a model, whether or not it is a prompt of its own."""
+        self.parts: set[ast.AST] = set()
+        """The short lines that are added to a prompt."""
         self.elsewhere: set[ast.AST] = set()
         """Every text that is seen to go to a person, a file, a shell or a tool's description."""
 
@@ -68,6 +49,15 @@ class Tracer:
         self._visits = 0
         if sink.receiver is None or self._is_model(sink.receiver):
             self._follow(self._flow.values(sink.value), sink, Position.WHOLE, 0)
+
+    def trace_other_uses(self, module: Module) -> None:
+        """Note the texts that one file writes out, or returns from a tool."""
+        written = (
+            Value(call.args[0], scope) for name in _WRITERS for call, scope in module.calls(name) if call.args
+        )
+        tools = (Value.of(each) for each in module.definitions() if each.node in self._tool_functions)
+        for value in (*written, *tools):
+            self.trace(Sink(value, "elsewhere", ""))
 
     def prompts(self) -> list[Written]:
         """The prompts traced so far, without any that is written inside another."""
@@ -92,25 +82,66 @@ class Tracer:
     def _follow(self, values: list[Value], sink: Sink, position: Position, depth: int) -> None:
         if depth > _MAX_DEPTH:
             return
-        texts = []
+        prompts, additions = [], []
         for value in self._unpacked(values, sink, position, depth):
             parts = operands(self._project, value.node, value.scope)
             if parts is None:
                 continue
-            text = Written(value, Texts(self._project, None).of(value.node, value.scope) or "", "")
-            counts = self._counts(text, sink, position)
-            if counts:
-                texts.append(text)
-            has_wording = counts or wording.count_words(text.template) >= _SENTENCE_WORDS
-            is_wrapper = sum(not part.fills for part in parts) == 1 and not wording.count_words(text.template)
-            for part in parts:
-                inner = Position.WHOLE if is_wrapper else Position.JOINED
-                inner = max(position, Position.FILLED if part.fills or has_wording else inner)
-                if inner < Position.FILLED or _may_be_passage(part.node):
-                    start = value._replace(node=part.node) if inner < Position.FILLED else value.at(part.node)
-                    self._follow(self._flow.values(start), sink, inner, depth + 1)
-        for text in _without_small_additions(texts):
-            self._prompts.setdefault(text.value.node, text._replace(name=_name(text.value, sink)))
+            template = Texts(self._project, None).of(value.node, value.scope) or ""
+            text = Written(
+                value, template, _name(value, sink), self._documents.holding(value.scope) is not None
+            )
+            self._note_use(value, sink, position)
+            counts = self._may_count(text, sink) and judging.is_prompt(text, sink, position)
+            if value.added and not (counts and judging.is_long(text)):
+                additions.append(text)
+            elif counts:
+                prompts.append(text)
+            has_wording = counts or judging.is_sentence(text)
+            self._follow_parts(text, parts, sink, Position.FILLED if has_wording else position, depth)
+        for text in (*prompts, *self._assembled(additions, prompts, sink, position)):
+            self._prompts.setdefault(text.value.node, text)
+
+    def _follow_parts(
+        self, text: Written, parts: list[Operand], sink: Sink, position: Position, depth: int
+    ) -> None:
+        is_wrapper = sum(not part.fills for part in parts) == 1 and not wording.count_words(text.template)
+        for part in parts:
+            if position < Position.FILLED and not part.fills:
+                values = self._flow.values(text.value._replace(node=part.node))
+                self._follow(values, sink, position if is_wrapper else Position.JOINED, depth + 1)
+            elif _may_be_passage(part.node):
+                self._follow(self._flow.values(text.value.at(part.node)), sink, Position.FILLED, depth + 1)
+
+    def _note_use(self, value: Value, sink: Sink, position: Position) -> None:
+        if sink.role == "elsewhere" and position < Position.FILLED:
+            self.elsewhere.add(value.node)
+        elif sink.role not in ("elsewhere", "named"):
+            self.reached.add(value.node)
+
+    def _may_count(self, text: Written, sink: Sink) -> bool:
+        """A name alone makes no prompt of a text that is seen to go elsewhere."""
+        return sink.role != "elsewhere" and not (sink.role == "named" and text.value.node in self.elsewhere)
+
+    def _assembled(
+        self, additions: list[Written], prompts: list[Written], sink: Sink, position: Position
+    ) -> Iterator[Written]:
+        """A prompt that a function builds line by line is one prompt, whichever of the lines are sent."""
+        by_scope: dict[Scope, list[Written]] = defaultdict(list)
+        for text in additions:
+            if self._may_count(text, sink):
+                by_scope[text.value.scope].append(text)
+        for scope, lines in by_scope.items():
+            if any(text.value.scope is scope for text in prompts):
+                self.parts.update(text.value.node for text in lines)
+            elif sentences := list(filter(judging.is_sentence, lines)):
+                choices = [text.template for text in sentences]
+                whole = sentences[0]._replace(
+                    template=templates.choice(*choices) if choices[1:] else choices[0]
+                )
+                if judging.is_prompt(whole, sink, position):
+                    self.parts.update(text.value.node for text in lines)
+                    yield whole
 
     def _unpacked(self, values: list[Value], sink: Sink, position: Position, depth: int) -> Iterator[Value]:
         """The values that may be text, taken out of any lists, blocks of content and functions."""
@@ -147,62 +178,6 @@ class Tracer:
             return [each for field in fields for each in flow.values(value.at(field))]
         return None
 
-    def _counts(self, text: Written, sink: Sink, position: Position) -> bool:
-        value, template = text.value, text.template
-        if sink.role == "elsewhere":
-            if position < Position.FILLED:
-                self.elsewhere.add(value.node)
-            return False
-        if sink.role != "named":
-            self.reached.add(value.node)
-        words = wording.count_words(template)
-        if words < _MIN_WORDS[sink.role] or wording.is_id(template):
-            return False
-        is_called_so = any(map(wording.names_a_part, self._names(value)))
-        is_direct = position is Position.WHOLE and (value.returned_by is None or sink.role == "system")
-        if (sink.role == "named" or not is_direct) and _is_other_text(template):
-            return False
-        if sink.role == "named" and value.node in self.elsewhere:
-            return False
-        if position is Position.FILLED:
-            is_shared = not isinstance(value.scope.owner, Function) and bool(value.name)
-            is_passage = is_called_so or (sink.role == "system" and is_shared)
-            is_local = isinstance(value.scope.owner, Function) and value.returned_by is None
-            return is_passage and words >= (_LONG_ADDITION_WORDS if is_local else _SENTENCE_WORDS + 2)
-        if not is_direct and words < (
-            _SENTENCE_WORDS if is_called_so or not value.returned_by else _PASSAGE_WORDS
-        ):
-            return False
-        return sink.role == "system" or not self._is_sample(text, sink, words)
-
-    def _names(self, value: Value) -> list[str]:
-        """The names of the text's variable or key, of the function that returns it, and of its file."""
-        names = [value.name, value.returned_by.name if value.returned_by else ""]
-        return [*names, value.scope.module.file.name] if self._documents.holding(value.scope) else names
-
-    def _is_sample(self, text: Written, sink: Sink, words: int) -> bool:
-        """Whether this is what a user might say, written to try the program out."""
-        value, document = text.value, self._documents.holding(text.value.scope)
-        if document is not None and not any(map(wording.names_a_part, self._names(value))):
-            return not wording.has_placeholder(text.template)
-        if wording.has_placeholder(text.template) or wording.addresses_a_model(text.template):
-            return False
-        if wording.names_a_question(value.name):
-            return True
-        if words > _LONGEST_SAMPLE_WORDS:
-            return False
-        is_constant = not isinstance(value.scope.owner, Function) and wording.names_a_part(value.name)
-        if is_constant and value.name not in ("prompt", "prompts", "user_prompt"):
-            return False
-        in_script = value.scope.owner is None and document is None and not value.name.isupper()
-        if sink.in_demo or is_demo(value.scope) or wording.is_question(text.template):
-            return True
-        if in_script and value.line and _is_under_main_guard(value):
-            return True
-        if value.scope.owner is None and document is None and (value.passed or _is_listed(value)):
-            return True
-        return sink.role != "user" and words < _PASSAGE_WORDS and not wording.names_a_part(value.name)
-
 
 def _suggests_model(node: ast.AST) -> bool:
     """Whether any name along `a.b(...).c` or `a | b` is that of a model."""
@@ -228,42 +203,6 @@ def _may_be_passage(node: ast.expr) -> bool:
         node.func if isinstance(node, ast.Call) else node
     )
     return name.isupper() or wording.names_a_part(name) or name in ("format", "strip", "render")
-
-
-def _is_other_text(template: str) -> bool:
-    return (
-        wording.is_code(template)
-        or wording.is_failure_notice(template)
-        or wording.is_for_a_terminal(template)
-    )
-
-
-def _is_listed(value: Value) -> bool:
-    """Whether the text is one of several that a variable lists."""
-    return any(
-        isinstance(each.node, ast.List | ast.Tuple) for each in value.scope.bindings.get(value.name, ())
-    )
-
-
-def _is_under_main_guard(value: Value) -> bool:
-    text = value.scope.module.text
-    guard = text.find("if __name__")
-    return guard >= 0 and value.line > text.count("\n", 0, guard)
-
-
-def _without_small_additions(texts: list[Written]) -> list[Written]:
-    """A prompt that is built line by line is one prompt. Only a long addition is one of its own."""
-
-    def words(text: Written) -> int:
-        return wording.count_words(text.template)
-
-    kept = [text for text in texts if not text.value.added or words(text) >= _LONG_ADDITION_WORDS]
-    writers = {text.value.scope for text in kept}
-    for text in sorted(texts, key=words, reverse=True):
-        if text.value.scope not in writers and words(text) >= _SENTENCE_WORDS:
-            writers.add(text.value.scope)
-            kept.append(text)
-    return kept
 
 
 def _name(value: Value, sink: Sink) -> str:

@@ -4,11 +4,13 @@ These decide only the cases that the way from a text to a model leaves open.
 """
 
 import re
+from functools import lru_cache
 
 from everycall._coverage import templates
 from everycall._coverage.source.syntax import snake_case
 from everycall._coverage.templates import HOLE
 
+_CACHED_NAMES = 4096
 _WORD = re.compile(r"(?<![\w{$.])[^\W\d_]+(?![\w}])")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u2e80-\u9fff]")
 _PLACEHOLDER = re.compile(rf"{HOLE}|\{{\w*\}}|\{{\{{|\{{%|%\(?\w*\)?s|\$\w")
@@ -28,8 +30,9 @@ _CODE = re.compile(
     )""",
     re.VERBOSE | re.DOTALL,
 )
+_SHELL = re.compile(r"; then$|^\s*(?:fi|done|esac)$|>/dev/null", re.MULTILINE)
 _FOR_A_TERMINAL = re.compile(
-    r"\[/?(?:bold|dim|red|green|yellow|cyan|blue)\b|\x1b\[|[\[(]y/n[\])]", re.IGNORECASE
+    r"\[/?(?:bold|dim|red|green|yellow|cyan|blue)\b|\x1b\[|[\[(]y/n[\])]|\A(?:please )?enter\b", re.IGNORECASE
 )
 _FAILURE = re.compile(
     r"\W*(?:error|failed|failure|sorry|unable|could not|warning|invalid|unknown|no \w+)\b", re.I
@@ -54,6 +57,7 @@ _OTHER_NAME = re.compile(
 )
 
 
+@lru_cache(64)  # Each text is asked about several times in a row.
 def count_words(template: str) -> int:
     """Placeholders do not count. In a script without spaces, two characters count as a word."""
     text, unspaced = _UNSPACED.subn(" ", _TAG.sub(" ", template[:20_000]))
@@ -66,7 +70,8 @@ def has_placeholder(template: str) -> bool:
 
 def is_code(template: str) -> bool:
     """A script, a command, a query, a page or a file of settings."""
-    return _CODE.match(template[:4000]) is not None
+    start = template[:4000]
+    return bool(_CODE.match(start)) or (start.lstrip().startswith("# ") and len(_SHELL.findall(start)) > 2)
 
 
 def is_id(template: str) -> bool:
@@ -75,12 +80,9 @@ def is_id(template: str) -> bool:
     return bool(_ID.fullmatch(token)) and not re.fullmatch(r"[A-Z][a-z]+[.:?]?(?:\{\w*\})?", token)
 
 
-def is_for_a_terminal(template: str) -> bool:
-    return _FOR_A_TERMINAL.search(template) is not None
-
-
-def is_failure_notice(template: str) -> bool:
-    return _FAILURE.match(template[:100]) is not None
+def is_other_text(template: str) -> bool:
+    """Code, a notice of failure, or something for a person at a terminal."""
+    return is_code(template) or bool(_FAILURE.match(template[:100]) or _FOR_A_TERMINAL.search(template))
 
 
 def is_question(template: str) -> bool:
@@ -92,11 +94,13 @@ def addresses_a_model(text: str) -> bool:
     return _ADDRESS.match(text) is not None
 
 
+@lru_cache(_CACHED_NAMES)
 def names_a_prompt(name: str) -> bool:
     name = snake_case(name).replace("-", "_")
     return bool(_PROMPT_NAME.fullmatch(name)) and not names_a_sample(name) and not names_other_text(name)
 
 
+@lru_cache(_CACHED_NAMES)
 def names_a_collection(name: str) -> bool:
     """The name suits a module or class that keeps prompts."""
     return _COLLECTION_NAME.search(snake_case(name)) is not None
