@@ -8,6 +8,7 @@ import pytest
 
 import everycall
 from everycall import Fallback, Leg
+from everycall._prices import Prices
 from everycall._records.attempts import Usage
 from everycall._records.conversation import ToolResult, ToolUse
 from everycall._wire import conversation
@@ -217,3 +218,14 @@ def test_embeddings(server, client):
     [attempt] = run.attempts
     assert (attempt.api, attempt.messages, attempt.response_id) == ("cohere.embed", ["a", "b"], "e-1")
     assert (attempt.usage, attempt.cost_usd, attempt.text, attempt.incomplete) == (Usage(3), 3, None, None)
+
+
+def test_embedded_images_are_not_priced_as_their_text():
+    request = s.ask("https://api.cohere.com/v2/embed", {"model": "embed-v4.0", "inputs": [{"content": []}]})
+
+    def cost(**images):
+        body = {"embeddings": {}, "meta": {"billed_units": {"input_tokens": 3, **images}}}
+        return Prices().cost(request, s.answer(None, body, request=request), 1.79e9)
+
+    assert cost().usd > 0
+    assert cost(image_tokens=500) is None

@@ -16,6 +16,8 @@ class Tokens(WireObject):
 class BilledUnits(WireObject):
     input_tokens: Count | None = None
     output_tokens: Count | None = None
+    images: Count | None = None
+    image_tokens: Count | None = None
     search_units: Count | None = None
 
 

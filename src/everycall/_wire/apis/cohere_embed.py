@@ -2,11 +2,12 @@
 
 from msgspec import Raw
 
+from everycall._records.attempts import Usage
 from everycall._wire.api import Api, Parser
 from everycall._wire.apis import cohere
 from everycall._wire.apis.fields import Fields, Prompt, raw_items, take_content
 from everycall._wire.decoding import WireObject
-from everycall._wire.draft import Draft
+from everycall._wire.draft import Draft, usage_of
 from everycall._wire.routes import Route
 
 _NAME = "cohere.embed"
@@ -21,8 +22,11 @@ class Embeddings(WireObject):
 def _read_document(draft: Draft, reply: Embeddings) -> None:
     draft.response_id = reply.id
     draft.recognised = bool(reply.embeddings)
-    if reply.meta:
-        cohere.read_usage(draft, reply.meta)
+    if billed := reply.meta and reply.meta.billed_units:
+        draft.usage = usage_of(billed.input_tokens, None)
+        if billed.images or billed.image_tokens:
+            # Images have rates of their own, so the text's count would give too low a cost.
+            draft.bill(billed_usage=Usage())
 
 
 def _read_prompt(fields: Fields) -> Prompt:

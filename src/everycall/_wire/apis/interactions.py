@@ -96,7 +96,7 @@ def _read_interaction(draft: Draft, interaction: Interaction) -> None:
     draft.model, draft.response_id = interaction.model or draft.model, interaction.id or draft.response_id
     draft.recognised = draft.recognised or interaction.status is not None
     # A stream's last event may repeat its steps.
-    if not (draft.text or draft.calls or draft.reasoning):
+    if not draft.has_output():
         for step in interaction.steps or interaction.outputs or ():
             _read_step(draft, None, step)
     if interaction.usage:
