@@ -14,6 +14,9 @@ URLS = [
     samples.EMBEDDINGS,
     "http://h/v1/images/edits",
     "http://h/api/chat",
+    "http://h/api/embed",
+    "http://h/v2/chat",
+    "http://h/v1beta/interactions",
     "http://h/model/a.b/invoke-with-response-stream",
 ]
 HEADERS = [

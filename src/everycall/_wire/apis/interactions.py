@@ -94,7 +94,7 @@ _STRING = Schema(str)
 
 def _read_interaction(draft: Draft, interaction: Interaction) -> None:
     draft.model, draft.response_id = interaction.model or draft.model, interaction.id or draft.response_id
-    draft.recognised = draft.recognised or interaction.status is not None
+    draft.recognised = draft.recognised or bool(interaction.status or interaction.usage)
     # A stream's last event may repeat its steps.
     if not draft.has_output():
         for step in interaction.steps or interaction.outputs or ():
@@ -148,8 +148,14 @@ def _read_events(draft: Draft, events: list[Event]) -> None:
             draft.fail(event.error)
         draft.recognised = draft.recognised or kind.startswith(_EVENTS)
         draft.ended = draft.ended or kind in _LAST_EVENTS
+        draft.may_end = draft.may_end or _is_final(event.interaction)
     if draft.finish == "in_progress":
         draft.finish = None
+
+
+def _is_final(interaction: Interaction | None) -> bool:
+    """Whatever its event is called, an interaction that is no longer running and has its usage is whole."""
+    return bool(interaction and interaction.usage and interaction.status not in ("queued", "in_progress"))
 
 
 def _read_usage(draft: Draft, counts: Counts, tier: str | None) -> None:

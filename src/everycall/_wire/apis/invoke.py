@@ -98,7 +98,7 @@ def _read_additions(draft: Draft, body: Body) -> None:
         draft.blocked = draft.may_end = True
     if _METRICS_FIELD in body and (metrics := _METRICS.read(body[_METRICS_FIELD])):
         bedrock.read_metrics(draft, metrics)
-        draft.ended = True
+        draft.recognised = draft.ended = True
 
 
 def _read_alone(event: Json) -> Draft | None:
