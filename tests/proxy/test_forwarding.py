@@ -192,6 +192,7 @@ class Deciding:
     ("path", "status", "field", "kind"),
     [
         (CHAT, 400, "code", "insufficient_quota"),
+        ("/openai/responses", 400, "code", "insufficient_quota"),
         ("/anthropic/v1/messages", 402, "type", "billing_error"),
         ("/gemini/v1beta/models/m:generateContent", 400, "status", "FAILED_PRECONDITION"),
     ],
@@ -199,7 +200,7 @@ class Deciding:
 def test_a_refusal_is_the_providers_kind_of_error(make_proxy, provider, path, status, field, kind):
     with intercepting(interceptor := Deciding(Refusal("The cap is reached.")), process=False):
         proxy = make_proxy()
-        reply = proxy.ask(path, {**ASK, "contents": []})
+        reply = proxy.ask(path, {**ASK, "contents": [], "input": "Hi"})
         assert len(proxy.stop()) == 1
     error = json.loads(reply.data)["error"]
     assert (reply.status, error[field], error["message"]) == (status, kind, "everycall: The cap is reached.")

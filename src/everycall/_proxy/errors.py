@@ -12,11 +12,8 @@ from everycall._wire.routes import match
 
 # The answers on which every known client stops at once. Codex retries a 402, Claude Code tries a 400 a dozen
 # times in other forms, and both take a 429 for a reason to wait.
-_REFUSALS = (
-    (messages.ERRORS, 402, "billing_error"),
-    (gemini.ERRORS, 400, "FAILED_PRECONDITION"),
-    (openai_errors.ERRORS, 400, "insufficient_quota"),
-)
+_REFUSALS = {messages.ERRORS.body: (402, "billing_error"), gemini.ERRORS.body: (400, "FAILED_PRECONDITION")}
+_OTHER_REFUSAL = 400, "insufficient_quota"
 
 
 def rejected(request: web.Request, status: int, message: str) -> web.Response:
@@ -25,10 +22,7 @@ def rejected(request: web.Request, status: int, message: str) -> web.Response:
 
 
 def refused(request: web.Request, refusal: Refusal) -> web.Response:
-    errors = _format(request)
-    status, code = next(
-        ((status, code) for each, status, code in _REFUSALS if each is errors), (400, "refused")
-    )
+    status, code = _REFUSALS.get(_format(request).body, _OTHER_REFUSAL)
     return _reply(request, ProviderError(status, code, str(refusal)), may_retry=False)
 
 
