@@ -97,7 +97,9 @@ def test_codex_is_given_its_flag(adapt, start):
     assert "ChatGPT" in launch.notes[0]
 
 
-@pytest.mark.parametrize("command", ["echo codex", "node app.js codex", "npm run codex", "claude -p hi"])
+@pytest.mark.parametrize(
+    "command", ["echo codex", "node app.js codex", "node codex.js", "npm run codex", "claude -p hi"]
+)
 def test_other_commands_are_left_alone(adapt, command):
     launch = adapt(command)
     assert (launch.argv, launch.notes) == (command.split(), [])

@@ -5,6 +5,7 @@ Their settings are only read. What must change is passed as a flag, or else told
 
 import json
 import os
+import re
 import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -34,12 +35,18 @@ class Launch:
 def adapt(launch: Launch) -> None:
     """Add what the command needs, if it is a known agent. Raises `SettingsError` if it must not start."""
     for at, word in enumerate(launch.argv):
-        name = Path(word).name.partition("@")[0].partition(".")[0]
+        name = _program_name(Path(word))
         if adapter := _ADAPTERS.get(name):
             launch.argv[at + 1 : at + 1] = adapter(launch)
             return
         if name not in _LAUNCHERS and not word.startswith("-") and "=" not in word:
             return
+
+
+def _program_name(path: Path) -> str:
+    """Without a version or an installer's suffix. A user's own `codex.js` keeps its suffix."""
+    is_installed = path.suffix.lower() in (".cmd", ".exe") or path.parent.name == "bin"
+    return path.stem if is_installed else path.name.partition("@")[0]
 
 
 def _claude(launch: Launch) -> list[str]:
@@ -65,10 +72,7 @@ def _claude(launch: Launch) -> list[str]:
 
 def _codex(launch: Launch) -> list[str]:
     """Codex reads no variable for its base URL."""
-    if any(
-        word.removeprefix("--config=").removeprefix("-c").startswith("openai_base_url")
-        for word in launch.argv
-    ):
+    if any(re.match(r"(--config=|-c)?openai_base_url\s*=", word) for word in launch.argv):
         raise SettingsError(
             "Codex's openai_base_url bypasses the proxy. Give it as --upstream openai=URL instead."
         )
@@ -84,12 +88,9 @@ def _codex(launch: Launch) -> list[str]:
                 f"Codex's provider {provider} does not pass the proxy, as {path} has no {key}."
             )
             return []
-    settings_files.check(launch.upstreams["openai"], url, f"{key} in {path}")
-    if (
-        url is None
-        and "CODEX_API_KEY" not in os.environ
-        and launch.upstreams["openai"].url.host == "api.openai.com"
-    ):
+    upstream = launch.upstreams["openai"]
+    settings_files.check(upstream, url, f"{key} in {path}")
+    if upstream.url.host == "api.openai.com" and "CODEX_API_KEY" not in os.environ:
         launch.notes.append(
             "If Codex is signed in with ChatGPT, add --upstream openai=https://chatgpt.com/backend-api/codex"
         )
