@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from everycall import Fallback, Leg
 from everycall._records.attempts import Choice, ToolCall, Usage
 from tests.support.corpus import each_further_exchange
 from tests.wire import samples as s
@@ -205,6 +206,8 @@ def test_every_gemini_candidate():
     assert (reply.outcome, reply.text) == ("ok", "A")
     assert reply.other_choices == (Choice(text="BB", finish_reason="length"),)
     assert stream(GEMINI_STREAM, data(events[0])).error_type == "stream_cut"
+    in_turn = [{"candidates": [first]}, events[1]]
+    assert list(Fallback(Leg(), Leg()).stream(lambda _: in_turn)) == in_turn
 
 
 def test_response_ids():

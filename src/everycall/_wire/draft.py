@@ -133,6 +133,11 @@ class Draft(Struct, gc=False):
             or bool(self.calls or self.server_calls)
         )
 
+    def choices_have_finished(self) -> bool:
+        """Whether some choice has begun, and each that has begun has its finish reason."""
+        begun = [each for each in (self, *self.other_choices.values()) if each.finish or each.has_output()]
+        return bool(begun) and all(each.finish for each in begun)
+
     def update_usage(self, usage: Usage | None) -> None:
         """Take a stream's later counts. An input or output of 0 is a placeholder, and erases nothing."""
         if (earlier := self.usage) and usage:

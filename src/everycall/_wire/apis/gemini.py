@@ -166,7 +166,7 @@ def _read_responses(draft: Draft, responses: list[Response]) -> None:
             draft.recognised = draft.blocked = True
         if response.error:
             draft.fail(response.error)
-    draft.ended = bool(draft.finish) and all(other.finish for other in draft.other_choices.values())
+    draft.ended = draft.choices_have_finished()
     if model:
         draft.model = model.removeprefix("models/")
     if counts:
