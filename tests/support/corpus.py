@@ -94,3 +94,12 @@ def each_exchange(*patterns, streams_only=False):
 def each_further_exchange(*groups, streams_only=False):
     """As `each_exchange`, for these files of wire-more, named without their extension."""
     return each_exchange(*(f"../wire-more/{group}.jsonl" for group in groups), streams_only=streams_only)
+
+
+def each_sequence(*kinds):
+    """Parametrise a test's `sequence` argument with wire-more's sessions of these kinds, or skip the test."""
+    absent = pytest.mark.skip(reason="the recorded traffic in ../shared/wire-more is absent")
+    path = FOLDER.parent / "wire-more" / "sequences.ndjson"
+    rows = map(json.loads, path.read_bytes().splitlines() if path.exists() else ())
+    cases = [pytest.param(row, id=row["id"]) for row in rows if row["kind"] in kinds]
+    return pytest.mark.parametrize("sequence", cases or [pytest.param(None, marks=absent)])

@@ -38,3 +38,18 @@ async def post(library, url, body, headers=JSON):
     else:
         reply = module.post(url, content=body, headers=headers, verify=False, follow_redirects=True)
     return reply.status_code, reply.content
+
+
+async def get(library, url):
+    """The decoded body of the reply."""
+    module = importlib.import_module(library.removesuffix("-async"))
+    if library == "aiohttp":
+        async with module.ClientSession() as session, session.get(url) as reply:
+            return await reply.read()
+    if library == "urllib3":
+        with module.PoolManager() as pool:
+            return pool.request("GET", url).data
+    if library.endswith("-async"):
+        async with module.AsyncClient(verify=False) as client:
+            return (await client.get(url)).content
+    return module.get(url, verify=False).content

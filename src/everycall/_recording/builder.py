@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from everycall._prices import Cost, Prices
 from everycall._recording.headers import RequestHead, head_key, reply_headers
+from everycall._recording.late import LateReplies
 from everycall._recording.privacy import Privacy
 from everycall._recording.retries import Retries, first_try
 from everycall._records.attempts import SPEND_SOURCES, Attempt, Encoded
@@ -16,10 +17,12 @@ from everycall._records.jsontext import dumps
 from everycall._records.steps import Step
 from everycall._runtime import native
 from everycall._runtime.context import PrivacyRules, SpanContext
-from everycall._runtime.endings import ABANDONED, OK, Ending
+from everycall._runtime.endings import ABANDONED, CANCELLED, OK, Ending
+from everycall._runtime.fetches import PendingFetch
 from everycall._runtime.manual import PendingManualAttempt
 from everycall._runtime.pending import BodyBuffer, CallLink, Exchange, PendingAttempt
 from everycall._runtime.steps import NO_TAGS, ActiveStep, Tags
+from everycall._wire.fetched import FetchedReply, read_background, read_result
 from everycall._wire.parsed import Reply, Request
 from everycall._wire.replies import read_reply
 from everycall._wire.requests import read_request
@@ -51,6 +54,7 @@ class Builder:
         self._run_id, self._privacy, self._prices = run_id, privacy, prices
         self._heads: Cache[Hashable, RequestHead] = Cache(512)
         self._retries = Retries()
+        self.late = LateReplies()
         self.runs_users_code = privacy.has_custom_redaction
 
     def start_attempt(self, pending: PendingAttempt, rules: PrivacyRules | None) -> OpenAttempt | None:
@@ -62,8 +66,7 @@ class Builder:
             )
             return OpenAttempt(pending, pending.request, record, privacy)
         assert isinstance(pending, Exchange)
-        key, body = head_key(pending), pending.request_body
-        head = self._heads.get(key) or self._heads.put(key, RequestHead(pending))
+        head, body = self._head_of(pending), pending.request_body
         data, tail = body.read() if isinstance(body, BodyBuffer) else (body, None)
         size = body.size if isinstance(body, BodyBuffer) else None if body is None else len(body)
         request = read_request(
@@ -77,6 +80,32 @@ class Builder:
         return OpenAttempt(
             pending, request, self._running(privacy, pending, request, link, size), privacy, head
         )
+
+    def _head_of(self, exchange: Exchange) -> RequestHead:
+        key = head_key(exchange)
+        return self._heads.get(key) or self._heads.put(key, RequestHead(exchange))
+
+    def fetched(self, pending: PendingFetch, rules: PrivacyRules | None) -> tuple[Attempt, Attempt] | None:
+        """The running and the ended record of a fetched reply. `None` unless it is finished and is news."""
+        head = self._head_of(pending)
+        if (fetched := _read_fetched(pending, head.url)) is None:
+            return None
+        request, reply, status, is_history = fetched
+        is_result, asker = pending.route.fetch.results is not None, self.late.asker_of(reply.response_id)
+        if (is_history and asker is None) or (is_result and not self.late.is_new_result(reply.response_id)):
+            return None
+        privacy = self._privacy_under(rules)
+        privacy.learn(head.credentials)
+        if asker is not None:
+            request = replace(request, model=asker.model)  # The user's own rates may go by this name.
+        running = replace(
+            self._running(privacy, pending, request, first_try(pending), None), late_reply="fetched"
+        )
+        ending = CANCELLED if fetched.is_cancelled else _reconciled(OK, reply, streaming=False)
+        # How long the provider took is not known, and the time of the fetch would pass for it.
+        ended = self._ended(OpenAttempt(pending, request, running, privacy), reply, status, ending, 0.0)
+        ended = replace(ended, first_chunk_s=None)
+        return (running, ended) if is_result or self.late.is_news(ended) else None
 
     def _running(
         self,
@@ -149,10 +178,22 @@ class Builder:
         else:
             assert isinstance(pending, PendingManualAttempt)
             status, reply = None, pending.reply
+        record = self._ended(attempt, reply, status, ending, duration_s)
+        if head is not None and pending.call is None and (cut_short or ending is not OK):
+            assert isinstance(pending, Exchange)
+            is_latest = cut_short is None or self._retries.forget(pending, head)
+            if is_latest and ending is not OK:
+                self._retries.remember(pending, head, record)
+        return record
+
+    def _ended(
+        self, attempt: OpenAttempt, reply: Reply, status: int | None, ending: Ending, duration_s: float
+    ) -> Attempt:
+        privacy, pending, request, running = attempt.privacy, attempt.pending, attempt.request, attempt.record
         usage, label, encoded = reply.usage, privacy.label, running.encoded
         cost, estimate = self._price(pending, request, reply, status)
         text, request_id, rate_limit = privacy.reply(reply)
-        record = replace(
+        return replace(
             running,
             ended_at=pending.started_at + duration_s,
             duration_s=duration_s,
@@ -180,12 +221,6 @@ class Builder:
             incomplete=running.incomplete or reply.incomplete,
             encoded=replace(encoded, rate_limit=dumps(rate_limit)) if rate_limit else encoded,
         )
-        if head is not None and pending.call is None and (cut_short or ending is not OK):
-            assert isinstance(pending, Exchange)
-            is_latest = cut_short is None or self._retries.forget(pending, head)
-            if is_latest and ending is not OK:
-                self._retries.remember(pending, head, record)
-        return record
 
     def _price(
         self, pending: PendingAttempt, request: Request, reply: Reply, status: int | None
@@ -269,6 +304,16 @@ def _reconciled(ending: Ending, reply: Reply, streaming: bool) -> Ending:
 def _span_ids(span: SpanContext | None) -> tuple[str, str, bool] | tuple[None, None, None]:
     """A record's `trace_id`, `parent_span_id` and `trace_sampled`."""
     return (f"{span[0]:032x}", f"{span[1]:016x}", span[2]) if span else (None, None, None)
+
+
+def _read_fetched(fetch: PendingFetch, url: str) -> FetchedReply | None:
+    body = fetch.reply_body
+    data, tail = body.read() if isinstance(body, BodyBuffer) else (body, None)
+    if (results := fetch.route.fetch.results) is not None:
+        return read_result(fetch.route, results, url, data, fetch.position)
+    return (
+        read_background(fetch.route, url, reply_headers(fetch), data, tail) if fetch.status == 200 else None
+    )
 
 
 def _read_reply(exchange: Exchange, status: int, request: Request, complete: bool) -> Reply:

@@ -4,17 +4,22 @@ from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Hashable, Iterable
 from typing import Generic, TypeVar
 
-from everycall._records.attempts import Attempt
+from msgspec.structs import astuple
+
+from everycall._recording.late import Merge
+from everycall._records.attempts import Attempt, Usage
 from everycall._records.events import FallbackEvent
+from everycall._records.late import merged
 from everycall._records.memory import AnyRecord, Held, RecordMemory, is_final
 from everycall._records.steps import Step
-from everycall._records.totals import Totals, total
+from everycall._records.totals import ZEROS, Totals, summed, total
 from everycall._runtime import native
 
 R = TypeVar("R", bound=AnyRecord)
 
 _MIB = 2**20
 _MAX_MODELS = 500
+_OTHER_MODELS = "(other models)"
 
 
 class _Newest(Generic[R]):
@@ -38,6 +43,14 @@ class _Newest(Generic[R]):
             memory.release(held.popitem(last=False)[1])
         return this.record
 
+    def get(self, key: Hashable) -> R | None:
+        held = self._held.get(key)
+        return None if held is None else held.record
+
+    def remove(self, key: Hashable) -> None:
+        if (held := self._held.pop(key, None)) is not None:
+            self._memory.release(held)
+
     def records(self) -> list[R]:
         return [each.record for each in self._held.values()]
 
@@ -55,10 +68,11 @@ class KeptRecords:
         self._by_model: dict[str | None, Totals] = {}
         self._event_counts: Counter[str] = Counter()
 
-    def add(self, records: Iterable[AnyRecord]) -> list[AnyRecord]:
+    def add(self, records: Iterable[AnyRecord], merges: Iterable[Merge] = ()) -> list[AnyRecord]:
         """Each attempt and step comes once, ended, or twice: running, then ended.
 
         Returns equal records that share their content with those kept, for the store to hold instead.
+        Those are not merged, since the store may know more of their replies.
         """
         kept: list[AnyRecord] = []
         ended = []
@@ -79,7 +93,22 @@ class KeptRecords:
                     self._event_counts[record.name] += 1
                 kept.append(record)
             _add_by_model(self._by_model, ended)
+            for merge in merges:
+                self._merge(merge)
         return kept
+
+    def _merge(self, merge: Merge) -> None:
+        for attempt in merge:
+            model = attempt.model or attempt.response_model
+            key = model if model in self._by_model else _OTHER_MODELS
+            self._by_model[key] = _without(self._by_model[key], total([attempt]))
+            if not self._by_model[key].attempts:
+                del self._by_model[key]
+        _add_by_model(self._by_model, [merged(*merge)])
+        if asker := self._attempts.get(merge.asker.id):
+            fetched = self._attempts.get(merge.fetched.id) or merge.fetched
+            self._attempts.remove(fetched.id)
+            self._attempts.put(asker.id, merged(asker, fetched), is_new=False)
 
     def attempts(self) -> list[Attempt]:
         with self._lock:
@@ -104,10 +133,19 @@ class KeptRecords:
             return totals
 
 
+def _without(totals: Totals, part: Totals) -> Totals:
+    """Take out a part that was added earlier."""
+    tokens = zip(astuple(totals.usage), astuple(part.usage), strict=True)
+    sums = {
+        name: (getattr(totals, name) or zero) - (getattr(part, name) or 0) for name, zero in ZEROS.items()
+    }
+    return summed(Usage(*(whole and whole - (taken or 0) for whole, taken in tokens)), sums)
+
+
 def _add_by_model(totals: dict[str | None, Totals], attempts: Iterable[Attempt]) -> None:
     groups = defaultdict(list)
     for attempt in attempts:
         groups[attempt.model or attempt.response_model].append(attempt)
     for model, group in groups.items():
-        key = model if model in totals or len(totals) < _MAX_MODELS else "(other models)"
+        key = model if model in totals or len(totals) < _MAX_MODELS else _OTHER_MODELS
         totals[key] = totals[key] + total(group) if key in totals else total(group)

@@ -3,6 +3,7 @@
 - Records are built on the queue's thread, in the order of events, and delivered as they are built.
 - Each start gets exactly one end: its own, or the recording's. Work that starts and ends between two
   deliveries reaches the store once, already ended.
+- A fetch of a late reply gives one ended record, or none if it brings no news.
 - A fault costs the one record that caused it.
 - The count of losses is exact. At the end, whatever the inbox accepted and the worker has not delivered is
   lost, wherever it may be, and a worker that is still busy can deliver nothing more.
@@ -15,10 +16,13 @@ from typing import TYPE_CHECKING
 from everycall._recording.builder import Builder, OpenAttempt, OpenStep
 from everycall._recording.inbox import Inbox, WorkItem
 from everycall._recording.kept import KeptRecords
+from everycall._recording.late import Merge
+from everycall._records.attempts import Attempt
 from everycall._records.memory import AnyRecord, is_final, size_of
 from everycall._records.runs import Run
 from everycall._runtime import native
 from everycall._runtime.endings import ABANDONED, Ending
+from everycall._runtime.fetches import PendingFetch
 from everycall._runtime.guard import fault, log
 from everycall._runtime.observers import Observers
 from everycall._runtime.pending import PendingAttempt
@@ -54,9 +58,11 @@ class Pipeline:
             "recorder", self._handle, batch=_BATCH, pause=_PAUSE_S
         )
         self._uploading: dict[str, WorkItem] = {}
+        self._fetching: dict[str, WorkItem] = {}
         self._in_flight: dict[str, OpenAttempt] = {}
         self._steps: dict[str, OpenStep] = {}
         self._built: deque[AnyRecord] = deque()
+        self._merges: deque[Merge] = deque()
         self._delivering = native.RLock()
         """Guards the counts and the way to memory and the store. No redaction runs under it."""
         self._delivered = self._not_model_calls = self._lost = self._lost_and_noted = 0
@@ -90,7 +96,7 @@ class Pipeline:
     def finish(self, ended: Run | None, cut_short: Ending) -> None:
         """End what is still going as `cut_short`, and deliver everything. The inbox must be closed."""
         deadline = native.monotonic() + STORE_WAIT_S - 2 * _THREADS_END_S
-        if self._in_flight or self._steps or self._uploading or not self._queue.idle:
+        if self._in_flight or self._steps or self._uploading or self._fetching or not self._queue.idle:
             self._queue.put(WorkItem(cut_short, is_start=False, size=0))
         caught_up = self._queue.wait(STORE_WAIT_S * 0.7)
         self._builder = None
@@ -141,7 +147,12 @@ class Pipeline:
 
     def _build(self, builder: Builder, item: WorkItem) -> None:
         work = item.work
-        if isinstance(work, PendingAttempt):
+        if isinstance(work, PendingFetch):
+            if item.is_start and work.ending is None:
+                self._fetching[work.id] = item
+            elif start := item if item.is_start else self._fetching.pop(work.id, None):
+                self._end_fetch(builder, start)
+        elif isinstance(work, PendingAttempt):
             if item.is_start and work.uploading:
                 self._uploading[work.id] = item
             elif start := item if item.is_start else self._uploading.pop(work.id, None):
@@ -166,23 +177,43 @@ class Pipeline:
             self._not_model_calls += 1
         elif pending.ending is not None and not self.observers.methods:
             # Only observers care in what order things ended, so this need not wait for its turn.
-            self._emit(builder.end_attempt(opened, None))
+            self._emit_ended(builder, builder.end_attempt(opened, None))
         else:
             builder.stays_in_flight(opened)
             self._in_flight[pending.id] = opened
-            sort = "api_request" if opened.record.aux_task is None else "auxiliary_call"
-            self._emit(opened.record, f"pre_{sort}", "pre_attempt")
+            self._emit(opened.record, f"pre_{_sort_of(opened.record)}", "pre_attempt")
 
     def _end_attempt(self, builder: Builder, attempt_id: str, cut_short: Ending) -> None:
-        record = builder.end_attempt(self._in_flight.pop(attempt_id), cut_short)
-        sort = "api_request" if record.aux_task is None else "auxiliary_call"
-        self._emit(record, f"post_{sort}", "post_attempt")
+        self._emit_ended(builder, builder.end_attempt(self._in_flight.pop(attempt_id), cut_short))
+
+    def _end_fetch(self, builder: Builder, start: WorkItem) -> None:
+        if (records := builder.fetched(start.work, start.rules)) is None:
+            self._not_model_calls += 1
+            return
+        running, ended = records
+        self._tell(running, f"pre_{_sort_of(running)}", "pre_attempt")
+        if start.work.route.fetch.results is None:
+            self._emit_ended(builder, ended)
+        else:
+            self._emit(ended, f"post_{_sort_of(ended)}", "post_attempt")
+
+    def _emit_ended(self, builder: Builder, record: Attempt) -> None:
+        """Emit an attempt that may share its reply with an earlier one."""
+        for_observers, merge = builder.late.add(record)
+        self._built.append(record)
+        if merge is not None:
+            self._merges.append(merge)
+        if self.observers.methods:
+            self._tell(for_observers, f"post_{_sort_of(record)}", "post_attempt")
 
     def _end_step(self, builder: Builder, step_id: str, cut_short: Ending) -> None:
         self._emit(builder.end_step(self._steps.pop(step_id), cut_short), "post_step")
 
     def _emit(self, record: AnyRecord, *observer_methods: str) -> None:
         self._built.append(record)
+        self._tell(record, *observer_methods)
+
+    def _tell(self, record: AnyRecord, *observer_methods: str) -> None:
         if self.observers.methods and not self._is_counted:
             size = size_of(record)
             for method in observer_methods:
@@ -193,17 +224,21 @@ class Pipeline:
             self._guarded(self._start_attempt, builder, self._uploading.popitem()[1])
         for attempt_id in list(self._in_flight):
             self._guarded(self._end_attempt, builder, attempt_id, cut_short)
+        while self._fetching:
+            self._guarded(self._end_fetch, builder, self._fetching.popitem()[1])
         for step_id in reversed(list(self._steps)):
             self._guarded(self._end_step, builder, step_id, cut_short)
 
     def _deliver(self) -> None:
         """Hand what has been built to memory and the store. This never waits for either."""
         with self._delivering:
+            # Merges are taken first, so that none is of a record that is still to come.
+            merges = [self._merges.popleft() for _ in range(len(self._merges))]
             built = [self._built.popleft() for _ in range(len(self._built))]
             if self._is_counted:
                 return
             latest = {getattr(record, "id", None) or id(record): record for record in built}
-            records = self.kept.add(latest.values())
+            records = self.kept.add(latest.values(), merges)
             final = sum(map(is_final, records))
             if records and (sink := self._opened_sink()):
                 sink.put(records)
@@ -230,6 +265,11 @@ class Pipeline:
                 log.warning("everycall is losing records; `run.dropped` counts them.")
             sink.note_dropped(lost - self._lost_and_noted)
             self._lost_and_noted = lost
+
+
+def _sort_of(attempt: Attempt) -> str:
+    """How the observers' methods for this attempt end."""
+    return "api_request" if attempt.aux_task is None else "auxiliary_call"
 
 
 def _left(deadline: float) -> float:

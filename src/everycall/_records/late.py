@@ -26,12 +26,12 @@ def merged(attempt: Attempt, fetched: Attempt) -> Attempt:
     if attempt.usage is not None and reported_tokens(fetched) <= reported_tokens(attempt):
         return attempt
     if attempt.late_reply != "fetched" and attempt.encoded.messages is None:
-        fetched = _without_content(fetched)  # The attempt was recorded with `content=False`.
+        fetched = without_content(fetched)  # The attempt was recorded with `content=False`.
     reply = {name: getattr(fetched, name) for name in _REPLY_FIELDS}
     return replace(attempt, late_reply=attempt.late_reply or "merged", **reply)
 
 
-def _without_content(attempt: Attempt) -> Attempt:
+def without_content(attempt: Attempt) -> Attempt:
     return replace(
         attempt,
         error=None,

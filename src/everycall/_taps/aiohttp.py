@@ -20,7 +20,7 @@ from everycall._runtime.interceptors import has_interceptors
 from everycall._runtime.patches import hook
 from everycall._taps.aiohttp_fakes import fake_connection
 from everycall._taps.capture import Capture, SeenRequest, ask_async, start_capture
-from everycall._wire.routes import match
+from everycall._wire.routes import match_tapped
 
 
 @contextmanager
@@ -33,7 +33,7 @@ def install(module: ModuleType) -> Iterator[None]:
 def _connect(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     try:
         request = args[0] if args else kwargs["req"]
-        if route := match(request.method, request.url.raw_path):
+        if route := match_tapped(request.method, request.url.raw_path):
             value = getattr(request.body, "_value", request.body)
             body = bytes(value) if isinstance(value, bytes | bytearray | memoryview) else None
             seen = SeenRequest(route, request.url, list(request.headers.items()), body)

@@ -3,6 +3,8 @@
 A tap describes the request as a `SeenRequest`. If there are interceptors, it reads the whole body and calls
 `ask` or `ask_async`. It then calls `start_capture`, and reports the reply to the `Capture` that it gets.
 
+A request that only fetches late replies goes the same way. No interceptor is asked about it.
+
 Only the library's reply may hold a capture, and a capture holds nothing of the library's. So a dropped reply
 is freed as it would be without us, and freeing it ends the attempt.
 """
@@ -14,6 +16,7 @@ from contextlib import contextmanager
 from everycall._runtime import native, proxies
 from everycall._runtime.context import application_span, current_context
 from everycall._runtime.endings import ABANDONED, CANCELLED, OK, Ending, attempt_ending_of
+from everycall._runtime.fetches import start_fetch
 from everycall._runtime.guard import fault
 from everycall._runtime.headers import Headers, by_name, pack
 from everycall._runtime.ids import new_id
@@ -147,7 +150,8 @@ async def ask_async(request: SeenRequest) -> None:
 def _interception_of(request: SeenRequest, is_async: bool) -> Iterator[Interception | None]:
     """Give `None` if nobody is to be asked. A refusal or a cancellation in the block ends the attempt."""
     outer = outer_send()
-    if outer is None or not (outer.has_asked or outer.records(request.route, request.body)):
+    is_asked_above = outer is not None and (outer.has_asked or outer.records(request.route, request.body))
+    if not is_asked_above and request.route.fetch is None:
         url, headers, body = (
             proxies.destination(str(request.url)),
             by_name(request.headers),
@@ -185,7 +189,8 @@ def _start_exchange(request: SeenRequest, uploading: bool, age_s: float) -> Exch
     context, body, interception = current_context(), request.body, request.interception
     listeners, url = context.listeners(), request.url
     if proxies.inherited():
-        if interception is None or interception.is_sent:
+        # A fetch needs no claim, since the store counts its replies once whoever sees them.
+        if request.route.fetch is None and (interception is None or interception.is_sent):
             listeners = proxies.claim(str(url), body, listeners, has_left=age_s > 0)
         url = proxies.destination(str(url))
     if not listeners:
@@ -205,5 +210,7 @@ def _start_exchange(request: SeenRequest, uploading: bool, age_s: float) -> Exch
         request_headers=pack(request.headers),
         request_body=BodyBuffer(body or b"") if needs_buffer else body,
     )
+    if request.route.fetch is not None:
+        return start_fetch(exchange, context)
     exchange.start(context, len(exchange.request_body or b""))
     return exchange

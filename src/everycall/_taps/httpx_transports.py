@@ -17,9 +17,9 @@ from everycall._runtime.patches import Method
 from everycall._taps.capture import Capture, SeenRequest, ask, ask_async, start_capture
 from everycall._taps.httpx_streams import Streams
 from everycall._taps.nesting import Sending
-from everycall._wire.routes import match
+from everycall._wire.routes import match_tapped
 
-_match = lru_cache(maxsize=256)(match)
+_match = lru_cache(maxsize=256)(match_tapped)
 
 
 class TransportTap:

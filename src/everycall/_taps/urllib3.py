@@ -20,7 +20,7 @@ from everycall._runtime.patches import hook
 from everycall._taps.capture import Capture, SeenRequest, ask, start_capture
 from everycall._taps.nesting import outer_send
 from everycall._taps.urllib3_fakes import fake_connection
-from everycall._wire.routes import match
+from everycall._wire.routes import match_tapped
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _READER = "_everycall_reader"
@@ -97,7 +97,7 @@ def _record_unsent(pool: Any, error: BaseException, age_s: float) -> None:
 
 def _see(pool: Any, method: str, target: str, options: Mapping[str, Any]) -> SeenRequest | None:
     try:
-        if route := match(method, target):
+        if route := match_tapped(method, target):
             headers = list((options.get("headers") or {}).items())
             return SeenRequest(route, _whole_url(pool, target), headers, _whole_body(options.get("body")))
     except Exception:

@@ -11,7 +11,7 @@ from everycall._records.jsontext import dumps
 from everycall._runtime.guard import fault
 from everycall._runtime.patches import hook
 from everycall._taps.capture import SeenRequest, start_capture
-from everycall._wire.routes import match
+from everycall._wire.routes import match_tapped
 
 
 def install(module: ModuleType) -> AbstractContextManager[object]:
@@ -22,7 +22,7 @@ def _play(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -
     response = wrapped(*args, **kwargs)
     try:
         request = args[1]
-        if route := match(request.method.upper(), request.path):
+        if route := match_tapped(request.method.upper(), request.path):
             body = dumps(request.body) if isinstance(request.body, dict | list) else request.body
             headers = list(request.headers.items())
             seen = SeenRequest(route, request.uri, headers, body if isinstance(body, bytes) else None)

@@ -4,13 +4,16 @@
 `read_request` sees the body, has the last word, and names the API.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from everycall._wire.api import ErrorFormat, StreamStart
     from everycall._wire.endpoints import Endpoint
+    from everycall._wire.fetch import Fetch
     from everycall._wire.framing import Framing
 
 
@@ -47,6 +50,8 @@ class Route:
     framing: "Framing | None" = None
     start_stream: "Callable[[str, str], StreamStart] | None" = None
     """Where a cloud, or an older version of the API, has errors or streams of its own."""
+    fetch: "Fetch | None" = None
+    """Set, in place of a suffix, where the request calls no model and only fetches earlier calls' replies."""
 
     def fits(self, path: str) -> bool:
         has_suffix = f"{self.suffix}/" in path if self.is_followed else path.endswith(self.suffix)
@@ -63,13 +68,7 @@ def match(method: str, path: str) -> Route | None:
     """The route of a request, if it may be a model call. `path` may still have its query and fragment."""
     if method != "POST" and method != "post":
         return None
-    if "?" in path:
-        path = path.partition("?")[0]
-    if "#" in path:
-        path = path.partition("#")[0]
-    if "%" in path:
-        path = with_colons(path)
-    path = path.rstrip("/")
+    path = bare_path(path)
     last = path.rpartition(":" if ":" in path and ":" in path.rpartition("/")[2] else "/")[2]
     if last in (_by_last_word or _index_routes()):
         for route in _by_last_word[last]:
@@ -81,17 +80,48 @@ def match(method: str, path: str) -> Route | None:
     return None
 
 
+def match_tapped(method: str, path: str) -> Route | None:
+    """As `match`, and also the route of a request that may fetch late replies, which only a tap wants."""
+    if (route := match(method, path)) is not None:
+        return route
+    path = bare_path(path)
+    for ending, route in _fetch_routes(method.upper()):
+        if ending.search(path):
+            return route
+    return None
+
+
+def bare_path(path: str) -> str:
+    """A path or URL without its query, its fragment and any last slash."""
+    if "?" in path:
+        path = path.partition("?")[0]
+    if "#" in path:
+        path = path.partition("#")[0]
+    if "%" in path:
+        path = with_colons(path)
+    return path.rstrip("/")
+
+
 def with_colons(path: str) -> str:
     return path.replace("%3A", ":").replace("%3a", ":")
 
 
 def fitting(route: Route, path: str) -> list[Route]:
     """Every route that a path fits, given one of them, in the order in which they are asked."""
-    return [each for each in _by_last_word[_last_word(route)] if each.fits(with_colons(path))] or [route]
+    alike = _by_last_word.get(_last_word(route), ())
+    return [each for each in alike if each.fits(with_colons(path))] or [route]
 
 
 def _last_word(route: Route) -> str:
     return route.suffix.replace(":", "/").rpartition("/")[2]
+
+
+@lru_cache(maxsize=16)
+def _fetch_routes(method: str) -> list[tuple[re.Pattern[str], Route]]:
+    from everycall._wire.apis import background, batches
+
+    routes = (*background.ROUTES, *batches.ROUTES)
+    return [(route.fetch.path, route) for route in routes if route.fetch and route.fetch.method == method]
 
 
 def _index_routes() -> dict[str, list[Route]]:

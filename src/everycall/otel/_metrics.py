@@ -41,7 +41,8 @@ class Instruments:
         if error_type := attributes.error_type(last):
             labels = labels | {"error.type": error_type}
         took = max(last.started_at - first.started_at, 0.0) + (last.duration_s or 0.0)
-        (self._embedding_duration if embeds else self._duration).record(took, labels)
+        if last.late_reply != "fetched":  # How long the provider took over such a reply is not known.
+            (self._embedding_duration if embeds else self._duration).record(took, labels)
 
         for attempt in attempts:
             if attempt.usage is None or attempt.source not in SPEND_SOURCES:
