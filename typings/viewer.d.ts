@@ -28,6 +28,7 @@ interface Totals {
   usage: Usage;
   cost_usd: number;
   estimated_cost_usd: number;
+  refused: number;
   unknown_usage: number;
   unpriced: number;
 }

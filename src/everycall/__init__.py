@@ -7,7 +7,9 @@ import importlib
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from everycall._budget.errors import BudgetExceeded
     from everycall._fallback import Fallback, Leg, Restart, Verdict
+    from everycall._recording.budget import Budget, budget
     from everycall._recording.recording import Recording, record
     from everycall._records.attempts import Attempt, ToolCall, Usage
     from everycall._records.events import FallbackEvent
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Attempt",
+    "Budget",
+    "BudgetExceeded",
     "Fallback",
     "FallbackEvent",
     "Leg",
@@ -38,6 +42,7 @@ __all__ = [
     "Verdict",
     "attempt",
     "aux",
+    "budget",
     "current",
     "open_store",
     "patch",
@@ -47,7 +52,9 @@ __all__ = [
 ]
 
 _HOMES = {
+    "_budget.errors": ("BudgetExceeded",),
     "_fallback": ("Fallback", "Leg", "Restart", "Verdict"),
+    "_recording.budget": ("Budget", "budget"),
     "_recording.recording": ("Recording", "record"),
     "_records.attempts": ("Attempt", "ToolCall", "Usage"),
     "_records.events": ("FallbackEvent",),

@@ -9,10 +9,11 @@ from contextlib import ExitStack, suppress
 import click
 from msgspec.structs import replace
 
-from everycall._cli import child, program, proxy, run_settings, run_summary, terminal
+from everycall._cli import caps, child, program, proxy, run_settings, run_summary, terminal
 from everycall._cli.observers import check_observers, observer_option
 from everycall._cli.options import no_content_option, store_option
 from everycall._recording import children, losses
+from everycall._recording.budget import run_budget
 from everycall._recording.privacy import Privacy
 from everycall._recording.recorder import locate
 from everycall._records.redaction import Redactor
@@ -43,6 +44,8 @@ class _OptionsFirst(click.Command):
 @no_content_option
 @run_settings.prices_option
 @run_settings.redact_option
+@caps.max_cost_option
+@caps.max_calls_option
 @click.option(
     "--proxy", "with_proxy", is_flag=True, help="Also record programs in other languages, through a proxy."
 )
@@ -57,6 +60,8 @@ def command(
     no_content: bool,
     prices: str | None,
     redact: str | None,
+    max_cost: float | None,
+    max_calls: int | None,
     with_proxy: bool,
     upstream_options: Sequence[str],
     name: str | None,
@@ -75,9 +80,12 @@ def command(
     name = Redactor().text(name) if name else program.name(words, content=not no_content)
     name = Privacy(PrivacyRules(redact=(settings.redact,))).name(name) if settings.redact else name
     run = Run(id=new_run_id(), name=name, started_at=time.time())
+    limits = caps.given(max_cost, max_calls)
     with child.catching_signals() as signals, ExitStack() as proxying:
         launch = proxy.Command(argv, {})
         if with_proxy:
+            if limits:
+                proxying.enter_context(run_budget(store, run.id, limits, settings.rates))
             recording = proxy.recorder_settings(store, observers, not no_content, settings)
             launch = proxying.enter_context(proxy.behind_proxy(argv, upstream_options, run, recording))
         sink = open_sink(store, run)
@@ -90,6 +98,7 @@ def command(
                 observers=observers,
                 redact=settings.redact_name,
                 rates=settings.rates,
+                caps=limits,
                 folders=settings.folders,
                 losses_folder=losses_folder,
             )

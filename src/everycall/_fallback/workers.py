@@ -14,6 +14,7 @@ from typing import Protocol
 
 from everycall._fallback.sockets import SocketReader
 from everycall._runtime import loops
+from everycall._runtime.owners import current_owner, working_for
 
 _CLOSE_WAIT_S = 1.0
 
@@ -30,8 +31,10 @@ class Worker:
         self._pulls: queue.SimpleQueue[Future[object] | None] = queue.SimpleQueue()
         self._is_pulling = False
         self._reader = SocketReader()
+        context = copy_context()
+        context.run(working_for.set, current_owner())
         self._thread = threading.Thread(
-            target=copy_context().run, args=(self._serve,), name="everycall-stream", daemon=True
+            target=context.run, args=(self._serve,), name="everycall-stream", daemon=True
         )
         self._thread.start()
 

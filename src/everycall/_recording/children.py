@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from everycall._budget.account import Caps
 from everycall._recording.recorder import locate
 
 # bootstrap/sitecustomize.py reads this, and may run where everycall cannot be imported.
@@ -20,6 +21,7 @@ def environment(
     observers: Sequence[str] = (),
     redact: str | None = None,
     rates: Mapping[str, Mapping[str, float]] | None = None,
+    caps: Caps | None = None,
     folders: Sequence[str] = (),
     losses_folder: str | None = None,
 ) -> dict[str, str]:
@@ -33,6 +35,7 @@ def environment(
             "observers": list(observers),
             "redact": redact,
             "rates": rates,
+            "caps": caps,
             "losses_folder": losses_folder,
             "folders": list(folders),
         }

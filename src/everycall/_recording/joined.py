@@ -3,14 +3,17 @@
 import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
+from everycall._budget.account import Caps
 from everycall._prices import Prices
 from everycall._recording.recorder import Recorder, Settings
 from everycall._records.runs import Run
 from everycall._runtime import native
 from everycall._runtime.context import PrivacyRules
 from everycall._runtime.observers import Observers
+
+_until_exit = ExitStack()
 
 
 def join_run(
@@ -21,6 +24,7 @@ def join_run(
     observers: Sequence[str] = (),
     redact: str | None = None,
     rates: Mapping[str, Mapping[str, float]] | None = None,
+    caps: Caps | None = None,
     folders: Sequence[str] = (),
     losses_folder: str | None = None,
 ) -> None:
@@ -37,6 +41,10 @@ def join_run(
         losses_folder=losses_folder,
     )
     Recorder(Run(id=run_id, started_at=native.time()), settings, None, joined=True)
+    if caps:
+        from everycall._recording.budget import run_budget
+
+        _until_exit.enter_context(run_budget(store, run_id, caps, rates))
 
 
 def load_redact(name: str) -> Callable[[str], str]:

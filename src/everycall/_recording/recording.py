@@ -19,13 +19,12 @@ from everycall._runtime import native
 from everycall._runtime.context import Context, PrivacyRules, context_var, current_context, restore
 from everycall._runtime.endings import ending_of
 from everycall._runtime.ids import new_run_id
-from everycall._runtime.loops import result_of, running_loop, running_trio
+from everycall._runtime.loops import in_thread, result_of, running_loop, running_trio, started
 from everycall._runtime.observers import Observers
 from everycall._runtime.threads import spawn
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
-    from concurrent.futures import Future
 
 
 class Recording:
@@ -86,7 +85,7 @@ class Recording:
         if loop is None and running_trio() is None:
             return self.__enter__()
         self._claim()
-        opening = _in_thread(lambda: self._open(loop))
+        opening = started(lambda: self._open(loop))
         try:
             await result_of(opening)
         except BaseException:
@@ -100,7 +99,7 @@ class Recording:
             return self.__exit__(kind, error, trace)
         recorder, outcome = self._leave_context(), ending_of(error).outcome
         # If this wait is cancelled, the thread still finishes.
-        await result_of(_in_thread(lambda: recorder.finish(outcome)))
+        await in_thread(lambda: recorder.finish(outcome))
 
     def _claim(self) -> None:
         if self._used:
@@ -143,25 +142,6 @@ class Recording:
         if not recorder.finished:
             recorder.pipeline.catch_up()
         return recorder.pipeline
-
-
-def _in_thread(job: Callable[[], None]) -> "Future[None]":
-    """Not the loop's executor, which may be busy and whose threads would outlive the scope."""
-    from concurrent.futures import Future
-
-    future: Future[None] = Future()
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            job()
-        except BaseException as error:
-            future.set_exception(error)
-        else:
-            future.set_result(None)
-
-    spawn("scope", run)
-    return future
 
 
 def record(

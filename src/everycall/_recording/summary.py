@@ -45,6 +45,8 @@ def summarize(
 
 def caveats(totals: Totals) -> Iterator[str]:
     """A sentence for each kind of thing that the totals leave out."""
+    if totals.refused:
+        yield f"Refused by a budget, and not sent: {counted(totals.refused, 'attempt')}."
     if totals.unknown_usage:
         yield f"Not in tokens or cost: {counted(totals.unknown_usage, 'attempt')} with unknown usage."
     if totals.estimated_cost_usd:

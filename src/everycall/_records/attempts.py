@@ -12,7 +12,9 @@ from msgspec import Struct
 from everycall._records.base import Record
 from everycall._records.jsontext import loads
 
-Outcome = Literal["running", "ok", "error", "cancelled", "abandoned", "interrupted", "waiting", "incomplete"]
+Outcome = Literal[
+    "running", "ok", "error", "refused", "cancelled", "abandoned", "interrupted", "waiting", "incomplete"
+]
 """How an attempt, a step or a run stands. Only a step can be `waiting`, and only a run `incomplete`."""
 Source = Literal["live", "manual", "replay", "injected"]
 FinishReason = Literal["stop", "length", "tool_calls", "content_filter", "other"]

@@ -20,7 +20,7 @@ class Totals(Record, frozen=True, kw_only=True):
     cost_usd: float | None = 0.0
     """The sum of the known costs; `None` if something may have been spent and none of it is known."""
     unknown_usage: int = 0
-    """Attempts that reported no usage, other than those the provider refused with a status."""
+    """Attempts that reported no usage, other than those that a budget or the provider turned away."""
     unpriced: int = 0
     """Attempts with usage whose price is unknown, in whole or in part."""
     lost_s: float = 0.0
@@ -29,6 +29,8 @@ class Totals(Record, frozen=True, kw_only=True):
     """Those of the `unpriced` attempts that are in `cost_usd` but for a fee."""
     estimated_cost_usd: float = 0.0
     """The sum of the guesses for attempts with unknown usage. It is no part of `cost_usd`."""
+    refused: int = 0
+    """Attempts that a budget kept from being sent."""
 
     def __add__(self, other: "Totals") -> "Totals":
         tokens = zip(structs.astuple(self.usage), structs.astuple(other.usage), strict=True)
@@ -65,6 +67,9 @@ def total(attempts: Iterable[Attempt]) -> Totals:
             sums["calls"] += 1
         if attempt.outcome == "error":
             sums["failed"] += 1
+        if attempt.outcome == "refused":
+            sums["refused"] += 1
+            continue
         if attempt.source not in SPEND_SOURCES:
             continue
         if attempt.usage is None:

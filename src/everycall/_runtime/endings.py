@@ -13,6 +13,10 @@ class Ending(NamedTuple):
     error: str | None = None
 
 
+class Refusal(Exception):
+    """The base of the errors that stop a request. It reaches the caller as it is, and no SDK retries it."""
+
+
 OK = Ending("ok")
 ABANDONED = Ending("abandoned")
 CANCELLED = Ending("cancelled")
@@ -42,6 +46,8 @@ def ending_of(error: BaseException | None) -> Ending:
     """How a step ends."""
     if error is None:
         return OK
+    if isinstance(error, Refusal):
+        return attempt_ending_of(error)._replace(outcome="error")
     for kind in type(error).__mro__:
         key = (str(kind.__module__).partition(".")[0], kind.__name__)
         if key in _SIGNALS:
@@ -55,7 +61,8 @@ def attempt_ending_of(error: BaseException | None) -> Ending:
     if error is None:
         return OK
     if isinstance(error, Exception):
-        return Ending("error", type(error).__name__, message_of(error))
+        outcome: Outcome = "refused" if isinstance(error, Refusal) else "error"
+        return Ending(outcome, type(error).__name__, message_of(error))
     if isinstance(error, GeneratorExit):
         return ABANDONED
     if isinstance(error, SystemExit):

@@ -18,12 +18,16 @@ from everycall._records.attempts import Source
 from everycall._runtime import loops, native
 from everycall._runtime.context import context_var, current_context, restore
 from everycall._runtime.endings import Ending
+from everycall._runtime.endings import Refusal as Refusal
 from everycall._runtime.guard import fault
 from everycall._runtime.locks import fork_safe_lock
-from everycall._wire.parsed import Request
+from everycall._wire.parsed import Reply, Request
 from everycall._wire.routes import Route
 
 NetworkFault = Literal["refused", "disconnect", "timeout"]
+
+MANUAL = Route("other", "")
+"""The route of a manual attempt, which has no URL, headers or body. Only limits are asked about it."""
 
 
 class Stage(IntEnum):
@@ -32,10 +36,6 @@ class Stage(IntEnum):
     FAULTS = 0
     REPLIES = 1
     LIMITS = 2
-
-
-class Refusal(Exception):
-    """The base of the errors that stop a request. It reaches the caller as it is, and no SDK retries it."""
 
 
 class FakeReply(NamedTuple):
@@ -114,6 +114,9 @@ class Interception:
     fake_reply: FakeReply | None = None
     reply: HeardReply | None = None
     """`None` unless an interceptor listens."""
+    reported: Reply | None = None
+    reported_usd: float | None = None
+    """What a manual attempt said of its reply and its cost."""
 
     def listen(self) -> HeardReply:
         """Have the reply, real or fake, kept as the caller reads it. All listeners share one copy."""
@@ -123,7 +126,7 @@ class Interception:
     def consult(self) -> Iterator[Wait]:
         """Ask the interceptors of the current context. The tap must sit out each wait that this yields."""
         for scope in sorted(_process_wide + current_context().interceptors, key=lambda each: each.order):
-            if scope.is_open:
+            if scope.is_open and (self.route is not MANUAL or scope.interceptor.stage is Stage.LIMITS):
                 self.asked.append(scope.interceptor)
                 while isinstance(decision := scope.interceptor.intercept(self), Wait):
                     yield decision

@@ -8,6 +8,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from everycall._runtime.threads import spawn
+
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
     from concurrent.futures import Future
@@ -53,6 +55,28 @@ async def result_of(future: "Future[T]") -> T:
     future.add_done_callback(wake)
     await done.wait()
     return future.result()
+
+
+async def in_thread(job: Callable[[], T]) -> T:
+    """Run `job` on a thread of ours, which goes on if the wait is cancelled."""
+    return await result_of(started(job))
+
+
+def started(job: Callable[[], T]) -> "Future[T]":
+    """Not on the loop's executor, which may be busy and whose threads would outlive the scope."""
+    from concurrent.futures import Future
+
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(job())
+        except BaseException as error:
+            future.set_exception(error)
+
+    spawn("scope", run)
+    return future
 
 
 async def within(seconds: float | None, work: Callable[[], Awaitable[T]], late: Callable[[], Exception]) -> T:

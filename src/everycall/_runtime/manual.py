@@ -1,7 +1,8 @@
 """`attempt()`: the record of a model that is not reached over HTTP."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
@@ -12,6 +13,7 @@ from everycall._runtime import native
 from everycall._runtime.context import application_span, current_context
 from everycall._runtime.endings import attempt_ending_of
 from everycall._runtime.ids import new_id
+from everycall._runtime.interceptors import MANUAL, Interception, Wait, has_interceptors
 from everycall._runtime.pending import PendingAttempt
 from everycall._wire.parsed import Reply, Request
 
@@ -28,25 +30,51 @@ class ManualAttempt:
     def __init__(self, request: Request) -> None:
         self._request = request
         self._pending: PendingManualAttempt | None = None
+        self._interception: Interception | None = None
 
     def __enter__(self) -> "ManualAttempt":
-        if self._pending is not None:
-            raise RuntimeError("This attempt has been used. Call everycall.attempt() again for each request.")
-        context, request = current_context(), self._request
-        times = native.time(), native.perf_counter()
-        pending = PendingManualAttempt(
-            new_id(), "manual", *times, application_span(), context.listeners(), request=request
-        )
-        pending.start(context, sum(map(len, request.messages or ())))
-        self._pending = pending
+        with self._starting(is_async=False) as waits:
+            for wait in waits:
+                wait.block()
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if self._pending is not None:
-            self._pending.end(attempt_ending_of(error), len(self._pending.reply.text or ""))
-
     async def __aenter__(self) -> "ManualAttempt":
-        return self.__enter__()
+        with self._starting(is_async=True) as waits:
+            for wait in waits:
+                await wait.suspend()
+        return self
+
+    @contextmanager
+    def _starting(self, *, is_async: bool) -> Iterator[Iterable[Wait]]:
+        """Start the attempt once the block has sat out the budgets' waits. A refusal also ends it."""
+        if self._pending is not None:
+            raise RuntimeError("This attempt has been used. Call everycall.attempt() again for each request.")
+        if has_interceptors():
+            self._interception = Interception(MANUAL, "", {}, b"", self._request, is_async)
+        try:
+            yield self._interception.consult() if self._interception else ()
+        except BaseException as error:
+            self._start()
+            self.__exit__(None, error, None)
+            raise
+        self._start()
+
+    def _start(self) -> None:
+        context, request = current_context(), self._request
+        times = native.time(), native.perf_counter()
+        self._pending = PendingManualAttempt(
+            new_id(), "manual", *times, application_span(), context.listeners(), request=request
+        )
+        self._pending.start(context, sum(map(len, request.messages or ())))
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        pending, ending = self._pending, attempt_ending_of(error)
+        if pending is None or pending.ending is not None:
+            return
+        pending.end(ending, len(pending.reply.text or ""))
+        if (interception := self._interception) is not None:
+            interception.reported, interception.reported_usd = pending.reply, pending.cost_usd
+            interception.end(ending, error)
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self.__exit__(kind, error, trace)
@@ -110,7 +138,7 @@ def _texts(**values: object) -> dict[str, str]:
 def _encoded(name: str, values: Iterable[object] | None) -> list[msgspec.Raw] | None:
     if isinstance(values, str | Mapping) or not isinstance(values, Iterable | None):
         raise TypeError(f"{name} takes a list, not a {type(values).__name__}.")
-    if values is None or not current_context().listeners():
+    if values is None or not (current_context().listeners() or has_interceptors()):
         return None
     return [msgspec.Raw(dumps(plain(value))) for value in values]
 

@@ -50,11 +50,13 @@ def live_writers(connection: Connection, run: int | None = None) -> dict[int, Li
     return {
         writer: LiveWriter(its_run, bool(joined))
         for writer, its_run, joined, where, pid, born, silent_s in found
-        if (_is_alive(pid, born, silent_s) if where == here else silent_s < LEASE_S)
+        if is_alive(where == here, pid, born, silent_s)
     }
 
 
-def _is_alive(pid: int, born: str | None, silent_s: float) -> bool:
+def is_alive(is_here: bool, pid: int, born: str | None, silent_s: float) -> bool:
+    if not is_here:
+        return silent_s < LEASE_S
     if born and (now_born := birth(pid)) is not None:
         return now_born == born
     if sys.platform != "win32":  # There, any signal ends the process.

@@ -2,9 +2,10 @@
 
 import os
 import re
+from contextlib import suppress
 
 from everycall._store.database import Database
-from everycall._store.errors import StoreError
+from everycall._store.errors import StoreError, Unreachable
 from everycall._store.sqlite import SQLite
 
 Where = str | os.PathLike[str]
@@ -29,6 +30,14 @@ def locate(where: Where) -> Database:
         example = os.path.join(text, "runs.db") if os.path.isdir(path) else "runs.db"
         raise StoreError(f"The store {path} is a folder or a device. Name a file, such as {example}.")
     return SQLite(path)
+
+
+def checked(where: Where) -> Database:
+    """Raise `StoreError` for a store that can never work, and nothing for one that is only unreachable."""
+    database = locate(where)
+    with suppress(Unreachable):
+        database.inspect()
+    return database
 
 
 def _postgres(url: str) -> Database:

@@ -12,7 +12,7 @@ from math import isfinite
 
 from msgspec import Struct
 
-from everycall._store import full_disk, liveness, rows, schema
+from everycall._store import budgets, full_disk, liveness, rows, schema
 from everycall._store.database import Connection, Database, Row, chunks
 from everycall._store.errors import StoreError, Unreachable
 from everycall._store.location import Where, locate
@@ -81,6 +81,8 @@ def _prune(database: Database, before: float, removed: Counter[str]) -> tuple[in
         for runs in chunks(over):
             _remove_runs(connection, runs, removed)
         _trim_long_runs(connection, before, removed)
+        with connection.transaction("exclusive"):
+            budgets.prune(connection)
         removed["stored_parts"] += _collect_parts(connection)
         connection.reclaim()
         with connection.transaction("read"):

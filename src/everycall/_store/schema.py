@@ -4,7 +4,6 @@
   indexes, and columns that may be NULL or have a default.
 - To store a new field of `Attempt`, `Step` or `Totals`, add one `ALTER TABLE ... ADD COLUMN` line to the
   migration that is not released yet. Rows, readers and views follow from it.
-- In PostgreSQL, a new table has none of the grants that users gave their other roles. Copy them to it.
 - Writers migrate, all steps in one transaction under a lock. Readers never do, so they must read every
   earlier format; tests/store/formats/ holds a store of each that was released.
 - The views are public. The tables are not.
@@ -260,6 +259,33 @@ ALTER TABLE stored_attempts ADD COLUMN estimated_cost_usd {real};
 
 ALTER TABLE stored_tallies ADD COLUMN unpriced_fees BIGINT;
 ALTER TABLE stored_tallies ADD COLUMN estimated_cost_usd {real};
+ALTER TABLE stored_tallies ADD COLUMN refused BIGINT;
+
+-- A shared budget in one period, and what it has spent.
+CREATE TABLE stored_budgets (
+    id TEXT PRIMARY KEY,  -- The hash of its key, then its period.
+    usd {real} NOT NULL,
+    calls BIGINT NOT NULL,
+    tokens BIGINT NOT NULL,
+    used_at {real} NOT NULL
+);
+
+-- An attempt in flight under a shared budget.
+CREATE TABLE stored_reserves (
+    budget TEXT NOT NULL,
+    id TEXT NOT NULL,
+    usd {real} NOT NULL,
+    calls BIGINT NOT NULL,
+    tokens BIGINT NOT NULL,
+    lost_usd {real} NOT NULL,  -- What it is charged if its process dies.
+    lost_tokens BIGINT NOT NULL,
+    machine TEXT NOT NULL,
+    pid BIGINT NOT NULL,
+    born TEXT,
+    seen_at {real} NOT NULL,
+    expired BOOLEAN NOT NULL,
+    PRIMARY KEY (budget, id)
+);
 
 -- How a late reply finds its attempt. Unlike response_id itself, a hash keeps the index small.
 ALTER TABLE stored_attempts ADD COLUMN response_hash BIGINT;
@@ -333,9 +359,21 @@ def migrate(connection: Connection, location: str) -> None:
                 for statement in migration.format_map(_TYPES[connection.dialect]).split(";\n")[:-1]:
                     connection.execute(statement)
             _extend_views(connection)
+            if connection.dialect == "postgres":
+                _copy_grants(connection, re.findall(r"CREATE TABLE (\w+)", "".join(due)))
             connection.set_format(len(MIGRATIONS))
             if not _KEEP_WRITERS_GOING.issuperset(due):
                 begin_epoch(connection)
+
+
+def _copy_grants(connection: Connection, new_tables: list[str]) -> None:
+    """Let the user's other PostgreSQL roles do with the new tables what they may do with the attempts."""
+    grants = connection.rows(
+        "SELECT privilege_type, CASE WHEN grantee = 0 THEN 'PUBLIC' ELSE grantee::regrole::text END"
+        " FROM pg_class, aclexplode(relacl) WHERE oid = 'stored_attempts'::regclass"
+    )
+    for privilege, quoted_role in grants if new_tables else ():
+        connection.execute(f"GRANT {privilege} ON {', '.join(new_tables)} TO {quoted_role}")
 
 
 def _extend_views(connection: Connection) -> None:

@@ -25,7 +25,7 @@ from everycall._store import liveness
 from everycall._store.backlog import Backlog, QueuedRecord
 from everycall._store.database import Database
 from everycall._store.errors import Rejected, StoreError, Unreachable
-from everycall._store.location import Where, locate
+from everycall._store.location import Where, checked
 from everycall._store.repeats import Claims, claims_for
 from everycall._store.writer import Progress, Writer
 
@@ -64,10 +64,7 @@ def open_sink(where: Where, run: Run, *, joined: bool = False) -> "Sink":
 
     A joined sink adds to a run that another process owns, and connects only once it has something to write.
     """
-    database = locate(where)
-    with suppress(Unreachable):
-        database.inspect()
-    return Sink(database, run, joined)
+    return Sink(checked(where), run, joined)
 
 
 class Sink:

@@ -16,16 +16,27 @@ from everycall._runtime.interceptors import Refusal
 from everycall._runtime.patches import hook
 
 _OPENAI_STYLE = {"BaseClient": "_calculate_retry_timeout", "APIConnectionError": "__init__"}
-_SDK_PACKAGES = ("openai.", "anthropic.", "botocore.", "aiobotocore.")
+_SDK_PACKAGES = ("openai.", "anthropic.", "botocore.", "aiobotocore.", "litellm.")
+_LITELLM_ERRORS = ("APIConnectionError", "APIError", "InternalServerError", "ServiceUnavailableError")
+_MOST_WRAPPINGS = 6
 
 
 def _raise_refusal(wrapped: Any, _: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     error = sys.exception()
-    # A traceback starts at the frame that has caught it. That may be the user's, making another call.
-    caught = error.__traceback__ if isinstance(error, Refusal) else None
-    if error and caught and caught.tb_frame.f_globals.get("__name__", "").startswith(_SDK_PACKAGES):
-        raise error
+    # LiteLLM has wrapped it in an error of its own by now, or in several.
+    for _wrapping in range(_MOST_WRAPPINGS):
+        if error is None or not _is_caught_by_an_sdk(error):
+            break
+        if isinstance(error, Refusal):
+            raise error
+        error = error.__context__
     return wrapped(*args, **kwargs)
+
+
+def _is_caught_by_an_sdk(error: BaseException) -> bool:
+    """A traceback starts at the frame that has caught it. That may be the user's, making another call."""
+    caught = error.__traceback__
+    return caught is not None and caught.tb_frame.f_globals.get("__name__", "").startswith(_SDK_PACKAGES)
 
 
 @contextmanager
@@ -41,4 +52,5 @@ INSTALLERS: dict[str, Installer] = {
     "openai._base_client": partial(_install, _OPENAI_STYLE),
     "anthropic._base_client": partial(_install, _OPENAI_STYLE),
     "botocore.exceptions": partial(_install, {"HTTPClientError": "__init__"}),
+    "litellm.exceptions": partial(_install, dict.fromkeys(_LITELLM_ERRORS, "__init__")),
 }

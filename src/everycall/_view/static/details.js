@@ -23,6 +23,7 @@ const MEANINGS = {
   abandoned: "The caller closed or dropped it before its end.",
   cancelled: "It was cancelled before its end.",
   interrupted: "The process died before it ended.",
+  refused: "A budget refused it, so it was not sent.",
   waiting: "It stopped to wait for an answer from outside.",
 };
 const PLACE = [

@@ -8,6 +8,7 @@ const PATHS = {
   error: "M4 4l8 8M12 4l-8 8",
   running: "M8 2a6 6 0 1 1-6 6",
   cancelled: `${RING}M4 12l8-8`,
+  refused: `${RING}M5 8h6`,
   abandoned: "M4 4h8v8H4z",
   interrupted: "M9 1.5L3.5 9H8l-1 5.5L12.5 7H8z",
   waiting: "M5.5 3.5v9M10.5 3.5v9",

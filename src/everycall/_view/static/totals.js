@@ -11,7 +11,7 @@ export const isSpend = (attempt) => attempt.source === "live" || attempt.source 
  * Whether the provider took the request: only then can there be chunks, usage and cost.
  * @param {Outline} attempt
  */
-export const wasAccepted = ({ status }) => status == null || status < 300;
+export const wasAccepted = ({ status, outcome }) => outcome !== "refused" && (status == null || status < 300);
 
 /** The body of a refusal arrives as a chunk too, but says nothing of the model's speed. */
 export const firstChunk = (attempt) =>
@@ -22,6 +22,7 @@ export function noTotals() {
   return {
     attempts: 0,
     failed: 0,
+    refused: 0,
     usage: {},
     cost_usd: 0,
     unknown_usage: 0,
@@ -35,6 +36,7 @@ export function totalsOf(attempt) {
   const totals = noTotals();
   totals.attempts = 1;
   totals.failed = Number(attempt.outcome === "error");
+  totals.refused = Number(attempt.outcome === "refused");
   if (!isSpend(attempt)) return totals;
   if (!attempt.usage) totals.unknown_usage = Number(wasAccepted(attempt));
   if (attempt.cost_usd == null) {
@@ -55,6 +57,7 @@ export function totalsOf(attempt) {
 export function addTotals(sum, part) {
   sum.attempts += part.attempts;
   sum.failed += part.failed;
+  sum.refused += part.refused;
   sum.cost_usd += part.cost_usd;
   sum.unknown_usage += part.unknown_usage;
   sum.unpriced += part.unpriced;
@@ -90,10 +93,11 @@ export function tokensText(totals) {
   return (totals.unknown_usage ? "≥ " : "") + compact(tokens);
 }
 
-export function unknownParts({ unknown_usage, unpriced }) {
+export function unknownParts({ unknown_usage, unpriced, refused }) {
   const parts = [
     unknown_usage && `${count(unknown_usage)} without usage`,
     unpriced && `${count(unpriced)} unpriced`,
+    refused && `${count(refused)} refused by a budget`,
   ];
   return parts.filter(Boolean).join(", ");
 }
