@@ -178,6 +178,25 @@ def test_fallback_retries_a_reply_whose_finish_reason_is_a_failure(server, clien
     assert (answer.finish_reason, server.count) == (REPLIES[version]["finish_reason"], 2)
 
 
+@pytest.mark.parametrize(
+    ("status", "error", "requests"),
+    [
+        (429, {"message": "You are using a Trial key, which is limited to 1000 API calls / month."}, 1),
+        (429, {"message": "You are using a Trial key, which is limited to 10 API calls / minute."}, 2),
+        (404, {"message": "model 'm' not found, make sure the correct model ID was used."}, 1),
+        (400, {"error_type": "TOO_MANY_TOKENS", "message": "size limit exceeded"}, 2),
+    ],
+    ids=["spent", "too fast", "no model", "too long"],
+)
+@pytest.mark.parametrize("version", ["v2"])
+def test_two_calls_to_a_leg_that_refuses(server, client, status, error, requests):
+    """An unusable leg is asked once. A busy one is retried, and an unsuitable one is asked each time."""
+    server.default = Raw(s.encode(error), status=status)
+    llm = Fallback(Leg(client), Leg(), backoff_seconds=0)
+    assert [llm.call(lambda leg: leg.client and chat(leg.client, False)) for _ in range(2)] == [None, None]
+    assert server.count == requests
+
+
 async def test_fallback_turns_off_the_async_clients_retries(server):
     """It does so in a copy, and also in the parts that the client has made by then."""
     server.default = Raw(b"{}", status=503, headers={"retry-after-ms": "1"})

@@ -120,6 +120,12 @@ def test_what_bears_on_the_price():
     assert dict(billing.context) == {"service_tier": "flex"}
 
 
+def test_a_cut_stream_keeps_its_counts_so_far():
+    [counted] = s.data({"event_type": "step.delta", "delta": TEXT, "metadata": {"total_usage": COUNTS}})
+    answer = s.answer(URL, EVENTS[0] + counted)
+    assert (answer.error_type, answer.usage) == ("stream_cut", Usage(11, 7, 2, None, 4))
+
+
 def test_the_first_versions_format():
     plain = s.answer(URL, {**END, "outputs": [TEXT, FIND]})
     events = s.data(

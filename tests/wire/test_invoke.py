@@ -163,6 +163,27 @@ def test_tools():
         assert [(call.name, call.arguments) for call in reply.tool_calls] == [("find", '{"a": 1}')]
 
 
+def test_reasoning_and_refusals():
+    thought = {"contentBlockDelta": {"delta": {"reasoningContent": {"text": "Hm."}}, "contentBlockIndex": 0}}
+    assert answer(*s.invoke_frames(thought | METRICS)).reasoning == "Hm."
+    reply = answer(s.completion({"reasoning_content": "Hm.", "refusal": "No."}, id="r-1"))
+    assert (reply.reasoning, reply.refusal, reply.response_id) == ("Hm.", "No.", "r-1")
+
+
+def test_a_placeholder_erases_no_count():
+    first = {"generation": "a", "prompt_token_count": 11, "generation_token_count": 1}
+    last = {"generation": "", "prompt_token_count": 0, "generation_token_count": 7, "stop_reason": "stop"}
+    assert answer(b"".join(s.invoke_frames(first, last))).usage == Usage(11, 7)
+    assert answer(last, headers=HEADERS).usage == Usage(11, 7)
+
+
+def test_a_stream_is_cut_until_every_choice_has_finished():
+    texts = [{"index": index, "text": "a", "is_finished": False} for index in (0, 1)]
+    ends = [{"index": index, "finish_reason": "COMPLETE", "is_finished": True} for index in (0, 1)]
+    assert answer(b"".join(s.invoke_frames(*texts, ends[0]))).error_type == "stream_cut"
+    assert answer(b"".join(s.invoke_frames(*texts, *ends))).outcome == "ok"
+
+
 def test_each_generation_is_a_choice():
     reply = answer({"generations": [{"text": "a"}, {"text": "b", "finish_reason": "MAX_TOKENS"}]})
     assert (reply.text, [(each.text, each.finish_reason) for each in reply.other_choices]) == (

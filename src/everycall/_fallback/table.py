@@ -54,7 +54,7 @@ _FAILED_DEPENDENCY, _BARRED_BY_LAW = 424, 451
 _SHORT_WINDOW = re.compile(
     r"(?i)per[ _-]?(?:min|sec)|\b[rt]pm\b|/min\b|(?:try again|retry) in [0-9.]+ ?m?s\b"
 )
-_DAILY = re.compile(r"(?i)per[ _-]?(?:day|month)|\b(?:daily|monthly)\b.{0,30}\b(?:quota|limit)")
+_DAILY = re.compile(r"(?i)(?:per[ _-]?|calls / )(?:day|month)|\b(?:daily|monthly)\b.{0,30}\b(?:quota|limit)")
 _QUOTA_WORDS = re.compile(
     r"(?i)exceeded your current quota|insufficient[ _](?:quota|credit|balance|funds)|credit balance"
     r"|out of credits|billing (?:hard limit|details|account|is not|not)|enable billing"

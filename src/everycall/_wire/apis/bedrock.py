@@ -23,14 +23,14 @@ class InvocationMetrics(WireObject, rename="camel"):
 
 
 def read_metrics(draft: Draft, metrics: InvocationMetrics) -> None:
-    """Bedrock's counts stand in only for those that the model's own JSON leaves out."""
+    """Bedrock's counts stand in only for those that the model's own JSON leaves out or at 0."""
     read, written = metrics.cache_read_input_token_count, metrics.cache_write_input_token_count
     given = None if metrics.input_token_count is None else add(metrics.input_token_count, read, written)
     counted = usage_of(given, metrics.output_token_count, read, written)
     own = draft.usage
-    if own is None or (counted and own.input_tokens is None):
+    if own is None or (given and not own.input_tokens):
         draft.usage = counted
-    elif own.output_tokens is None:
+    elif not own.output_tokens and metrics.output_token_count is not None:
         draft.usage = structs.replace(own, output_tokens=metrics.output_token_count)
 
 

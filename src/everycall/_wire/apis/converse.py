@@ -112,7 +112,7 @@ class Event(WireObject, rename="camel"):
 
 _METADATA_SEEN = object()
 _TOOLS = Schema(list[Raw])
-_EVENTS = ("messageStart", "contentBlockStart", "contentBlockDelta", "contentBlockStop", "messageStop")
+EVENTS = ("messageStart", "contentBlockStart", "contentBlockDelta", "contentBlockStop", "messageStop")
 
 
 def _read_response(draft: Draft, response: Response) -> None:
@@ -200,7 +200,7 @@ def _event_from_sdk(chunk: Json) -> Json | None:
         return None
     [(name, event)] = chunk.items()
     is_metadata = name == "metadata" and not {"usage", "metrics"}.isdisjoint(fields_of(event))
-    return fields_of(event) if name in _EVENTS or is_metadata else None
+    return fields_of(event) if name in EVENTS or is_metadata else None
 
 
 def _start_stream(model: str, text: str) -> StreamStart:

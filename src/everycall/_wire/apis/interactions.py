@@ -77,6 +77,11 @@ class Interaction(WireObject):
     errors: list[ErrorObject] | None = None
 
 
+class Metadata(WireObject):
+    usage: Counts | None = None
+    total_usage: Counts | None = None
+
+
 class Event(WireObject):
     event_type: str | None = None
     interaction: Interaction | None = None
@@ -84,8 +89,9 @@ class Event(WireObject):
     step: Step | None = None
     delta: Step | None = None
     status: str | None = None
+    # The counts so far.
     usage: Counts | None = None
-    """The counts so far."""
+    metadata: Metadata | None = None
     error: ErrorObject | str | None = None
 
 
@@ -137,6 +143,8 @@ def _read_delta(draft: Draft, index: int | None, delta: Step) -> None:
 def _read_events(draft: Draft, events: list[Event]) -> None:
     for event in events:
         kind = event.event_type or ""
+        if counts := event.metadata and (event.metadata.total_usage or event.metadata.usage):
+            _read_usage(draft, counts, None)
         if event.delta:
             _read_delta(draft, event.index, event.delta)
         elif event.step:
@@ -159,12 +167,13 @@ def _is_final(interaction: Interaction | None) -> bool:
 
 
 def _read_usage(draft: Draft, counts: Counts, tier: str | None) -> None:
-    draft.usage = usage_of(
+    usage = usage_of(
         add(counts.total_input_tokens, counts.total_tool_use_tokens),
         add(counts.total_output_tokens, counts.total_thought_tokens),
         counts.total_cached_tokens,
         reasoning=counts.total_thought_tokens,
     )
+    draft.update_usage(usage)
     draft.bill_context(service_tier=tier)
     _read_media(draft, "input_{}_tokens", counts.input_tokens_by_modality)
     _read_media(draft, "cache_{}_read_tokens", counts.cached_tokens_by_modality)

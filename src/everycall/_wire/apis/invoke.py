@@ -27,14 +27,7 @@ Body = dict[str, Raw]
 _NAME = "bedrock.invoke"
 _METRICS_FIELD = "amazon-bedrock-invocationMetrics"
 _GUARDRAIL_FIELD = "amazon-bedrock-guardrailAction"
-_NOVA_EVENTS = (
-    "messageStart",
-    "contentBlockStart",
-    "contentBlockDelta",
-    "contentBlockStop",
-    "messageStop",
-    "metadata",
-)
+_NOVA_EVENTS = (*converse.EVENTS, "metadata")
 _LIMITS = ("max_tokens", "max_gen_len", "max_tokens_to_sample", "maxTokens")
 _BODY = Schema(Body)
 _CHOICES = Schema(list[Body])

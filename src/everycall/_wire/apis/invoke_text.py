@@ -5,7 +5,6 @@ A stream's event has the shape of a whole reply, or of one of its results, and i
 
 from msgspec import field
 
-from everycall._records.attempts import Usage
 from everycall._wire.api import Json, Parser
 from everycall._wire.apis.errors import ErrorObject
 from everycall._wire.decoding import Count, WireObject
@@ -65,13 +64,10 @@ def _read_reply(draft: Draft, reply: Reply) -> None:
     results = reply.results or reply.outputs or reply.generations or reply.completions or [reply]
     for index, result in enumerate(results):
         _read_result(draft, result.index or index, result)
-    draft.may_end = draft.finish is not None
-    known = draft.usage or Usage()
-    made = add(*(result.token_count for result in results))
-    draft.usage = usage_of(
-        _first(reply.input_count, reply.prompt_token_count, known.input_tokens),
-        _first(made, reply.output_count, reply.generation_token_count, known.output_tokens),
-    )
+    draft.may_end = all(choice.finish for choice in (draft, *draft.other_choices.values()))
+    given = add(reply.input_count, reply.prompt_token_count)
+    made = add(reply.output_count, reply.generation_token_count, *(each.token_count for each in results))
+    draft.update_usage(usage_of(given, made))
     if reply.error:
         draft.fail(reply.error)
 
@@ -84,10 +80,6 @@ def _read_result(draft: Draft, index: int, result: Result) -> None:
         choice = draft.choice(index)
         choice.text.append(text or "")
         choice.finish = reason or choice.finish
-
-
-def _first(*counts: int | None) -> int | None:
-    return next((count for count in counts if count is not None), None)
 
 
 def _read_events(draft: Draft, events: list[Reply]) -> None:
