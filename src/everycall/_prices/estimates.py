@@ -14,6 +14,7 @@ _BYTES_A_TOKEN = 4.3
 _BYTES_A_FIELD = 13
 """The JSON around a message's text, such as `"role":"user",`, which the model does not read."""
 _TOKENS_A_MESSAGE = 3
+_TOKENS_A_CALL = 10
 _TOKENS_AN_ATTACHMENT = 1000
 _UNSEEN_REASONING_TOKENS = 70
 """Hidden reasoning is taken to be this much longer than the answer."""
@@ -43,19 +44,19 @@ class _Family(NamedTuple):
     """The instructions that it adds where tools are offered."""
     schema_density: float
     """The share of a schema's JSON that is left once it is rewritten for the model."""
-    tool_call: int
-    """The markup around each call that it writes."""
+    calls_preamble: int
+    """The markup that it writes before a reply's tool calls."""
 
 
-_USUAL = _Family(density=1, preamble=3, tools_preamble=0, schema_density=0.75, tool_call=10)
+_USUAL = _Family(density=1, preamble=3, tools_preamble=0, schema_density=0.75, calls_preamble=0)
 _FAMILIES = {
-    "claude": _Family(density=1.15, preamble=4, tools_preamble=490, schema_density=1, tool_call=40),
-    "deepseek": _Family(density=1, preamble=3, tools_preamble=240, schema_density=1, tool_call=30),
+    "claude": _Family(density=1.15, preamble=4, tools_preamble=490, schema_density=1, calls_preamble=30),
+    "deepseek": _Family(density=1, preamble=3, tools_preamble=240, schema_density=1, calls_preamble=20),
     "gemini": _USUAL._replace(preamble=-2),
-    "gpt-oss": _USUAL._replace(preamble=68, tool_call=20),
-    "llama": _Family(density=1, preamble=10, tools_preamble=120, schema_density=1, tool_call=10),
+    "gpt-oss": _USUAL._replace(preamble=68, calls_preamble=10),
+    "llama": _Family(density=1, preamble=10, tools_preamble=120, schema_density=1, calls_preamble=0),
     "mistral": _USUAL._replace(schema_density=1),
-    "nova": _Family(density=1, preamble=-2, tools_preamble=350, schema_density=1, tool_call=10),
+    "nova": _Family(density=1, preamble=-2, tools_preamble=350, schema_density=1, calls_preamble=0),
 }
 
 
@@ -84,8 +85,9 @@ def estimate_input_tokens(request: Request) -> int:
 
 def estimate_output_tokens(request: Request, reply: Reply) -> int:
     """The tokens that the model wrote for a reply, with an allowance for reasoning that it does not show."""
-    if reply.finish_reason == "length" and request.max_tokens:
-        return request.max_tokens
+    limit = (request.max_tokens or 0) * (1 + len(reply.other_choices))
+    if limit and reply.finish_reason == "length":
+        return limit
     model, calls = reply.response_model or request.model or "", reply.tool_calls
     family = _family(model)
     answer = _count_pieces(reply.text, reply.refusal, *(f"{call.name} {call.arguments}" for call in calls))
@@ -95,7 +97,9 @@ def estimate_output_tokens(request: Request, reply: Reply) -> int:
         return 0
     if _hides_reasoning(model, request.params):
         reasoning = max(reasoning, _UNSEEN_REASONING_TOKENS + answer)
-    return round((answer + reasoning) * family.density) + len(calls) * family.tool_call + 1
+    markup = family.calls_preamble + len(calls) * _TOKENS_A_CALL if calls else 0
+    tokens = round((answer + reasoning) * family.density) + markup + 1
+    return min(tokens, limit) if limit else tokens
 
 
 def _count_pieces(*texts: str | None) -> int:
