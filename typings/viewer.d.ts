@@ -41,6 +41,9 @@ interface Run {
   outcome: string;
   totals: Totals & { calls: number; lost_s: number };
   dropped: number;
+  likely_cause: string | null;
+  /** Sentences about calls that were not recorded. Only a timeline has them. */
+  warnings?: string[];
 }
 
 /** What attempts and steps share. */

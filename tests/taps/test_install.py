@@ -1,5 +1,6 @@
 """The taps come on whenever a library is imported, and come off without a trace."""
 
+import http.client
 import inspect
 from unittest import mock
 
@@ -23,6 +24,7 @@ OWNERS = [
     aiohttp.StreamReader,
     urllib3.HTTPConnectionPool,
     urllib3.HTTPResponse,
+    http.client.HTTPConnection,
 ]
 
 
@@ -103,10 +105,9 @@ def test_httpx_aliased_to_httpx2(provider, tmp_path):
     assert run_program(source, provider.url, cwd=tmp_path).stdout == "True 1\n"
 
 
-def test_survey(monkeypatch):
+def test_survey():
     """The survey gives installed versions, and says what is not covered."""
     rows = {row.name: row for row in survey.survey()}
     assert (rows["httpx2"].version, rows["httpx2"].covered) == (httpx2.__version__, True)
     assert not rows["grpcio"].covered and not rows["websockets"].covered
-    monkeypatch.setattr(survey.metadata, "version", lambda _: "1.26.20")
-    assert [row.covered for row in survey.survey() if row.name in ("urllib3", "botocore")] == [False, False]
+    assert rows["http.client"].covered and rows["dspy"].covered

@@ -8,8 +8,10 @@ import click
 from everycall._cli import figures, terminal
 from everycall._cli.options import store_option
 from everycall._recording.summary import caveats
+from everycall._records import gaps
 from everycall._records.tables import Cell
 from everycall._records.totals import Totals
+from everycall._records.unrecorded import by_address
 from everycall._store.queries import open_queries
 from everycall._store.sums import KEYS, Grouping
 
@@ -29,7 +31,8 @@ _HEADINGS = (*figures.COUNT_HEADINGS, "input", "cached", "output", "cost")
 def command(reference: str | None, store: str, by: Grouping, limit: int, as_json: bool) -> None:
     """Sum tokens and cost over the whole store, or over one RUN (an id, or its start)."""
     with open_queries(store) as queries:
-        run_id = queries.resolve(reference).id if reference else None
+        run = queries.resolve(reference) if reference else None
+        run_id, unrecorded = (run.id, run.unrecorded_by) if run else (None, queries.unrecorded())
         groups = queries.costs(by, run_id)
     shown = len(groups) if as_json or not limit else limit
     rest = sum((sums for _, sums in groups[shown:]), Totals())
@@ -37,7 +40,8 @@ def command(reference: str | None, store: str, by: Grouping, limit: int, as_json
     if as_json:
         rows = [{"key": key, **sums.to_dict()} for key, sums in groups]
         report = {"version": 1, "by": by, "run_id": run_id, "groups": rows, "totals": totals.to_dict()}
-        click.echo(json.dumps(report, indent=2))
+        gap = {"unrecorded": by_address(unrecorded)} if unrecorded else {}
+        click.echo(json.dumps(report | gap, indent=2))
     elif not groups:
         click.echo(f"No model calls were recorded in this {'run' if run_id else 'store'}.")
     else:
@@ -49,6 +53,7 @@ def command(reference: str | None, store: str, by: Grouping, limit: int, as_json
             labelled.append((Cell(f"({len(groups) - shown:,} more)", "faint"), rest))
         cells = [_row(label, sums) for label, sums in [*labelled, (Cell("total", "strong"), totals)]]
         terminal.write([*terminal.table((by, *_HEADINGS), cells, left=[0]), *_legend(totals)])
+    terminal.write([terminal.paint(line, "odd") for line in gaps.warnings(unrecorded)], err=as_json)
 
 
 def _row(label: Cell, totals: Totals) -> list[Cell]:

@@ -41,4 +41,4 @@ def spend(totals: Totals) -> list[Cell]:
 
 
 def summary(queries: Queries, run: Run) -> str:
-    return summarize(run.totals, queries.costs("model", run.id), queries.count_events(run.id), run.dropped)
+    return summarize(run, queries.costs("model", run.id), queries.count_events(run.id))

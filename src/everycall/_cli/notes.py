@@ -66,6 +66,13 @@ def of_attempt(attempt: Attempt, previous: Attempt | None) -> list[Cell]:
     return found
 
 
+def of_caller(attempt: Attempt, previous: Attempt | None) -> list[Cell]:
+    """A retry from the same line does not repeat it."""
+    if attempt.caller is None or (previous and previous.caller == attempt.caller):
+        return []
+    return [Cell(shorten(attempt.caller, 2 * _LONGEST), "faint")]
+
+
 def of_events(
     events: Sequence[kinds.FallbackEvent], attempts: Sequence[Attempt]
 ) -> Iterator[tuple[kinds.FallbackEvent, Cell, str | None]]:

@@ -16,8 +16,9 @@ from everycall._cli.observers import check_observers, observer_option
 from everycall._cli.options import no_content_option, store_option
 from everycall._cli.run_settings import RunSettings
 from everycall._prices import Prices
+from everycall._recording.children import locate
 from everycall._recording.joined import importable
-from everycall._recording.recorder import Recorder, Settings, locate
+from everycall._recording.recorder import Recorder, Settings
 from everycall._records.redaction import Redactor
 from everycall._records.runs import Run
 from everycall._runtime.config import SettingsError

@@ -14,13 +14,15 @@ from everycall._cli.observers import check_observers, observer_option
 from everycall._cli.options import no_content_option, store_option
 from everycall._recording import children, losses
 from everycall._recording.budget import run_budget
+from everycall._recording.children import locate
+from everycall._recording.lookout import sightings_of
 from everycall._recording.privacy import Privacy
-from everycall._recording.recorder import locate
 from everycall._records.redaction import Redactor
 from everycall._records.runs import Run
 from everycall._runtime.context import PrivacyRules
 from everycall._runtime.ids import new_run_id
 from everycall._store.sink import open_sink
+from everycall._taps import programs
 
 _CLOSE_S = 5.0
 _LAST_TRY_S = 1.0
@@ -102,6 +104,8 @@ def command(
                 folders=settings.folders,
                 losses_folder=losses_folder,
             )
+            if not with_proxy:
+                sink.note_sightings(sightings_of(programs.examine(argv, os.environ)))
             status = child.run(launch.argv, os.environ | launch.variables | added, signals)
         except OSError as error:
             failure = f"everycall: {program.name(argv[:1], content=True)} could not start: {error.strerror}."
@@ -109,10 +113,11 @@ def command(
             failure = ""
         finally:
             proxying.close()
+            outcome = _outcome(status, losses.has_shut_down(losses_folder))
             sink.note_dropped(losses.collect(losses_folder) + launch.unreported())
             # The program has done its own waiting for a store that is down.
             patience = max(_CLOSE_S - sink.down_s, _LAST_TRY_S)
-            sink.close(replace(run, ended_at=time.time(), outcome=_outcome(status)), patience)
+            sink.close(replace(run, ended_at=time.time(), outcome=outcome), patience)
         # Whatever has become of stderr, the status is the program's.
         with suppress(OSError, AttributeError):
             lines = [terminal.paint(failure) or run_summary.report(store, run.id, sink.unreported)]
@@ -122,7 +127,9 @@ def command(
     child.exit_like(status)
 
 
-def _outcome(status: int) -> str:
+def _outcome(status: int, has_shut_down: bool) -> str:
+    if has_shut_down and status in (-signal.SIGTERM, 128 + signal.SIGTERM):
+        return "ok"
     if status in (-signal.SIGINT, 128 + signal.SIGINT):
         return "cancelled"
     return "ok" if status == 0 else "error" if status > 0 else "interrupted"

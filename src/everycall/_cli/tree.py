@@ -159,7 +159,7 @@ def _call(numbered: list[_Numbered], events: list[FallbackEvent]) -> _Node:
             attempt.started_at,
             attempt.duration_s,
             total([attempt]),
-            notes.of_attempt(attempt, previous),
+            [*notes.of_attempt(attempt, previous), *notes.of_caller(attempt, previous)],
             attempt.error,
         )
         for (number, attempt), previous in zip(numbered, [None, *attempts], strict=False)

@@ -13,7 +13,7 @@ from contextvars import copy_context
 from typing import Protocol
 
 from everycall._fallback.sockets import SocketReader
-from everycall._runtime import loops
+from everycall._runtime import callers, loops
 from everycall._runtime.owners import current_owner, working_for
 
 _CLOSE_WAIT_S = 1.0
@@ -34,7 +34,10 @@ class Worker:
         context = copy_context()
         context.run(working_for.set, current_owner())
         self._thread = threading.Thread(
-            target=context.run, args=(self._serve,), name="everycall-stream", daemon=True
+            target=context.run,
+            args=(callers.run_for, callers.find(), self._serve),
+            name="everycall-stream",
+            daemon=True,
         )
         self._thread.start()
 

@@ -128,6 +128,7 @@ class Builder:
             leg=link.leg,
             lost_s=link.lost_s,
             source=pending.source,
+            caller=privacy.name(pending.calling_line),
             step_id=step.id if step else None,
             session_id=tags.session_id,
             turn_id=tags.turn_id,

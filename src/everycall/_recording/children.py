@@ -4,13 +4,22 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from everycall._budget.account import Caps
-from everycall._recording.recorder import locate
 
 # bootstrap/sitecustomize.py reads this, and may run where everycall cannot be imported.
 _RUNS_VARIABLE = "EVERYCALL_JOIN"
 _BOOTSTRAP = str(Path(__file__).with_name("bootstrap"))
+
+
+def locate(store: "str | os.PathLike[str]") -> str:
+    """A name for the store that holds in a child process, whatever its working directory."""
+    from everycall._store import location
+
+    location.locate(store)  # Refuses what is neither a path nor a URL.
+    where = os.fsdecode(store)
+    return where if "://" in where else os.path.abspath(os.path.expanduser(where))
 
 
 def environment(
@@ -26,7 +35,7 @@ def environment(
     losses_folder: str | None = None,
 ) -> dict[str, str]:
     """The variables to add to a child's environment. It stays in any run that this process is in."""
-    runs = json.loads(os.environ.get(_RUNS_VARIABLE, "[]"))
+    runs = inherited_runs()
     runs.append(
         {
             "store": locate(store),
@@ -40,6 +49,16 @@ def environment(
             "folders": list(folders),
         }
     )
-    own_path = os.environ.get("PYTHONPATH")
+    return variables(runs, os.environ)
+
+
+def inherited_runs() -> list[dict[str, Any]]:
+    """The arguments of `join_run` for each run that this process has joined."""
+    return list(json.loads(os.environ.get(_RUNS_VARIABLE, "[]")))
+
+
+def variables(runs: Sequence[Mapping[str, Any]], own: Mapping[str, str]) -> dict[str, str]:
+    """What to add to a child's `own` environment so that it joins `runs`."""
+    own_path = own.get("PYTHONPATH")
     paths = [path for path in own_path.split(os.pathsep) if path != _BOOTSTRAP] if own_path else []
     return {_RUNS_VARIABLE: json.dumps(runs), "PYTHONPATH": os.pathsep.join([_BOOTSTRAP, *paths])}

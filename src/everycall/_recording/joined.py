@@ -7,10 +7,12 @@ from contextlib import ExitStack, contextmanager
 
 from everycall._budget.account import Caps
 from everycall._prices import Prices
+from everycall._recording.hooks import hooks
 from everycall._recording.recorder import Recorder, Settings
+from everycall._recording.server_reports import ReportWriter
 from everycall._records.runs import Run
 from everycall._runtime import native
-from everycall._runtime.context import PrivacyRules
+from everycall._runtime.context import PrivacyRules, process_wide
 from everycall._runtime.observers import Observers
 
 _until_exit = ExitStack()
@@ -27,8 +29,17 @@ def join_run(
     caps: Caps | None = None,
     folders: Sequence[str] = (),
     losses_folder: str | None = None,
+    report_file: str | None = None,
+    server: str = "",
 ) -> None:
-    """Record the whole process until it ends. Observers and `redact` may also come from `folders`."""
+    """Record the whole process until it ends. Observers and `redact` may also come from `folders`.
+
+    With `report_file`, the process is the MCP `server`, which has no store and only reports its calls there.
+    """
+    if report_file:
+        _until_exit.enter_context(hooks())
+        _until_exit.enter_context(process_wide(ReportWriter(report_file, server)))
+        return
     with importable(*folders):
         checked, rules = Observers(observers), _rules(content, redact)
     settings = Settings(

@@ -1,11 +1,14 @@
 """How a child process tells the owner of its run about losses that it could not count in the store.
 
 The owner makes a temporary folder. A child leaves an empty file there, with the count in its name, since
-a full disk may still take that.
+a full disk may still take that. Another empty file there says that a server has shut down in good order.
 """
 
 import os
 from contextlib import suppress
+
+_SHUT_DOWN = "0-shut-down"
+"""It counts as a report of no losses."""
 
 
 def make_folder() -> str | None:
@@ -22,6 +25,21 @@ def report(folder: str | None, count: int) -> None:
         # The folder is gone if the child has outlived the owner.
         with suppress(OSError), open(os.path.join(folder, f"{count}-{os.urandom(8).hex()}"), "x"):
             pass
+
+
+def report_shutdown(folder: str | None, *, in_good_order: bool) -> None:
+    """Say how this process is ending. The last one to say so speaks for the run."""
+    if folder:
+        with suppress(OSError):
+            if in_good_order:
+                open(os.path.join(folder, _SHUT_DOWN), "w").close()
+            else:
+                os.unlink(os.path.join(folder, _SHUT_DOWN))
+
+
+def has_shut_down(folder: str | None) -> bool:
+    """Ask this before `collect`."""
+    return folder is not None and os.path.exists(os.path.join(folder, _SHUT_DOWN))
 
 
 def collect(folder: str | None) -> int:

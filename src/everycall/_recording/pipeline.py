@@ -17,9 +17,11 @@ from everycall._recording.builder import Builder, OpenAttempt, OpenStep
 from everycall._recording.inbox import Inbox, WorkItem
 from everycall._recording.kept import KeptRecords
 from everycall._recording.late import Merge
+from everycall._recording.lookout import Lookout
 from everycall._records.attempts import Attempt
 from everycall._records.memory import AnyRecord, is_final, size_of
 from everycall._records.runs import Run
+from everycall._records.unrecorded import Clue
 from everycall._runtime import native
 from everycall._runtime.endings import ABANDONED, Ending
 from everycall._runtime.fetches import PendingFetch
@@ -27,6 +29,7 @@ from everycall._runtime.guard import fault, log
 from everycall._runtime.observers import Observers
 from everycall._runtime.pending import PendingAttempt
 from everycall._runtime.queues import WorkerQueue
+from everycall._runtime.sightings import Sighting
 from everycall._runtime.steps import ActiveStep
 
 if TYPE_CHECKING:
@@ -50,6 +53,7 @@ class Pipeline:
         open_sink: "Callable[[], Sink] | None",
     ) -> None:
         self.kept = kept
+        self.lookout = Lookout()
         self.sink: Sink | None = None
         self._inbox, self.observers, self._open_sink = inbox, observers, open_sink
         self._builder: Builder | None = builder
@@ -89,6 +93,7 @@ class Pipeline:
     def flush(self) -> bool:
         deadline = native.monotonic() + STORE_WAIT_S
         parsed = self.catch_up()
+        self._store_sightings()
         told = self.observers.flush(min(OBSERVER_WAIT_S, _left(deadline)))
         stored = self.sink is None or self.sink.flush(_left(deadline))
         return parsed and told and stored
@@ -102,6 +107,8 @@ class Pipeline:
         self._builder = None
         self._queue.discard()
         self._count_losses()
+        self._store_sightings()
+        self.lookout.server_reports.close()
         self._queue.close(_THREADS_END_S if caught_up else 0.0)
         self.observers.close(OBSERVER_WAIT_S)
         if self.sink is not None:
@@ -134,6 +141,8 @@ class Pipeline:
                     break
             self._inbox.handled(size, holds_more=bool(batch))
             self._deliver()
+            if self.lookout.has_news:
+                self._store_sightings()
             if self.sink is not None:
                 self.sink.wait_for_room()
 
@@ -165,6 +174,8 @@ class Pipeline:
                 self._emit(opened.record, "pre_step")
             elif work.id in self._steps:
                 self._end_step(builder, work.id, ABANDONED)
+        elif isinstance(work, Sighting | Clue):
+            self.lookout.add(work)
         elif isinstance(work, Ending):
             self._end_all(builder, work)
         else:
@@ -175,7 +186,9 @@ class Pipeline:
         opened = builder.start_attempt(pending, start.rules)
         if opened is None:
             self._not_model_calls += 1
-        elif pending.ending is not None and not self.observers.methods:
+            return
+        self.lookout.note_attempt(opened.record.base_url)
+        if pending.ending is not None and not self.observers.methods:
             # Only observers care in what order things ended, so this need not wait for its turn.
             self._emit_ended(builder, builder.end_attempt(opened, None))
         else:
@@ -257,6 +270,11 @@ class Pipeline:
                 if not self._lost:
                     log.warning("everycall cannot write this process's records: %s", error)
         return self.sink
+
+    def _store_sightings(self) -> None:
+        with self._delivering:
+            if (sightings := self.lookout.changes()) and (sink := self._opened_sink()):
+                sink.note_sightings(sightings)
 
     def _note_losses(self) -> None:
         lost = self._inbox.refused + self._lost

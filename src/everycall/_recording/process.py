@@ -22,7 +22,7 @@ class Member(Protocol):
     def after_fork_in_parent(self) -> None: ...
     def after_fork_in_child(self) -> None: ...
     def flush(self) -> bool: ...
-    def process_ending(self, cut_short: Ending) -> None: ...
+    def process_ending(self, cut_short: Ending, *, in_good_order: bool = False) -> None: ...
 
 
 _members: dict[Member, None] = {}
@@ -70,6 +70,16 @@ def sigterm_deferred() -> Iterator[None]:
         _deferred_signals = None
         if arrived:
             os.kill(os.getpid(), arrived[0])
+
+
+def sigterm_is_fatal() -> bool:
+    """Whether the program neither handles nor ignores SIGTERM."""
+    return signal.getsignal(signal.SIGTERM) in (signal.SIG_DFL, _on_sigterm)
+
+
+def end_in_good_order() -> None:
+    """The program has finished its work, and is about to end itself with a signal."""
+    _each(lambda member: member.process_ending(ABANDONED, in_good_order=True))
 
 
 def _on_main_thread() -> bool:

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from everycall._prices import Prices
-from everycall._recording import losses
+from everycall._recording import losses, mcp_servers
 from everycall._recording.builder import Builder
+from everycall._recording.children import locate
 from everycall._recording.hooks import hooks
 from everycall._recording.inbox import Inbox
 from everycall._recording.kept import KeptRecords
@@ -39,17 +40,10 @@ class Settings:
     process: bool
     keep: int
     prices: Prices
+    rates: Mapping[str, Mapping[str, float]] | None = None
+    """What `prices` was made from, for a child process."""
     losses_folder: str | None = None
     """For a process that joins a run: where to report the losses that it cannot count in the store."""
-
-
-def locate(store: "str | os.PathLike[str]") -> str:
-    """A name for the store that holds in a child process, whatever its working directory."""
-    from everycall._store import location
-
-    location.locate(store)  # Refuses what is neither a path nor a URL.
-    where = os.fsdecode(store)
-    return where if "://" in where else os.path.abspath(os.path.expanduser(where))
 
 
 class Recorder:
@@ -72,10 +66,15 @@ class Recorder:
         self.pipeline.sink = sink
         self._in_process.enter_context(membership(self))
         self._attached.enter_context(hooks())
+        invitation = mcp_servers.Invitation(self._store, settings.rates, self._report_file)
+        self._attached.enter_context(mcp_servers.inviting(self.inbox, invitation))
         if settings.process:
             self._attached.enter_context(process_wide(self.inbox))
         if joined:
             self._in_process.enter_context(flushing_on_sudden_exit())
+
+    def _report_file(self) -> str:
+        return self.pipeline.lookout.server_reports.path()
 
     def _sink_opener(self) -> "Callable[[], Sink] | None":
         if self._store is None:
@@ -96,6 +95,7 @@ class Recorder:
 
     def detach(self) -> None:
         """Stop listening. This never waits."""
+        self.pipeline.lookout.look_for_clues()
         self.inbox.close()
         self._attached.close()
 
@@ -118,10 +118,13 @@ class Recorder:
     def flush(self) -> bool:
         return self.finished or self.pipeline.flush()
 
-    def process_ending(self, cut_short: Ending) -> None:
+    def process_ending(self, cut_short: Ending, *, in_good_order: bool = False) -> None:
+        if self._joined and not self.finished and (in_good_order or cut_short is not ABANDONED):
+            losses.report_shutdown(self._losses_folder, in_good_order=in_good_order)
+        self.pipeline.lookout.look_for_clues()
         # The hooks stay: a signal may have come while this very thread was installing or removing one.
         self.inbox.close()
-        self.finish(cut_short.outcome, cut_short)
+        self.finish("ok" if in_good_order else cut_short.outcome, cut_short)
 
     def before_fork(self) -> None:
         if self._store and self.inbox.is_open and not (self._joined or self._losses_folder):

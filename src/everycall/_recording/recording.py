@@ -9,6 +9,7 @@ from everycall._prices import Prices
 from everycall._recording.pipeline import Pipeline
 from everycall._recording.recorder import Recorder, Settings
 from everycall._recording.summary import summarize
+from everycall._records import gaps, unrecorded
 from everycall._records.attempts import Attempt
 from everycall._records.events import FallbackEvent
 from everycall._records.redaction import Redactor
@@ -35,6 +36,7 @@ class Recording:
         self.name = name and Redactor().label(name)
         self._settings = settings
         self._used = False
+        self._outcome = "running"
         self._recorder: Recorder | None = None
         self._entry: tuple[Context, Token[Context]] | None = None
 
@@ -61,11 +63,27 @@ class Recording:
         """Records lost on the way to memory, to the store or to an observer."""
         return self._current().dropped
 
+    @property
+    def unrecorded(self) -> dict[str, int]:
+        """The connections that no tap saw, by the `host:port` of a host that serves models."""
+        return unrecorded.by_address(self._current().lookout.so_far().known)
+
     def summary(self) -> str:
         pipeline = self._current()
         by_model = pipeline.kept.by_model()
         totals = sum(by_model.values(), Totals())
-        return summarize(totals, by_model.items(), pipeline.kept.event_counts(), pipeline.dropped)
+        if not self._opened().finished:
+            pipeline.lookout.look_for_clues()
+        sightings = pipeline.lookout.so_far()
+        run = Run(
+            id=self.id,
+            started_at=0.0,
+            totals=totals,
+            dropped=pipeline.dropped,
+            unrecorded_by=unrecorded.of_run([sightings]),
+            likely_cause=gaps.likely_cause(sightings.clues, self._outcome),
+        )
+        return summarize(run, by_model.items(), pipeline.kept.event_counts())
 
     def flush(self) -> bool:
         """Wait up to 10 s for the store, and 2 s of that for observers. True if all have everything."""
@@ -78,7 +96,8 @@ class Recording:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        self._leave_context().finish(ending_of(error).outcome)
+        self._outcome = ending_of(error).outcome
+        self._leave_context().finish(self._outcome)
 
     async def __aenter__(self) -> Self:
         loop = running_loop()
@@ -97,9 +116,9 @@ class Recording:
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if running_loop() is None and running_trio() is None:
             return self.__exit__(kind, error, trace)
-        recorder, outcome = self._leave_context(), ending_of(error).outcome
+        recorder, self._outcome = self._leave_context(), ending_of(error).outcome
         # If this wait is cancelled, the thread still finishes.
-        await in_thread(lambda: recorder.finish(outcome))
+        await in_thread(lambda: recorder.finish(self._outcome))
 
     def _claim(self) -> None:
         if self._used:
@@ -186,5 +205,6 @@ def record(
         process=process,
         keep=keep,
         prices=Prices(prices),
+        rates=prices and {model: dict(rates) for model, rates in prices.items()},
     )
     return Recording(settings, name)

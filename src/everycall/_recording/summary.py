@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
+from everycall._records import gaps
 from everycall._records.formats import counted, format_cost, format_count, format_seconds, with_estimate
+from everycall._records.runs import Run
 from everycall._records.tables import Cell, align
 from everycall._records.totals import GroupTotals, Totals, dearest_first
 
@@ -12,20 +14,11 @@ _ESTIMATED = (
     '~ is a guess from sizes. A Chat stream reports usage with stream_options={"include_usage": True}.'
 )
 
-_NOTHING_SEEN = """\
-everycall: no model calls were seen. Check that:
-  - the program got as far as calling a model;
-  - its client uses httpx2, httpx, aiohttp or urllib3, not gRPC or websockets (`everycall doctor` tells);
-  - under `everycall run`, its Python has everycall installed and is not started with -I, -E or -S;
-  - with `record()`, the calls start inside the block (a server needs `process=True`)."""
-
 
 def summarize(
-    totals: Totals,
-    by_model: Iterable[tuple[str | None, Totals]],
-    event_counts: Mapping[str, int],
-    dropped: int,
+    run: Run, by_model: Iterable[tuple[str | None, Totals]], event_counts: Mapping[str, int]
 ) -> str:
+    totals, dropped = run.totals, run.dropped
     if totals.attempts:
         head = f"{counted(totals.calls, 'call')}, {counted(totals.attempts, 'attempt')}"
         head += f", {totals.failed:,} failed"
@@ -34,10 +27,12 @@ def summarize(
             *_table(by_model, totals),
         ]
     else:
-        lines = ["everycall: no model calls were kept." if dropped else _NOTHING_SEEN]
+        lines = [f"everycall: no model calls were {'kept' if dropped else 'seen'}."]
+        if run.likely_cause and not (dropped or run.unrecorded_by):
+            lines.append(f"  {run.likely_cause}")
     if events := [f"{event_counts[name]:,} {name}" for name in _NOTABLE_EVENTS if event_counts.get(name)]:
         lines.append(f"  Fallback events: {', '.join(events)}.")
-    lines += [f"  {line}" for line in caveats(totals)]
+    lines += [f"  {line}" for line in (*caveats(totals), *gaps.warnings(run.unrecorded_by))]
     if dropped:
         lines.append(f"  Lost: {counted(dropped, 'record')} dropped. The `everycall` logger says why.")
     return "\n".join(lines)

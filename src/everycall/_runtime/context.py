@@ -50,7 +50,10 @@ class Listener(Protocol):
         """
 
     def update(self, work: Any, size: int = 0) -> None:
-        """Take news of work whose start was accepted: its request is now whole, or it has ended."""
+        """Take news of work whose start was accepted: its request is now whole, or it has ended.
+
+        A `Sighting` or a `Clue` comes this way too, since it has no start and is never counted as lost.
+        """
 
     def observes(self, observer: object) -> bool:
         """Whether this very object is one of the recording's observers."""

@@ -10,6 +10,7 @@ import msgspec
 from everycall._records.attempts import ToolCall, Usage
 from everycall._records.jsontext import dumps, plain
 from everycall._runtime import native
+from everycall._runtime.callers import calling_line
 from everycall._runtime.context import application_span, current_context
 from everycall._runtime.endings import attempt_ending_of
 from everycall._runtime.ids import new_id
@@ -65,6 +66,7 @@ class ManualAttempt:
         self._pending = PendingManualAttempt(
             new_id(), "manual", *times, application_span(), context.listeners(), request=request
         )
+        self._pending.calling_line = calling_line() if self._pending.listeners else None
         self._pending.start(context, sum(map(len, request.messages or ())))
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:

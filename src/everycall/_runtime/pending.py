@@ -76,6 +76,8 @@ class PendingAttempt(Opaque):
     clock: float
     span: SpanContext | None
     listeners: tuple[Listener, ...]
+    calling_line: str | None = None
+    """The record's `caller`."""
     call: CallLink | None = None
     step: ActiveStep | None = None
     attributes: tuple[Mapping[str, Any], ...] = ()

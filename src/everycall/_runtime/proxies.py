@@ -41,6 +41,11 @@ def environment(proxy: Proxy) -> dict[str, str]:
     return {_VARIABLE: json.dumps([each._asdict() for each in (proxy, *inherited())])}
 
 
+def inherited_environment() -> dict[str, str]:
+    """The variable that tells a child of the proxies that this process knows, if there are any."""
+    return {_VARIABLE: json.dumps([each._asdict() for each in inherited()])} if inherited() else {}
+
+
 def is_ours(host: str, port: int) -> bool:
     return any(proxy.url == f"http://{host}:{port}" for proxy in inherited())
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from types import MethodType, ModuleType
 from typing import Any
 
-from everycall._runtime import native
+from everycall._runtime import callers, native
 from everycall._runtime.context import EMPTY, MUTED, Context, InContext, context_var, current_context
 from everycall._runtime.imports import Installer
 from everycall._runtime.patches import hook
@@ -72,7 +72,8 @@ def _submit(wrapped: Any, pool: Any, args: tuple[Any, ...], kwargs: dict[str, An
 
 def _carrying(job: Callable[..., Any]) -> Callable[..., Any]:
     """The job in the current context. It keeps its name, which a tracer beneath us may read."""
-    return functools.update_wrapper(functools.partial(_run_in, current_context(), job), job, updated=())
+    carried = functools.partial(_run_in, current_context(), callers.run_for, callers.find(), job)
+    return functools.update_wrapper(carried, job, updated=())
 
 
 def _follow_greenlet(greenlet: Any) -> None:

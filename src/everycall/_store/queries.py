@@ -14,6 +14,7 @@ from everycall._records.events import FallbackEvent
 from everycall._records.runs import Run
 from everycall._records.steps import Step
 from everycall._records.totals import GroupTotals
+from everycall._records.unrecorded import Unrecorded, of_run, summed
 from everycall._store import changes, costs, rows, runs, schema, sums
 from everycall._store.database import Connection, Database
 from everycall._store.errors import StoreError, Unreachable
@@ -102,6 +103,12 @@ class Queries:
         with self._snapshot() as connection:
             where, parameters = runs.condition(connection, search, outcome, failed)
             return int(connection.rows(f"SELECT count(*) FROM stored_runs WHERE {where}", *parameters)[0][0])
+
+    def unrecorded(self) -> tuple[Unrecorded, ...]:
+        """The connections that no tap saw, over all runs."""
+        with self._snapshot() as connection:
+            by_run = runs.sightings(connection, "TRUE")
+        return summed(each for shares in by_run.values() for each in of_run(shares))
 
     def resolve(self, reference: str | None = None) -> Run:
         """The run with this id, or the only one whose id starts so, or with `None` the newest."""

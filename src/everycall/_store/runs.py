@@ -1,11 +1,16 @@
 """Runs as readers see them: with their totals and losses, and `interrupted` where their owner has died."""
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 
+import msgspec
+
+from everycall._records import gaps, unrecorded
 from everycall._records.runs import Run
 from everycall._records.totals import Totals, total
-from everycall._store import liveness, rows, sums
+from everycall._records.unrecorded import Sightings
+from everycall._store import liveness, rows, schema, sums
 from everycall._store.database import Connection
 from everycall._store.rows import Fields
 from everycall._store.selecting import unended
@@ -50,6 +55,18 @@ def select(connection: Connection, clauses: str, *parameters: object) -> list[Fi
     return [rows.fields_of(_COLUMNS, row) for row in found]
 
 
+def sightings(connection: Connection, among: str) -> dict[int, list[Sightings]]:
+    """What the processes of each run have said of connections that no tap saw. `among` selects on `run`."""
+    found = defaultdict(list)
+    if schema.present(connection, "stored_writers", ["sightings"]):
+        sql = (
+            f"SELECT run, sightings FROM stored_writers WHERE {among} AND sightings IS NOT NULL ORDER BY seq"
+        )
+        for run, text in connection.rows(sql):
+            found[run].append(msgspec.convert(json.loads(text), Sightings))
+    return found
+
+
 def with_totals(connection: Connection, found: Sequence[Fields]) -> list[Run]:
     if not found:
         return []
@@ -62,6 +79,7 @@ def with_totals(connection: Connection, found: Sequence[Fields]) -> list[Run]:
     for attempt in unended(connection, f"t.{among}"):
         in_flight[attempt.run_id].append(attempt)
     live = _live_runs(connection) if any(fields["outcome"] == "running" for fields in found) else set()
+    shares = sightings(connection, among)
     runs = []
     for fields in found:
         seq, outcome = fields["seq"], fields["outcome"]
@@ -72,5 +90,9 @@ def with_totals(connection: Connection, found: Sequence[Fields]) -> list[Run]:
             outcome = "interrupted"
         run_totals = ended + total(in_flight[fields["id"]]) if fields["id"] in in_flight else ended
         derived = {"outcome": outcome, "totals": run_totals, "dropped": int(dropped.get(seq, 0))}
+        derived["unrecorded_by"] = unseen = unrecorded.of_run(shares[seq])
+        if outcome != "running" and not (run_totals.attempts or unseen or dropped.get(seq)):
+            clues = (clue for share in shares[seq] for clue in share.clues)
+            derived["likely_cause"] = gaps.likely_cause(clues, outcome)
         runs.append(Run(**rows.own_fields(Run, fields | derived)))
     return runs

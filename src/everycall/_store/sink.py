@@ -18,6 +18,7 @@ from typing import NamedTuple
 from everycall._records.attempts import Attempt
 from everycall._records.memory import AnyRecord, is_final
 from everycall._records.runs import Run
+from everycall._records.unrecorded import Sightings
 from everycall._runtime import native
 from everycall._runtime.guard import fault
 from everycall._runtime.threads import spawn
@@ -77,6 +78,7 @@ class Sink:
         self._thread: native.Thread | None = None
         self._backlog = Backlog()
         self._lost = self._lost_upstream = 0
+        self._sightings = Sightings()
         self._stored: Progress | None = Progress(0) if joined else None
         self._closing = self._abandoned = self._stopped = False
         self._ended: Run | None = None
@@ -164,17 +166,24 @@ class Sink:
             self._lost_upstream += count
             self._wake()
 
+    def note_sightings(self, sightings: Sightings) -> None:
+        """Replace what this process has said of the connections that no tap saw."""
+        with self._changed:
+            self._sightings = sightings
+            self._wake()
+
     def flush(self, timeout: float) -> bool:
         """Wait for what was put so far. Give up early if the store has just failed in a way that lasts."""
         with self._changed:
-            accepted, dropped, tries = self._backlog.accepted, self._progress().dropped, self._tries
+            accepted, due, tries = self._backlog.accepted, self._progress(), self._tries
             self._next_try = 0.0
 
         def done() -> bool:
             stored = self._stored
             if stored is None or (self._closing and not stored.closed):
                 return False
-            return self._backlog.settled >= accepted and stored.dropped >= dropped
+            is_noted = stored.dropped >= due.dropped and stored.sightings.revision >= due.sightings.revision
+            return self._backlog.settled >= accepted and is_noted
 
         def hopeless() -> bool:
             # The try that was under way may have begun before the trouble was mended.
@@ -261,7 +270,7 @@ class Sink:
             self._changed.notify_all()
 
     def _progress(self) -> Progress:
-        return Progress(self._lost + self._lost_upstream)
+        return Progress(self._lost + self._lost_upstream, sightings=self._sightings)
 
     def _has_work(self) -> bool:
         return bool(self._backlog) or self._closing or self._progress() != self._stored
@@ -314,7 +323,7 @@ class Sink:
         self._busy_since = native.monotonic()
         entries, progress = self._backlog.oldest(), self._progress()
         if self._closing and not entries:
-            progress = Progress(progress.dropped, closed=True, ended=self._ended)
+            progress = progress._replace(closed=True, ended=self._ended)
         return Job(entries, progress)
 
     def _do(self, entries: list[QueuedRecord], progress: Progress) -> None:

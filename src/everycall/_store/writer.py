@@ -6,9 +6,12 @@
   epoch. Every transaction checks the epoch under the write lock, and a rollback forgets the parts.
 """
 
+import json
 import os
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
+
+from msgspec import to_builtins
 
 from everycall._records.attempts import Attempt
 from everycall._records.cache import Cache
@@ -16,6 +19,7 @@ from everycall._records.events import FallbackEvent
 from everycall._records.memory import is_final
 from everycall._records.runs import Run
 from everycall._records.steps import Step
+from everycall._records.unrecorded import Sightings
 from everycall._store import late, liveness, rows, schema, sums
 from everycall._store.backlog import QueuedRecord
 from everycall._store.database import Connection, Database, Row, chunks, marks
@@ -32,6 +36,7 @@ class Progress(NamedTuple):
     dropped: int
     closed: bool = False
     ended: Run | None = None
+    sightings: Sightings = Sightings()
 
 
 class _Registration(NamedTuple):
@@ -226,6 +231,11 @@ class Writer:
             f"{', closed = TRUE' if progress.closed else ''} WHERE seq = ?",
             *(self._revision, progress.dropped + self.vanished, registration.writer),
         )
+        if progress.sightings.revision and (
+            progress.sightings != self._progress.sightings or progress.closed
+        ):
+            sql = "UPDATE stored_writers SET sightings = ? WHERE seq = ?"
+            connection.execute(sql, json.dumps(to_builtins(progress.sightings)), registration.writer)
         if ended or progress.dropped or self.vanished:
             # Whichever comes last, the run's end or a loss in one of its processes, must see the other.
             connection.execute(

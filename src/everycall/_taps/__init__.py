@@ -10,13 +10,15 @@ from contextlib import contextmanager
 from everycall._runtime import threads
 from everycall._runtime.imports import Installer, SharedHooks
 from everycall._runtime.interceptors import Interceptor, for_context, for_process
-from everycall._taps import aiohttp, httpx, refusals, urllib3, vcrpy
+from everycall._taps import aiohttp, dspy, http_client, httpx, refusals, urllib3, vcrpy
 
 INSTALLERS: dict[str, Installer] = {
     "httpx2": httpx.install,
     "httpx": httpx.install,
     "aiohttp": aiohttp.install,
     "urllib3": urllib3.install,
+    "http.client": http_client.install,
+    dspy.PACKAGE: dspy.install,
     "vcr.stubs.aiohttp_stubs": vcrpy.install,
 }
 _hooks = SharedHooks(threads.INSTALLERS, INSTALLERS, refusals.INSTALLERS)

@@ -20,6 +20,7 @@ from everycall._runtime.interceptors import has_interceptors
 from everycall._runtime.patches import hook
 from everycall._taps.aiohttp_fakes import fake_connection
 from everycall._taps.capture import Capture, SeenRequest, ask_async, start_capture
+from everycall._taps.connections import accounted_for
 from everycall._wire.routes import match_tapped
 
 
@@ -37,10 +38,11 @@ def _connect(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
             value = getattr(request.body, "_value", request.body)
             body = bytes(value) if isinstance(value, bytes | bytearray | memoryview) else None
             seen = SeenRequest(route, request.url, list(request.headers.items()), body)
-            return _connect_model_call(seen, request, functools.partial(wrapped, *args, **kwargs))
+            connect = functools.partial(wrapped, *args, **kwargs)
+            return accounted_for(_connect_model_call(seen, request, connect))
     except Exception:
         fault("reading an aiohttp request")
-    return wrapped(*args, **kwargs)
+    return accounted_for(wrapped(*args, **kwargs))
 
 
 async def _connect_model_call(seen: SeenRequest, request: Any, connect: Any) -> Any:

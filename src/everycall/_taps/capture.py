@@ -13,7 +13,8 @@ import sys
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 
-from everycall._runtime import native, proxies
+from everycall._runtime import native, proxies, sightings
+from everycall._runtime.callers import calling_line
 from everycall._runtime.context import application_span, current_context
 from everycall._runtime.endings import ABANDONED, CANCELLED, OK, Ending, attempt_ending_of
 from everycall._runtime.fetches import start_fetch
@@ -21,7 +22,7 @@ from everycall._runtime.guard import fault
 from everycall._runtime.headers import Headers, by_name, pack
 from everycall._runtime.ids import new_id
 from everycall._runtime.interceptors import FakeReply, HeardReply, Interception
-from everycall._runtime.pending import BodyBuffer, Chunk, Exchange, Opaque, current_caller
+from everycall._runtime.pending import REMOTE, BodyBuffer, Chunk, Exchange, Opaque, current_caller
 from everycall._taps.nesting import outer_send
 from everycall._wire.parsed import MAX_BODY
 from everycall._wire.requests import read_request
@@ -188,6 +189,8 @@ def start_capture(request: SeenRequest, *, uploading: bool = False, age_s: float
 def _start_exchange(request: SeenRequest, uploading: bool, age_s: float) -> Exchange | None:
     context, body, interception = current_context(), request.body, request.interception
     listeners, url = context.listeners(), request.url
+    if not listeners:
+        sightings.note_call_outside()
     if proxies.inherited():
         # A fetch needs no claim, since the store counts its replies once whoever sees them.
         if request.route.fetch is None and (interception is None or interception.is_sent):
@@ -210,6 +213,7 @@ def _start_exchange(request: SeenRequest, uploading: bool, age_s: float) -> Exch
         request_headers=pack(request.headers),
         request_body=BodyBuffer(body or b"") if needs_buffer else body,
     )
+    exchange.calling_line = None if exchange.caller is REMOTE else calling_line()
     if request.route.fetch is not None:
         return start_fetch(exchange, context)
     exchange.start(context, len(exchange.request_body or b""))

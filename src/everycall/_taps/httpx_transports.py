@@ -15,6 +15,7 @@ from everycall._runtime.guard import fault
 from everycall._runtime.interceptors import has_interceptors
 from everycall._runtime.patches import Method
 from everycall._taps.capture import Capture, SeenRequest, ask, ask_async, start_capture
+from everycall._taps.connections import accounted_for
 from everycall._taps.httpx_streams import Streams
 from everycall._taps.nesting import Sending
 from everycall._wire.routes import match_tapped
@@ -57,12 +58,12 @@ class TransportTap:
     def async_method(self, send: Method, gate: Sized) -> Method:
         async def handle_async_request(transport: Any, request: Any) -> Any:
             if not gate or (seen := self.see(request)) is None:
-                return await send(transport, request)
+                return await accounted_for(send(transport, request))
             if has_interceptors():
                 seen.body = await request.aread()
                 await ask_async(seen)
             if (capture := start_capture(seen, uploading=seen.body is None)) is None:
-                return await send(transport, request)
+                return await accounted_for(send(transport, request))
             sending = Sending(seen.route, seen.body)
             with capture, self._uploading(request, sending, capture) if seen.body is None else sending:
                 fake = capture.fake_reply

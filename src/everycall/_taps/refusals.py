@@ -6,7 +6,7 @@ functions with which it does so are hooked to raise the refusal again, so a call
 
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -48,7 +48,16 @@ def _install(methods: dict[str, str], module: ModuleType) -> Iterator[None]:
         yield
 
 
+def _keep_refusal(wrapped: Any, _: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return args[0] if args and isinstance(args[0], Refusal) else wrapped(*args, **kwargs)
+
+
+def _install_on_dspy(module: ModuleType) -> AbstractContextManager[object]:
+    return hook(module, "wrap_error", _keep_refusal) if hasattr(module, "wrap_error") else nullcontext()
+
+
 INSTALLERS: dict[str, Installer] = {
+    "dspy.clients.errors": _install_on_dspy,
     "openai._base_client": partial(_install, _OPENAI_STYLE),
     "anthropic._base_client": partial(_install, _OPENAI_STYLE),
     "botocore.exceptions": partial(_install, {"HTTPClientError": "__init__"}),

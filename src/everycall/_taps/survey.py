@@ -1,5 +1,6 @@
 """Which of the installed clients the taps cover. Reads package metadata, and imports none of them."""
 
+import platform
 from importlib import metadata
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ _CLIENTS = (
     ("anthropic", True, "through httpx or aiohttp, also on Vertex and Bedrock"),
     ("google-genai", True, "through httpx, aiohttp or requests; not the Live API"),
     ("litellm", True, "through httpx or aiohttp"),
+    ("dspy", True, "through its own engine, or LiteLLM"),
     ("grpcio", False, "gRPC is not seen"),
     ("google-cloud-aiplatform", False, 'uses gRPC unless api_transport="rest"'),
     ("google-generativeai", False, 'uses gRPC unless transport="rest"'),
@@ -33,21 +35,15 @@ _CLIENTS = (
     ("websocket-client", False, "websockets are not seen"),
     ("curl-cffi", False, "sends through libcurl"),
     ("pycurl", False, "sends through libcurl"),
-    ("httplib2", False, "sends through http.client, which is not tapped"),
+    ("httplib2", True, "through http.client"),
     ("niquests", False, "sends through its own fork of urllib3"),
 )
-_ON_URLLIB3 = ("urllib3", "requests", "botocore")
 
 
 def survey() -> list[Client]:
     """One row for each client that we know of, installed or not."""
-    urllib3 = _version("urllib3") or ""
-    return [
-        Client(name, _version(name), False, f"urllib3 {urllib3} is not tapped; upgrade it to 2.0 or later")
-        if name in _ON_URLLIB3 and urllib3.startswith("1.")
-        else Client(name, _version(name), covered, note)
-        for name, covered, note in _CLIENTS
-    ]
+    built_in = Client("http.client", platform.python_version(), True, "also urllib.request")
+    return [built_in, *(Client(name, _version(name), covered, note) for name, covered, note in _CLIENTS)]
 
 
 def _version(name: str) -> str | None:

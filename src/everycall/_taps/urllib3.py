@@ -1,11 +1,13 @@
-"""The tap for urllib3 2, and so for requests and botocore.
+"""The tap for urllib3, and so for requests and botocore.
 
 `HTTPConnectionPool._make_request` runs once for each physical request, beneath urllib3's own retries and
 redirects. A reply stays the object that urllib3 made: three of its private methods are shadowed on the
-instance, so that reading other replies costs nothing.
+instance, so that reading other replies costs nothing. In version 1.26, `_make_request` returns http.client's
+reply, which is followed as that tap does.
 """
 
 import inspect
+import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -17,8 +19,9 @@ from everycall._runtime.guard import fault
 from everycall._runtime.headers import by_name
 from everycall._runtime.interceptors import has_interceptors
 from everycall._runtime.patches import hook
+from everycall._taps import http_bodies
 from everycall._taps.capture import Capture, SeenRequest, ask, start_capture
-from everycall._taps.nesting import outer_send
+from everycall._taps.nesting import Sending, outer_send
 from everycall._taps.urllib3_fakes import fake_connection
 from everycall._wire.routes import match_tapped
 
@@ -29,10 +32,9 @@ _READER = "_everycall_reader"
 @contextmanager
 def install(module: ModuleType) -> Iterator[None]:
     with ExitStack() as patches:
-        # Version 1 has another `_make_request`. `everycall doctor` says that it is not covered.
+        patches.enter_context(hook(module.HTTPConnectionPool, "_make_request", _make_request))
+        patches.enter_context(hook(module.HTTPSConnectionPool, "_prepare_proxy", _open_tunnel))
         if hasattr(module.HTTPResponse, "_raw_read"):
-            patches.enter_context(hook(module.HTTPConnectionPool, "_make_request", _make_request))
-            patches.enter_context(hook(module.HTTPSConnectionPool, "_prepare_proxy", _open_tunnel))
             patches.enter_context(hook(module.HTTPResponse, "close", _close))
             patches.enter_context(hook(module.HTTPResponse, "release_conn", _release))
         yield
@@ -53,7 +55,7 @@ def _make_request(wrapped: Any, pool: Any, args: tuple[Any, ...], kwargs: dict[s
     if seen.body is None:
         tee = _File if hasattr(kwargs["body"], "read") else _chunks
         kwargs = {**kwargs, "body": tee(kwargs["body"], capture)}
-    with capture:
+    with capture, Sending(seen.route):
         if capture.fake_reply:
             args = (fake_connection(capture.fake_reply, pool), *args[1:])
         response = wrapped(*args, **kwargs)
@@ -141,6 +143,9 @@ class _File:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._file, name)
 
+    def __iter__(self) -> Iterator[Any]:
+        return _chunks(self._file, self._capture)
+
     def read(self, *size: int) -> Any:
         chunk = self._file.read(*size)
         if chunk:
@@ -151,6 +156,9 @@ class _File:
 
 
 def _follow(response: Any, capture: Capture, options: dict[str, Any]) -> None:
+    if isinstance(response, sys.modules["http.client"].HTTPResponse):
+        http_bodies.follow(response, capture)
+        return
     # vcrpy's reply is of another class, and always whole.
     unread = hasattr(response, "_raw_read") and not options.get("preload_content", True)
     decoded = not unread and getattr(response, "decode_content", False)

@@ -2,12 +2,10 @@
 
 import errno
 import importlib
-import io
-from collections import deque
 from typing import Any
 
 from everycall._runtime.interceptors import FakeReply
-from everycall._taps.framing import packets
+from everycall._taps.fake_socket import FakeSocket
 
 
 def fake_connection(fake: FakeReply, pool: Any) -> Any:
@@ -18,42 +16,6 @@ def fake_connection(fake: FakeReply, pool: Any) -> Any:
             connection,
             f"Failed to establish a new connection: [Errno {errno.ECONNREFUSED}] Connection refused",
         )
-    connection.sock = _Socket(fake)
+    connection.sock = FakeSocket(fake)
     connection.is_verified = True
     return connection
-
-
-class _Socket:
-    def __init__(self, fake: FakeReply) -> None:
-        self._fake = fake
-
-    def makefile(self, *_: object) -> io.BufferedReader:
-        return io.BufferedReader(_Incoming(self._fake))
-
-    def _ignore(self, *_: object) -> None:
-        pass
-
-    sendall = settimeout = shutdown = close = _ignore
-
-
-class _Incoming(io.RawIOBase):
-    def __init__(self, fake: FakeReply) -> None:
-        self._packets = deque(memoryview(packet) for packet in packets(fake))
-        self._failure = fake.failure
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        if self._packets:
-            packet = self._packets.popleft()
-            size = min(len(packet), len(buffer))
-            buffer[:size] = packet[:size]
-            if size < len(packet):
-                self._packets.appendleft(packet[size:])
-            return size
-        if self._failure == "timeout":
-            raise TimeoutError("timed out")
-        if callable(self._failure):
-            raise self._failure()
-        return 0

@@ -11,6 +11,7 @@ from typing import Any
 
 from msgspec import to_builtins
 
+from everycall._records import gaps
 from everycall._records.attempts import Attempt
 from everycall._records.events import FallbackEvent, RequestEvent
 from everycall._records.runs import Run
@@ -45,7 +46,7 @@ def timeline(
     run: Run, attempts: Iterable[Json], steps: Iterable[Step], events: Iterable[FallbackEvent]
 ) -> Json:
     return {
-        "run": run.to_dict(),
+        "run": run.to_dict() | {"warnings": list(gaps.warnings(run.unrecorded_by))},
         "attempts": list(attempts),
         "steps": [
             fields_of(step, _IN_STEP) | {"attributes": as_text(step.encoded_attributes)} for step in steps

@@ -62,13 +62,13 @@ def locate(route: Route, url: str) -> Endpoint:
     parts = _URL.match(url.partition("#")[0].encode("utf-8", "replace").decode())
     scheme, authority, path = parts.groups("") if parts else ("", "", "")
     host = re.sub(r":\d*$", "", authority).strip("[]").rstrip(".").lower()
-    provider = _provider(host)
+    provider = provider_of(host)
     base, model = _split_path(route, path.rstrip("/"))
     routes = fitting(route, path.rstrip("/"))
     return Endpoint(routes, provider or host or None, provider is not None, scheme + authority + base, model)
 
 
-def _provider(host: str) -> str | None:
+def provider_of(host: str) -> str | None:
     if len(host) > _LONGEST_HOST:
         return None
     return next((name for name, hosts in _HOSTS.items() if re.search(rf"(^|\.)({hosts})$", host)), None)

@@ -108,14 +108,15 @@ export function createRunPage(frame, id) {
       return ["Waiting for the first call", h("p", {}, "It will appear here as it starts.")];
     return [
       "No model calls in this run",
-      h("p", {}, "If you expected some, “everycall doctor” says which clients are covered."),
+      h("p", {}, latest.run.likely_cause ?? "The notice above says why."),
     ];
   }
 
   function drawNotices() {
-    const { dropped } = latest.run;
+    const { dropped, warnings = [] } = latest.run;
     const loading = latest.cut && !latest.marker;
     return [
+      ...warnings,
       dropped > 0 &&
         `${plural(dropped, "record")} of this run could not be stored, so the figures are too low.`,
       loading && "Loading the rest of this run…",

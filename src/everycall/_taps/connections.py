@@ -1,0 +1,195 @@
+"""Notices the connections that are opened by a library which no tap covers.
+
+- A connection is a tapped library's if that library is on the calling thread's stack, or, where it connects
+  in tasks of its own, if its tap has marked the context. What it then sends is the tap's to judge.
+- Only connecting is hooked, so a request on an open connection costs nothing.
+- A connection counts once it has succeeded, so trying a host's addresses in turn counts once.
+"""
+
+import errno
+import functools
+import sys
+import traceback
+from collections.abc import Awaitable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from types import ModuleType
+from typing import Any, TypeVar
+
+from everycall._runtime import loops, sightings
+from everycall._runtime.callers import Author, author_of
+from everycall._runtime.context import current_context, restore
+from everycall._runtime.guard import fault
+from everycall._runtime.imports import Installer
+from everycall._runtime.patches import Wrapper, hook
+from everycall._taps import programs
+from everycall._taps.nesting import outer_send
+from everycall._wire import hosts
+
+T = TypeVar("T")
+
+_TAPPED = ("httpx.", "httpx2.", "urllib3.", "http.client.")
+_ONLY_CONNECTS = ("everycall", "wrapt", "sentry_sdk", "ddtrace", "opentelemetry", "socks", "uvloop")
+_UNDER_WAY = (0, errno.EINPROGRESS, errno.EWOULDBLOCK)
+_CURL_URL_OPTION = 10002
+_MOST_NAMES = 4096
+
+_is_accounted_for = ContextVar("everycall.connecting", default=False)
+_names: dict[tuple[str, int], str] = {}
+"""The host that was last resolved to each IP address and port. Any thread may have resolved it."""
+
+
+class AccountedFor:
+    """A block whose connections, in whatever task it opens them, are no cause for a warning."""
+
+    def __enter__(self) -> None:
+        self._token = _is_accounted_for.set(True)
+
+    def __exit__(self, *_: object) -> None:
+        restore(self._token)
+
+
+async def accounted_for(connecting: Awaitable[T]) -> T:
+    with AccountedFor():
+        return await connecting
+
+
+def _note(address: object, client: str | None = None) -> None:
+    """`address` is a socket's, or `host:port`."""
+    try:
+        if _is_accounted_for.get() or outer_send() or not current_context().listeners():
+            return
+        if isinstance(address, tuple) and isinstance(address[0], str):
+            host, port = address[0], int(address[1])
+            address = hosts.address(_names.get((host, port)) or _names.get((host, 0), host), port)
+        if isinstance(address, str) and (client := client or _untapped_client()):
+            sightings.tell(sightings.sighting(address, client))
+    except Exception:
+        fault("noting a connection")
+
+
+def _untapped_client() -> str | None:
+    """The package that the user's code is connecting through, or `None` if that is a tapped library."""
+    client = None
+    for frame, _ in traceback.walk_stack(sys._getframe(1)):  # noqa: SLF001
+        module = str(frame.f_globals.get("__name__"))
+        package = module.partition(".")[0]
+        if f"{module}.".startswith(_TAPPED):
+            return None
+        if author_of(frame) is Author.USER:
+            break
+        if package == "asyncio" and frame.f_code.co_name == "_run":
+            break  # The task ends here, and what follows runs the loop.
+        if not (client or package in sys.stdlib_module_names or package in _ONLY_CONNECTS):
+            client = package
+    return client or ("asyncio" if loops.running_loop() else "socket")
+
+
+def _remember(args: tuple[Any, ...], kwargs: dict[str, Any], found: Any) -> None:
+    try:
+        host = args[0] if args else kwargs.get("host")
+        if len(_names) > _MOST_NAMES:
+            _names.clear()
+        if host and isinstance(found, list):
+            name = host.decode("ascii", "replace") if isinstance(host, bytes) else str(host)
+            _names.update((entry[4][:2], name) for entry in found)
+    except Exception:
+        fault("noting a host's addresses")
+
+
+def _resolve(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    _remember(args, kwargs, found := wrapped(*args, **kwargs))
+    return found
+
+
+async def _resolve_in_loop(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    _remember(args, kwargs, found := await wrapped(*args, **kwargs))
+    return found
+
+
+def _note_socket(sock: Any, address: object) -> None:
+    if isinstance(address, tuple) and sock.type == sys.modules["socket"].SOCK_STREAM:
+        _note(address)
+
+
+def _connect(wrapped: Any, sock: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """For `connect`, which raises, and for `connect_ex`, which returns the error's number."""
+    try:
+        result = wrapped(*args, **kwargs)
+    except BlockingIOError as error:
+        if error.errno in _UNDER_WAY:
+            _note_socket(sock, args[-1])
+        raise
+    if result is None or result in _UNDER_WAY:
+        _note_socket(sock, args[-1])
+    return result
+
+
+async def _connect_in_loop(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    result = await accounted_for(wrapped(*args, **kwargs))
+    given = dict(zip(("sock", "address"), args, strict=False)) | kwargs
+    _note_socket(given.get("sock"), given.get("address"))
+    return result
+
+
+async def _connect_in_uvloop(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """uvloop resolves and connects in C, unless it is given a socket."""
+    transport, protocol = await wrapped(*args, **kwargs)
+    host = args[1] if len(args) > 1 else kwargs.get("host")
+    if host and (peer := transport.get_extra_info("peername")):
+        _note((host, peer[1]))
+    return transport, protocol
+
+
+def _open_channel(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """gRPC connects in C, to a target such as `host`, `host:port` or `dns:///host:port`."""
+    wrapped(*args, **kwargs)
+    target = str(args[0] if args else kwargs.get("target"))
+    _note(hosts.address_of(target.rpartition("/")[2].removeprefix("dns:").removeprefix("ipv4:")), "grpc")
+
+
+def _set_curl_option(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if len(args) == 2 and args[0] == _CURL_URL_OPTION:
+        url = args[1].decode(errors="replace") if isinstance(args[1], bytes) else str(args[1])
+        _note(hosts.address_of(url, 80), "curl_cffi")
+    return wrapped(*args, **kwargs)
+
+
+@contextmanager
+def _install_on_sockets(module: ModuleType) -> Iterator[None]:
+    with hook(module, "getaddrinfo", _resolve), hook(module.socket, "connect", _connect):
+        with hook(module.socket, "connect_ex", _connect):
+            try:
+                yield
+            finally:
+                _names.clear()
+
+
+@contextmanager
+def _install(class_name: str, wrappers: dict[str, Wrapper], module: ModuleType) -> Iterator[None]:
+    with ExitStack() as hooks:
+        for name, wrapper in wrappers.items():
+            if hasattr(owner := getattr(module, class_name, None), name) and owner is not None:
+                hooks.enter_context(hook(owner, name, wrapper))
+        yield
+
+
+def _on(class_name: str, **wrappers: Wrapper) -> Installer:
+    return functools.partial(_install, class_name, wrappers)
+
+
+INSTALLERS: dict[str, Installer] = {
+    "socket": _install_on_sockets,
+    "subprocess": programs.install,
+    "asyncio.selector_events": _on("BaseSelectorEventLoop", sock_connect=_connect_in_loop),
+    "asyncio.proactor_events": _on("BaseProactorEventLoop", sock_connect=_connect_in_loop),
+    "uvloop": _on(
+        "Loop",
+        sock_connect=_connect_in_loop,
+        create_connection=_connect_in_uvloop,
+        getaddrinfo=_resolve_in_loop,
+    ),
+    "grpc._channel": _on("Channel", __init__=_open_channel),
+    "grpc.aio._channel": _on("Channel", __init__=_open_channel),
+    "curl_cffi.curl": _on("Curl", setopt=_set_curl_option),
+}
