@@ -51,6 +51,7 @@ def test_a_whole_record(provider, ask):
     assert fields.pop("response_id").startswith("chatcmpl-")
     usage = fields.pop("usage")
     assert (usage["input_tokens"], usage["output_tokens"]) == (10, 5)
+    assert fields.pop("caller").endswith(" ask")
     assert {name: value for name, value in fields.items() if value is not None} == {
         "run_id": run.id,
         "retry_count": 0,

@@ -98,7 +98,7 @@ class _FlushAtExit:
     def __init__(self, limiter: Limiter) -> None:
         self.flush = limiter.account.flush
 
-    def process_ending(self, cut_short: Ending) -> None:
+    def process_ending(self, cut_short: Ending, *, in_good_order: bool = False) -> None:
         self.flush()
 
     def before_fork(self) -> None:

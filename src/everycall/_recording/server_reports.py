@@ -1,4 +1,4 @@
-"""How an MCP server that cannot join a run tells its client of its calls: a line each, in a temporary file."""
+"""How an MCP server that cannot join a run tells its client of its calls: a line each, in a file."""
 
 import json
 import os

@@ -17,7 +17,6 @@ from types import FrameType, ModuleType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from everycall._runtime import loops
 from everycall._runtime.guard import fault
 from everycall._runtime.imports import Installer
 from everycall._runtime.patches import Method, patch_method
@@ -75,8 +74,7 @@ def find() -> Caller | None:
 
 def _search(frame: FrameType | None) -> Caller | None:
     origin, last_frame = getattr(_job, "origin", None), None
-    task = (loop := loops.running_loop()) and sys.modules["asyncio"].current_task(loop)
-    if task and task in _task_origins:
+    if (task := _current_task()) and task in _task_origins:
         # Beneath a task's first frame is whatever runs the loop, which did not make the call.
         origin, last_frame = _task_origins[task], getattr(task.get_coro(), "cr_frame", None)
     in_package, plumbing = None, Author.PLUMBING
@@ -88,6 +86,12 @@ def _search(frame: FrameType | None) -> Caller | None:
             in_package = in_package or _caller_at(frame, file)
         frame = None if frame is last_frame else frame.f_back
     return origin if origin and origin.author is Author.USER else in_package or origin
+
+
+def _current_task() -> Any:
+    # Not `loops.running_loop`, since that module starts threads, whose module needs this one.
+    get_loop = getattr(asyncio := sys.modules.get("asyncio"), "_get_running_loop", None)
+    return asyncio and get_loop and (loop := get_loop()) and asyncio.current_task(loop)
 
 
 def author_of(frame: FrameType) -> Author:

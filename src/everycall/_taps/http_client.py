@@ -113,8 +113,9 @@ def _see(connection: Any, body: object) -> SeenRequest | None:
         return None
     fields = (line.decode("latin-1").partition(":") for line in lines[1:])
     headers = [(name, value.strip()) for name, _, value in fields]
-    is_whole = isinstance(body, bytes) and by_name(headers).get("content-length") == str(len(body))
-    return SeenRequest(route, _whole_url(connection, target), headers, body if is_whole else None)
+    length = by_name(headers).get("content-length")
+    whole = body if isinstance(body, bytes) and length == str(len(body)) else None
+    return SeenRequest(route, _whole_url(connection, target), headers, whole)
 
 
 def _whole_url(connection: Any, target: str) -> str:
