@@ -56,3 +56,9 @@ def test_instructions_that_match_nothing_are_listed(project):
         f'  "{shown}"',
     ]
     assert "You are &lt;b&gt;fetched" in page(report, None)
+
+
+def test_a_request_that_a_budget_refused_was_not_sent(project):
+    """So it covers no prompt."""
+    project.write(app='A_PROMPT = "Say alpha."')
+    assert project.covered(attempt("Say alpha.", outcome="refused", status=None)) == {"A_PROMPT": False}

@@ -52,8 +52,9 @@ class AttemptReader:
             self._tools(api, encoded.tools),
             self._settings(api, encoded.params),
             conversation.read_replies(attempt) if attempt.outcome != "error" else (),
-            # An attempt that failed with no status may never have reached the provider.
-            delivered=attempt.status is not None or attempt.outcome != "error",
+            # A budget's refusal was never sent, and a failure with no status may not have been.
+            delivered=attempt.outcome != "refused"
+            and (attempt.status is not None or attempt.outcome != "error"),
             ended=attempt.outcome == "ok" and attempt.finish_reason != "length",
             agents=agents,
         )

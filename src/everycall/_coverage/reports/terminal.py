@@ -1,5 +1,6 @@
 """The report as lines of text. It leads with what is missing."""
 
+import textwrap
 from collections.abc import Callable, Sequence
 
 from everycall._coverage.items import Instructions, Item, Report
@@ -32,7 +33,7 @@ def lines(report: Report, *, verbose: bool, threshold: float | None) -> list[Cel
 
 def listing(report: Report, threshold: float | None) -> list[Cell]:
     """The items alone, for when there are no records to hold them against."""
-    return _section("Items", report.items, lambda item: item.description[:60]) + _closing(report, threshold)
+    return _section("Items", report.items, _summary) + _closing(report, threshold)
 
 
 def _closing(report: Report, threshold: float | None) -> list[Cell]:
@@ -64,6 +65,10 @@ def _unmatched(unmatched: Sequence[Instructions], *, verbose: bool) -> list[Cell
     if len(shown) < len(unmatched):
         found.append(Cell(f"  and {len(unmatched) - len(shown)} more, which --agent-cov-verbose lists"))
     return [*found, Cell("")]
+
+
+def _summary(item: Item) -> str:
+    return textwrap.shorten(item.description, _WIDEST_COLUMN, placeholder="\u2026")
 
 
 def _status(item: Item) -> str:
