@@ -2,6 +2,7 @@
 
 import gzip
 import threading
+import time
 import tracemalloc
 
 import httpx
@@ -197,3 +198,13 @@ def test_results_that_a_slow_worker_loses_are_counted(provider, monkeypatch):
         httpx.get(provider.url + FILE, verify=False)
         downloaded.set()
     assert 0 < run.dropped == 200 - run.totals.attempts
+
+
+def test_leaving_waits_while_results_are_read_steadily(provider, monkeypatch):
+    monkeypatch.setattr("everycall._recording.pipeline.STORE_WAIT_S", 1.0)
+    monkeypatch.setattr("everycall._recording.pipeline._STEADY_RESULTS", 1)
+    rows = [openai_result(number, completion(number, text=f"slow {number}")) for number in range(60)]
+    run = fetch(
+        provider, FILE, file_of(*rows), redact=lambda text: time.sleep(0.02 * ("slow" in text)) or text
+    )
+    assert run.totals.attempts == 60

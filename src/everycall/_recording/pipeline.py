@@ -41,6 +41,8 @@ _PAUSE_S = 0.05
 _BATCH = 1024
 _DELIVER_EVERY_S = 0.05
 _THREADS_END_S = 0.25
+_STEADY_RESULTS, _STEADY_S = 500, 2.0
+"""The end of a recording waits on for as long as this many results of a batch are read in this time."""
 
 
 class Pipeline:
@@ -70,6 +72,7 @@ class Pipeline:
         self._delivering = native.RLock()
         """Guards the counts and the way to memory and the store. No redaction runs under it."""
         self._delivered = self._not_model_calls = self._lost = self._lost_and_noted = 0
+        self._results_read = 0
         self._is_counted = False
         inbox.open(self._queue, self)
 
@@ -103,7 +106,11 @@ class Pipeline:
         deadline = native.monotonic() + STORE_WAIT_S - 2 * _THREADS_END_S
         if self._in_flight or self._steps or self._uploading or self._fetching or not self._queue.idle:
             self._queue.put(WorkItem(cut_short, is_start=False, size=0))
-        caught_up = self._queue.wait(STORE_WAIT_S * 0.7)
+        results, caught_up = self._results_read, self._queue.wait(STORE_WAIT_S * 0.7)
+        # A program often ends as soon as it has downloaded a batch, long before all its results are read.
+        while not caught_up and cut_short is ABANDONED and self._results_read - results >= _STEADY_RESULTS:
+            results, caught_up = self._results_read, self._queue.wait(_STEADY_S)
+            deadline += _STEADY_S
         self._builder = None
         self._queue.discard()
         self._count_losses()
@@ -200,15 +207,17 @@ class Pipeline:
         self._emit_ended(builder, builder.end_attempt(self._in_flight.pop(attempt_id), cut_short))
 
     def _end_fetch(self, builder: Builder, start: WorkItem) -> None:
+        is_result = start.work.route.fetch.results is not None
+        self._results_read += is_result
         if (records := builder.fetched(start.work, start.rules)) is None:
             self._not_model_calls += 1
             return
         running, ended = records
         self._tell(running, f"pre_{_sort_of(running)}", "pre_attempt")
-        if start.work.route.fetch.results is None:
-            self._emit_ended(builder, ended)
-        else:
+        if is_result:
             self._emit(ended, f"post_{_sort_of(ended)}", "post_attempt")
+        else:
+            self._emit_ended(builder, ended)
 
     def _emit_ended(self, builder: Builder, record: Attempt) -> None:
         """Emit an attempt that may share its reply with an earlier one."""
