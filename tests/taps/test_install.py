@@ -109,5 +109,5 @@ def test_survey():
     """The survey gives installed versions, and says what is not covered."""
     rows = {row.name: row for row in survey.survey()}
     assert (rows["httpx2"].version, rows["httpx2"].covered) == (httpx2.__version__, True)
-    assert not rows["grpcio"].covered and not rows["websockets"].covered
+    assert not rows["grpcio"].covered and rows["websockets"].covered
     assert rows["http.client"].covered and rows["dspy"].covered

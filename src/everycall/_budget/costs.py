@@ -106,7 +106,7 @@ def _reasons_unbounded(request: Request) -> Iterator[str]:
         yield "is to an API whose cost cannot be known beforehand"
     if api.has_output_tokens and not request.max_tokens:
         yield "has no output limit, such as max_tokens"
-    if conversation.read_settings(api.name, request.params).continues:
+    if api.keeps_history or conversation.read_settings(api.name, request.params).continues:
         yield "continues a history that the provider keeps"
     for tool in conversation.read_tools(api.name, map(bytes, request.tools or ())):
         if tool.by_provider:

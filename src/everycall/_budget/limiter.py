@@ -58,6 +58,9 @@ class Limiter:
 
     def intercept(self, request: Interception) -> Wait | None:
         try:
+            if request.is_under_way:
+                self._admit_anyway(request)
+                return None
             return self._decide(self._tickets.get(request) or self._new_ticket(request))
         except BudgetExceeded:
             raise
@@ -70,6 +73,11 @@ class Limiter:
             self._leave_line(ticket)
         self._unsure(trouble, next(iter(self.caps)))
         return None
+
+    def _admit_anyway(self, request: Interception) -> None:
+        request.listen()
+        ticket = self._tickets[request] = Ticket(_ONE_CALL, is_async=request.is_async)
+        self.account.admit(ticket, {})
 
     def _new_ticket(self, request: Interception) -> Ticket:
         if "usd" in self.caps and not self._costs.has_price(request.parsed):

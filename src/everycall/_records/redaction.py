@@ -28,6 +28,8 @@ _NAME = (
     r"|secret|password|passwd|authorization|credentials?|connection[-_]?string|cookie)"
 )
 _SECRET_HEADER = re.compile(r"(?i)(?:key|token|secret|password|authorization|auth|credentials?|cookie)\Z")
+# A browser cannot set a websocket's headers, so providers take the key in a subprotocol too.
+_SECRET_SUBPROTOCOL = re.compile(r"(?i)(?:key|token|secret|bearer)(?:\.|,\s*)([^\s,]+)")
 _SECRET_QUERY = re.compile(rf"(?i)(?:{_NAME}|\Akey|token|\Asig|signature|\Acode|\Aauth)\Z")
 # Among a request's settings, unlike in a conversation, a token is a credential unless it is a tokeniser's.
 _SECRET_SETTING = re.compile(
@@ -170,6 +172,8 @@ def credentials_in(url: str, headers: Mapping[str, str]) -> list[str]:
     """The credentials that a request carries in its headers, its query and its URL's user part."""
     found = []
     for name, value in headers.items():
+        if name.lower() == "sec-websocket-protocol":
+            found += _SECRET_SUBPROTOCOL.findall(value)
         if not is_credential_header(name):
             continue
         scheme, _, rest = value.strip().partition(" ")

@@ -108,6 +108,10 @@ class Interception:
     parsed: Request
     is_async: bool
     """Whether a wait lets the other tasks of the caller's thread run."""
+    is_on_socket: bool = False
+    """It is a response on a websocket, which no fake reply can answer. Only limits are asked about it."""
+    is_under_way: bool = False
+    """The server has started it unasked. A limit can count it, and can neither hold nor refuse it."""
     asked: list[Interceptor] = field(default_factory=list)
     is_sent: bool = False
     """Whether every interceptor has let it pass."""
@@ -125,8 +129,9 @@ class Interception:
 
     def consult(self) -> Iterator[Wait]:
         """Ask the interceptors of the current context. The tap must sit out each wait that this yields."""
+        only_limits = self.route is MANUAL or self.is_on_socket
         for scope in sorted(_process_wide + current_context().interceptors, key=lambda each: each.order):
-            if scope.is_open and (self.route is not MANUAL or scope.interceptor.stage is Stage.LIMITS):
+            if scope.is_open and (not only_limits or scope.interceptor.stage is Stage.LIMITS):
                 self.asked.append(scope.interceptor)
                 while isinstance(decision := scope.interceptor.intercept(self), Wait):
                     yield decision

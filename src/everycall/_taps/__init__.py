@@ -10,16 +10,31 @@ from contextlib import contextmanager
 from everycall._runtime import threads
 from everycall._runtime.imports import Installer, SharedHooks
 from everycall._runtime.interceptors import Interceptor, for_context, for_process
-from everycall._taps import aiohttp, dspy, http_client, httpx, refusals, urllib3, vcrpy
+from everycall._taps import (
+    aiohttp,
+    aiohttp_websockets,
+    dspy,
+    http_client,
+    httpx,
+    refusals,
+    urllib3,
+    vcrpy,
+    websockets,
+)
 
 INSTALLERS: dict[str, Installer] = {
     "httpx2": httpx.install,
     "httpx": httpx.install,
     "aiohttp": aiohttp.install,
+    "aiohttp.client_ws": aiohttp_websockets.install,
     "urllib3": urllib3.install,
     "http.client": http_client.install,
     dspy.PACKAGE: dspy.install,
     "vcr.stubs.aiohttp_stubs": vcrpy.install,
+    "websockets.asyncio.client": websockets.install_async,
+    "websockets.legacy.client": websockets.install_legacy,
+    "websockets.sync.client": websockets.install_sync,
+    "websockets.trio.client": websockets.install_async,
 }
 _hooks = SharedHooks(threads.INSTALLERS, INSTALLERS, refusals.INSTALLERS)
 

@@ -11,7 +11,7 @@ is freed as it would be without us, and freeing it ends the attempt.
 
 import sys
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from everycall._runtime import native, proxies, sightings
 from everycall._runtime.callers import calling_line
@@ -21,7 +21,7 @@ from everycall._runtime.fetches import start_fetch
 from everycall._runtime.guard import fault
 from everycall._runtime.headers import Headers, by_name, pack
 from everycall._runtime.ids import new_id
-from everycall._runtime.interceptors import FakeReply, HeardReply, Interception
+from everycall._runtime.interceptors import FakeReply, HeardReply, Interception, Refusal
 from everycall._runtime.pending import REMOTE, BodyBuffer, Chunk, Exchange, Opaque, current_caller
 from everycall._taps.nesting import outer_send
 from everycall._wire.parsed import MAX_BODY
@@ -39,6 +39,7 @@ class SeenRequest(Opaque):
     headers: Headers
     body: bytes | None
     interception: Interception | None = None
+    is_on_socket: bool = False
 
 
 class Capture(Opaque):
@@ -110,6 +111,10 @@ class Capture(Opaque):
         """The reader reached the end of the body."""
         self._end(OK)
 
+    def cancelled(self) -> None:
+        """The provider says that it stopped the reply, because the client asked or interrupted."""
+        self._end(CANCELLED)
+
     def closed(self) -> None:
         """The reader closed or dropped the reply. The parser will tell whether its last event had come."""
         if self._exchange is not None or self._interception is not None:
@@ -147,6 +152,14 @@ async def ask_async(request: SeenRequest) -> None:
             await wait.suspend()
 
 
+def announce(request: SeenRequest) -> None:
+    """Let the interceptors count a call that the server has started by itself. This never waits or raises."""
+    with _interception_of(request, is_async=False) as interception, suppress(Refusal):
+        if interception is not None:
+            interception.is_under_way = True
+            next(interception.consult(), None)
+
+
 @contextmanager
 def _interception_of(request: SeenRequest, is_async: bool) -> Iterator[Interception | None]:
     """Give `None` if nobody is to be asked. A refusal or a cancellation in the block ends the attempt."""
@@ -159,7 +172,9 @@ def _interception_of(request: SeenRequest, is_async: bool) -> Iterator[Intercept
             request.body or b"",
         )
         if (parsed := read_request(request.route, url, headers, body)) is not None:
-            request.interception = Interception(request.route, url, headers, body, parsed, is_async)
+            request.interception = Interception(
+                request.route, url, headers, body, parsed, is_async, request.is_on_socket
+            )
     try:
         yield request.interception
     except BaseException as error:
@@ -194,7 +209,10 @@ def _start_exchange(request: SeenRequest, uploading: bool, age_s: float) -> Exch
     if proxies.inherited():
         # A fetch needs no claim, since the store counts its replies once whoever sees them.
         if request.route.fetch is None and (interception is None or interception.is_sent):
-            listeners = proxies.claim(str(url), body, listeners, has_left=age_s > 0)
+            has_left = (
+                age_s > 0 or request.is_on_socket
+            )  # A websocket's handshake has, so the proxy records it.
+            listeners = proxies.claim(str(url), body, listeners, has_left=has_left)
         url = proxies.destination(str(url))
     if not listeners:
         return None

@@ -28,7 +28,7 @@ from everycall._wire import hosts
 
 T = TypeVar("T")
 
-_TAPPED = ("httpx.", "httpx2.", "urllib3.", "http.client.")
+_TAPPED = ("httpx.", "httpx2.", "urllib3.", "http.client.", "websockets.")
 _ONLY_CONNECTS = ("everycall", "wrapt", "sentry_sdk", "ddtrace", "opentelemetry", "socks", "uvloop")
 _UNDER_WAY = (0, errno.EINPROGRESS, errno.EWOULDBLOCK)
 _CURL_URL_OPTION = 10002
@@ -52,6 +52,11 @@ class AccountedFor:
 async def accounted_for(connecting: Awaitable[T]) -> T:
     with AccountedFor():
         return await connecting
+
+
+def note_unread(url: str, client: str) -> None:
+    """Warn of a connection that a tap has seen and cannot read."""
+    _note(hosts.address_of(url.replace("ws", "http", 1)), client)
 
 
 def _note(address: object, client: str | None = None) -> None:

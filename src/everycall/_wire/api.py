@@ -95,6 +95,8 @@ class Api(Struct, frozen=True, kw_only=True):
     routes: tuple[Route, ...]
     key_header: str = "authorization"
     history_field: str = "messages"
+    keeps_history: bool = False
+    """The server holds the conversation, so every request is billed for more than it sends."""
     read_prompt: Callable[[Fields], Prompt]
     """Takes the system prompt, history and tools out of a request's fields. What is left is `params`."""
     conversation: Reader = Reader()

@@ -10,10 +10,12 @@ from everycall._wire.apis import (
     gemini,
     interactions,
     invoke,
+    live,
     messages,
     ollama,
     ollama_embed,
     other,
+    realtime,
     rerank,
     responses,
 )
@@ -34,6 +36,8 @@ APIS: dict[str, Api] = {
         cohere_chat.API,
         cohere_embed.API,
         rerank.API,
+        realtime.API,
+        live.API,
         other.API,
     )
 }
