@@ -10,9 +10,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar, Token
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
-from msgspec import Struct
-from msgspec.structs import replace
-
 from everycall._runtime.locks import fork_safe_lock
 
 if TYPE_CHECKING:
@@ -62,7 +59,9 @@ class Listener(Protocol):
         """Wait, boundedly, for the store and observers. This alone blocks."""
 
 
-class Context(Struct, frozen=True, eq=False):
+class Context(NamedTuple):
+    """It is no msgspec struct, since a program that only uses steps should not have to load that."""
+
     recordings: tuple[Listener, ...] = ()
     step: "ActiveStep | None" = None
     call: "FallbackCall | None" = None
@@ -70,16 +69,16 @@ class Context(Struct, frozen=True, eq=False):
     muted: bool = False
 
     def with_step(self, step: "ActiveStep | None") -> "Context":
-        return replace(self, step=step)
+        return Context(self.recordings, step, self.call, self.interceptors, self.muted)
 
     def with_call(self, call: "FallbackCall | None") -> "Context":
-        return replace(self, call=call)
+        return Context(self.recordings, self.step, call, self.interceptors, self.muted)
 
     def with_recordings(self, recordings: tuple[Listener, ...]) -> "Context":
-        return replace(self, recordings=recordings)
+        return self._replace(recordings=recordings)
 
     def with_interceptors(self, interceptors: "tuple[InterceptorScope, ...]") -> "Context":
-        return replace(self, interceptors=interceptors)
+        return self._replace(interceptors=interceptors)
 
     def listeners(self) -> tuple[Listener, ...]:
         """The recordings that see work started here, outermost first. Some may have closed."""

@@ -1,14 +1,15 @@
 """How an exception ends a step or an attempt."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from everycall._records.attempts import Outcome
+if TYPE_CHECKING:
+    from everycall._records.attempts import Outcome
 
 
 class Ending(NamedTuple):
     """Holds no exception, since that would keep the user's frames alive on our queue."""
 
-    outcome: Outcome
+    outcome: "Outcome"
     error_type: str | None = None
     error: str | None = None
 
