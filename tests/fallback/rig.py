@@ -126,7 +126,7 @@ def check_endings(events):
     for event in events:
         if event.name == "request":
             assert in_flight.setdefault(event.call_id, event) is event
-        elif event.name in ("success", "error", "cancel"):
+        elif event.name in ("success", "reject", "error", "cancel"):
             request = in_flight.pop(event.call_id)
             assert (request.leg, request.attempt) == (event.leg, event.attempt)
     assert not in_flight

@@ -11,6 +11,7 @@ from everycall._fallback import exceptions, reports, table
 from everycall._fallback.chain import Chain, lock
 from everycall._fallback.clients import log
 from everycall._fallback.clock import monotonic
+from everycall._fallback.errors import RejectedReply
 from everycall._fallback.gate import Gate, Restart
 from everycall._fallback.legs import Leg, model_label
 from everycall._fallback.machine import Fact, Failure, Route
@@ -117,8 +118,20 @@ class ActiveCall:
         if self._route.facts:
             self._report()
 
+    def check_accepted(self, reply: object) -> None:
+        self._chain.check_accepted(reply)
+
+    def _reject(self, error: RejectedReply) -> None:
+        self._error, self._failures[self._route.leg] = error, Wording("an answer that was not accepted", "")
+        with lock:
+            self._chain.machine.reject(self._route, monotonic())
+        self._report()
+
     def fail(self, error: Exception) -> None:
         chain, route = self._chain, self._route
+        if isinstance(error, RejectedReply):
+            self._reject(error)
+            return
         failure, wording = self._judge(error)
         partial = self._gate is not None and self._gate.is_open
         self._error, self._failures[route.leg], self._gate = error, wording, None
@@ -162,6 +175,8 @@ class ActiveCall:
         return error
 
     def _report(self) -> None:
+        if self._chain.sharing is not None:
+            self._chain.sharing.wake()
         facts, self._route.facts = self._route.facts, [] if self._is_heard else None
         try:
             for fact in facts or ():

@@ -39,6 +39,7 @@ def call(active: ActiveCall, ask: Callable[[Leg[Any]], T]) -> T:
                     reply = ask(active.leg)
                 refuse_coroutine(reply, "await llm.acall(...)")
                 _check_reply(reply)
+                active.check_accepted(reply)
             except Exception as error:
                 active.fail(error)
             else:
@@ -54,6 +55,7 @@ async def acall(active: ActiveCall, ask: Callable[[Leg[Any]], Any]) -> Any:
                 with InContext(active.context):
                     reply = await settled(ask(active.leg))
                 _check_reply(reply)
+                active.check_accepted(reply)
             except Exception as error:
                 active.fail(error)
             else:

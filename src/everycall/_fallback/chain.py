@@ -3,14 +3,18 @@
 import os
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from everycall._fallback.clients import log
+from everycall._fallback.errors import RejectedReply
 from everycall._fallback.legs import Leg
 from everycall._fallback.machine import Machine, Verdict
 from everycall._fallback.own_observers import OwnObservers
 from everycall._fallback.reports import Wording
 from everycall._runtime.locks import fork_safe_lock
+
+if TYPE_CHECKING:
+    from everycall._fallback.sharing import Sharing
 
 lock = fork_safe_lock()
 """Held for each move of any machine, and never across I/O or the user's code. It is re-entrant, since
@@ -32,6 +36,7 @@ class Chain:
         observers: OwnObservers,
         classify: Callable[[Exception], Verdict | None] | None,
         is_content: Callable[[Any], object] | None,
+        accept: Callable[[Any], object] | None,
     ) -> None:
         self.name, self.legs, self.machine = name, legs, machine
         self.first_chunk_s, self.idle_s, self.restarts = first_chunk_s, idle_s, restarts
@@ -39,7 +44,8 @@ class Chain:
         self.last_errors: list[Wording | None] = [None] * len(legs)
         self.models_asked = [""] * len(legs)
         """What the HTTP clients last asked each leg for, which labels a leg that names no model."""
-        self._classify, self._is_content = classify, is_content
+        self.sharing: Sharing | None = None
+        self._classify, self._is_content, self._accept = classify, is_content, accept
         self._complaints: set[str] = set()
         with lock:
             _chains.add(self)
@@ -66,12 +72,22 @@ class Chain:
             self._complain("is_content", f"raised {type(trouble).__name__}")
             return by_shape
 
-    def _complain(self, hook: str, trouble: str) -> None:
+    def check_accepted(self, reply: object) -> None:
+        """Raise `RejectedReply` unless the user's check returns true for the answer."""
+        if self._accept is None:
+            return
+        try:
+            if self._accept(reply):
+                return
+        except Exception as trouble:
+            self._complain("accept", f"raised {type(trouble).__name__}", "the answer was turned down")
+            raise RejectedReply(reply) from trouble
+        raise RejectedReply(reply)
+
+    def _complain(self, hook: str, trouble: str, result: str = "the built-in rule was used") -> None:
         if hook not in self._complaints:
             self._complaints.add(hook)
-            log.warning(
-                "%s: `%s` %s, so the built-in rule was used. This is logged once.", self.name, hook, trouble
-            )
+            log.warning("%s: `%s` %s, so %s. This is logged once.", self.name, hook, trouble, result)
 
 
 def _after_fork() -> None:

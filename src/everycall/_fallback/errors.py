@@ -25,6 +25,14 @@ class ErrorReply(BrokenReply):
         return f"The reply had status 200 but held an error: {self.body}"
 
 
+class RejectedReply(BrokenReply):
+    """A whole answer that the user's `accept` turned down."""
+
+    def __init__(self, reply: object) -> None:
+        super().__init__("The answer came whole, but `accept` turned it down.")
+        self.reply = reply
+
+
 class StreamTimeout(TimeoutError):
     """A stream passed `first_chunk_seconds` or `idle_seconds`."""
 

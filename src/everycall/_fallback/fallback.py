@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import os
+import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar
@@ -16,6 +17,7 @@ from everycall._fallback.legs import ClientT, Leg, default_name, model_label
 from everycall._fallback.machine import Machine, Verdict
 from everycall._fallback.own_observers import OwnObservers
 from everycall._fallback.reports import keeps_content
+from everycall._runtime import native
 from everycall._runtime.context import current_context
 
 if TYPE_CHECKING:
@@ -49,6 +51,8 @@ class Fallback(Generic[ClientT]):
         observers: Objects whose `on_fallback` gets each event, with or without a recording.
         classify: Gets each error, and returns a `Verdict`, or `None` for the built-in table.
         is_content: Gets each chunk until it returns true; those before are held back.
+        accept: Gets each whole answer of a plain call. If it returns false, the call moves to the next leg.
+        share: A SQLite path or a `postgresql://` URL, through which instances of one `name` share cooldowns.
     """
 
     def __init__(
@@ -65,12 +69,15 @@ class Fallback(Generic[ClientT]):
         observers: Iterable[object] = (),
         classify: Callable[[Exception], Verdict | None] | None = None,
         is_content: Callable[[Any], object] | None = None,
+        accept: Callable[[Any], object] | None = None,
+        share: "str | os.PathLike[str] | None" = None,
     ) -> None:
         names = _names(legs)
         settings.count("max_attempts", max_attempts)
         settings.text("name", name)
         settings.function("classify", classify)
         settings.function("is_content", is_content)
+        settings.function("accept", accept)
         if on_partial not in ("raise", "restart"):
             raise ValueError(f'`on_partial` must be "raise" or "restart", not {on_partial!r}.')
         machine = Machine(
@@ -93,7 +100,13 @@ class Fallback(Generic[ClientT]):
             observers=OwnObservers(observers),
             classify=classify,
             is_content=is_content,
+            accept=accept,
         )
+        if share is not None:
+            from everycall._fallback.sharing import Sharing
+
+            self._chain.sharing = sharing = Sharing(share, self.name, names, machine)
+            weakref.finalize(self._chain, sharing.close).atexit = False
 
     def __repr__(self) -> str:
         return f"Fallback({', '.join(map(repr, self._chain.legs))}, name={self.name!r})"
@@ -159,8 +172,13 @@ class Fallback(Generic[ClientT]):
         }
 
     def flush(self, timeout: float = 2.0) -> bool:
-        """Wait for this instance's observers to take the events so far. False if time ran out."""
-        return self._chain.observers.flush(settings.seconds("timeout", timeout))
+        """Wait until this instance's observers have its events, and its shared cooldowns are in step.
+
+        Returns False if time ran out.
+        """
+        chain, deadline = self._chain, native.monotonic() + settings.seconds("timeout", timeout)
+        is_in_step = chain.sharing is None or chain.sharing.flush(timeout)
+        return chain.observers.flush(max(deadline - native.monotonic(), 0.0)) and is_in_step
 
 
 def _names(legs: tuple[Leg[Any], ...]) -> list[str]:

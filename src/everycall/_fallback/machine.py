@@ -1,6 +1,7 @@
 """The rules of retry, cooldown and fallback. Pure: time and jitter come in as arguments, facts go out.
 
-A driver repeats `advance` until it starts a request, then ends that with `succeed`, `fail` or `cancel`.
+A driver repeats `advance` until it starts a request, then ends that with `succeed`, `reject`, `fail`
+or `cancel`.
 
 - A call visits a leg at most once, and never gives up before it has made a request.
 - It takes the first leg that is healthy or due a probe. With none left, it tries those that are down.
@@ -36,6 +37,9 @@ class Failure(NamedTuple):
     retry_after: float | None = None
 
 
+REJECTED = Failure(Verdict(retry=False, next_leg=True, cooldown=False), "", "")
+
+
 class Fact(NamedTuple):
     """The part of an event that the machine knows."""
 
@@ -48,6 +52,7 @@ class Fact(NamedTuple):
 class LegState:
     __slots__ = (
         "announced",
+        "barred_until",
         "cooldown_s",
         "down_since",
         "epoch",
@@ -55,6 +60,7 @@ class LegState:
         "next_notice",
         "probe",
         "until",
+        "wants_probe",
     )
 
     def __init__(self) -> None:
@@ -65,6 +71,10 @@ class LegState:
         self.probe: Route | None = None
         self.announced = False
         """Whether a move away from the present outage has been reported as a transition."""
+        self.barred_until = float("-inf")
+        """Where cooldowns are shared: until when the next probe is another process's to send."""
+        self.wants_probe = False
+        """Whether a call has passed this leg by for that reason alone."""
 
     @property
     def health(self) -> str:
@@ -75,7 +85,7 @@ class LegState:
 
     def is_open(self, now: float) -> bool:
         """Healthy, or due a probe."""
-        return self.down_since is None or (self.probe is None and now >= self.until)
+        return self.down_since is None or (self.probe is None and now >= max(self.until, self.barred_until))
 
 
 class Route:
@@ -155,6 +165,15 @@ class Machine:
 
     def succeed(self, route: Route, now: float) -> None:
         self._end(route, "success", now)
+        self._recover(route, now)
+
+    def reject(self, route: Route, now: float) -> None:
+        """The answer came whole and is no good. That shows the leg to be well, and the call moves on."""
+        self._end(route, "reject", now)
+        self._recover(route, now)
+        route.failure, route.retrying = REJECTED, False
+
+    def _recover(self, route: Route, now: float) -> None:
         state = self.legs[route.leg]
         if state.down_since is not None and state.epoch == route.epoch:
             route.note("recover", route.leg, down_s=now - state.down_since)
@@ -202,6 +221,21 @@ class Machine:
             self._cool(route, failure, now)
         return 0.0
 
+    def adopt(
+        self, leg: int, down_since: float | None, until: float, held_until: float, cooldown_s: float
+    ) -> None:
+        """Take over what another process has found out about a leg."""
+        state = self.legs[leg]
+        if (state.down_since is None) != (down_since is None):
+            state.epoch += 1
+            state.announced = False
+        state.down_since, state.until, state.held_until, state.cooldown_s = (
+            down_since,
+            until,
+            held_until,
+            cooldown_s,
+        )
+
     def forget_probes(self) -> None:
         """For a forked child, in which the calls that were probing will never end."""
         for state in self.legs:
@@ -238,6 +272,7 @@ class Machine:
         for leg, state in enumerate(self.legs):
             if leg not in route.visited and state.is_open(now):
                 return leg
+            state.wants_probe |= state.down_since is not None and state.until <= now < state.barred_until
         return None
 
     def _last_resort(self, route: Route, now: float) -> int | None:
@@ -260,6 +295,8 @@ class Machine:
         failure, left = route.failure, self.legs[route.leg]
         if failure is None:
             reason = "cooldown"
+        elif failure is REJECTED:
+            reason = "rejected"
         else:
             reason = "exhausted" if failure.verdict.retry or failure.verdict.cooldown else "unsuitable"
         if failure is not None and not failure.verdict.cooldown:

@@ -53,7 +53,7 @@ def level_of(fact: Fact) -> int | None:
             return logging.WARNING
         case "degrade":
             return logging.WARNING if fact.is_transition else logging.DEBUG
-        case "recover":
+        case "recover" | "reject":
             return logging.INFO
     return None
 
@@ -66,6 +66,7 @@ _LINES = {
         "degrade from {degrade_from} to {leg}, reason {reason}, "
         "cooldown {cooldown_remaining_s:.1f} s of {cooldown_seconds:g} s left{after}"
     ),
+    "reject": "reject on {leg}: `accept` turned its answer down",
     "recover": "recover on {leg} after {down_s:.1f} s",
 }
 

@@ -8,7 +8,7 @@ from everycall._records.runs import Run
 from everycall._records.tables import Cell, align
 from everycall._records.totals import GroupTotals, Totals, dearest_first
 
-_NOTABLE_EVENTS = ("retry", "abandon_stream_retry", "degrade", "recover")
+_NOTABLE_EVENTS = ("retry", "abandon_stream_retry", "reject", "degrade", "recover")
 _HEADINGS = ("model", "calls", "attempts", "failed", "input", "cached", "output", "cost")
 _ESTIMATED = (
     '~ is a guess from sizes. A Chat stream reports usage with stream_options={"include_usage": True}.'

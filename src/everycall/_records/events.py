@@ -61,6 +61,7 @@ EVENT_TYPES: dict[str, type[FallbackEvent]] = {
     "request": RequestEvent,
     "success": EndEvent,
     "cancel": EndEvent,
+    "reject": EndEvent,
     "error": ErrorEvent,
     "retry": RetryEvent,
     "abandon_stream_retry": AbandonStreamRetryEvent,

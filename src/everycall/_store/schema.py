@@ -273,6 +273,23 @@ CREATE TABLE stored_budgets (
     used_at {real} NOT NULL
 );
 
+-- A leg of a Fallback that shares its cooldowns. The columns are those of cooldowns.Cooldown.
+CREATE TABLE stored_cooldowns (
+    fallback TEXT NOT NULL,
+    leg TEXT NOT NULL,
+    version BIGINT NOT NULL,
+    down_since {real},
+    until {real} NOT NULL,
+    held_until {real} NOT NULL,
+    cooldown_s {real} NOT NULL,
+    prober TEXT,
+    prober_since {real} NOT NULL,
+    prober_seen_at {real} NOT NULL,
+    wanted_by TEXT,
+    handovers BIGINT NOT NULL,
+    PRIMARY KEY (fallback, leg)
+);
+
 -- An attempt in flight under a shared budget.
 CREATE TABLE stored_reserves (
     budget TEXT NOT NULL,

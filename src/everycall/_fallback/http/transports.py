@@ -65,7 +65,7 @@ class _Relay:
         """That of the latest request."""
         return self._replies[0]
 
-    def send(self, client: httpx.Client, leg: Leg[Any]) -> Chunks | None:
+    def send(self, client: httpx.Client, leg: Leg[Any]) -> Chunks | httpx.Response:
         # A request that has passed its deadline may still get its reply, on another thread.
         replies = self._replies = []
         response = client.send(self._request.to(leg), stream=True, follow_redirects=True)
@@ -77,9 +77,9 @@ class _Relay:
         finally:
             response.close()
         reply.check()
-        return None
+        return response
 
-    async def asend(self, client: httpx.AsyncClient, leg: Leg[Any]) -> Chunks | None:
+    async def asend(self, client: httpx.AsyncClient, leg: Leg[Any]) -> Chunks | httpx.Response:
         response = await client.send(self._request.to(leg), stream=True, follow_redirects=True)
         self._replies = [LegReply(self._request.parsed, response, self._request.is_home(leg))]
         if self.streaming and response.status_code < 400:
@@ -89,7 +89,7 @@ class _Relay:
         finally:
             await response.aclose()
         self.reply.check()
-        return None
+        return response
 
     def failed(self, error: Exception) -> httpx.Response:
         if isinstance(error, httpx.HTTPStatusError | ErrorReply):
