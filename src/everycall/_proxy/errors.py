@@ -5,7 +5,7 @@ from aiohttp import ClientConnectorError, web
 from everycall._proxy.upstreams import Upstream
 from everycall._records.jsontext import dumps
 from everycall._runtime.interceptors import Refusal
-from everycall._wire.api import ErrorFormat, ProviderError
+from everycall._wire.api import ErrorFormat, Json, ProviderError
 from everycall._wire.apis import gemini, messages, openai_errors
 from everycall._wire.apis.registry import api_named
 from everycall._wire.routes import match
@@ -26,6 +26,12 @@ def refused(request: web.Request, refusal: Refusal) -> web.Response:
     return _reply(request, ProviderError(status, code, str(refusal)), may_retry=False)
 
 
+def refused_on_socket(refusal: Refusal) -> Json:
+    """The event with which OpenAI's websockets answer a message that they will not act on."""
+    error = _signed(ProviderError(*_OTHER_REFUSAL, str(refusal)))
+    return {"type": "error", "status": error.status, **openai_errors.ERRORS.body(error)}
+
+
 def unreachable(request: web.Request, upstream: Upstream, error: Exception) -> web.Response:
     # Other errors' messages hold the whole URL, and so perhaps a key.
     reason = error if isinstance(error, ClientConnectorError) else type(error).__name__
@@ -42,9 +48,12 @@ def _format(request: web.Request) -> ErrorFormat:
     return (route.errors or api_named(route.api).errors) if route else openai_errors.ERRORS
 
 
+def _signed(error: ProviderError) -> ProviderError:
+    return error._replace(message=f"everycall: {error.message.removeprefix('everycall: ')}")
+
+
 def _reply(request: web.Request, error: ProviderError, *, may_retry: bool) -> web.Response:
-    errors = _format(request)
-    error = error._replace(message=f"everycall: {error.message.removeprefix('everycall: ')}")
+    errors, error = _format(request), _signed(error)
     headers = [*errors.headers(error), *([] if may_retry else [("x-should-retry", "false")])]
     return web.Response(
         status=error.status, headers=headers, body=dumps(errors.body(error)), content_type="application/json"

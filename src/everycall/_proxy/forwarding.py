@@ -38,14 +38,11 @@ class Forwarder:
         onward = relay.Onward(
             self._clients[name], upstream, upstream.target(request.raw_path[len(name) + 1 :])
         )
-        route, is_upgrade = match(request.method, onward.url.raw_path), websockets.is_upgrade(request)
-        # A tap needs a model call's body whole. Any other, such as a file's, is streamed.
-        body = await request.content.read() if route else None
         try:
-            with self._recording(request, route, body, may_be_call=is_upgrade or route is not None):
-                if is_upgrade:
-                    return await websockets.pass_through(request, onward)
-                return await relay.pass_back(request, onward, await relay.send(request, onward, body))
+            if websockets.is_upgrade(request):
+                with self._recording(request.headers):
+                    return await websockets.pass_through(request, onward, self._claims_folder)
+            return await self._pass_request(request, onward)
         except Refusal as refusal:
             return errors.refused(request, refusal)
         except (ClientError, OSError) as error:
@@ -72,23 +69,26 @@ class Forwarder:
             )
         return None
 
+    async def _pass_request(self, request: web.Request, onward: relay.Onward) -> web.StreamResponse:
+        route, folder = match(request.method, onward.url.raw_path), self._claims_folder
+        # A tap needs a model call's body whole. Any other, such as a file's, is streamed.
+        body = await request.content.read() if route else None
+        if route and folder and proxies.take_claim(folder, request.raw_path, body):
+            scope = _claimed(route, body)
+        else:
+            scope = self._recording(request.headers if route else {})
+        with scope:
+            return await relay.pass_back(request, onward, await relay.send(request, onward, body))
+
     @contextmanager
-    def _recording(
-        self, request: web.Request, route: Route | None, body: bytes | None, *, may_be_call: bool
-    ) -> Iterator[None]:
-        """Have our taps record what the block sends, unless the client's own taps have claimed it."""
-        with ExitStack() as stack:
-            if (
-                may_be_call
-                and self._claims_folder
-                and proxies.take_claim(self._claims_folder, request.raw_path, body)
-            ):
-                stack.enter_context(InContext(MUTED))
-                stack.enter_context(Sending(route, body, has_asked=True))
-            else:
-                context = stack.enter_context(
-                    self._sessions.context_of(request.headers if may_be_call else {})
-                )
-                stack.enter_context(InContext(context))
-                stack.enter_context(relaying())
+    def _recording(self, headers: Mapping[str, str]) -> Iterator[None]:
+        """Have our taps record what the block sends, in the session that the headers name."""
+        with self._sessions.context_of(headers) as context, InContext(context), relaying():
             yield
+
+
+@contextmanager
+def _claimed(route: Route, body: bytes | None) -> Iterator[None]:
+    """The client's own tap has recorded this request and asked the interceptors, so ours does neither."""
+    with InContext(MUTED), Sending(route, body, has_asked=True):
+        yield

@@ -5,6 +5,7 @@ status to fall back to HTTP.
 """
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 
 from aiohttp import (
@@ -17,7 +18,10 @@ from aiohttp import (
     web,
 )
 
-from everycall._proxy import headers, relay
+from everycall._proxy import errors, headers, relay
+from everycall._runtime import proxies
+from everycall._runtime.interceptors import Refusal
+from everycall._taps.sockets import leave_alone
 
 _Socket = ClientWebSocketResponse | web.WebSocketResponse
 _UNLIMITED = 0
@@ -40,7 +44,7 @@ def is_upgrade(request: web.Request) -> bool:
     return request.method == "GET" and request.headers.get("Upgrade", "").strip().lower() == "websocket"
 
 
-async def pass_through(request: web.Request, onward: relay.Onward) -> web.StreamResponse:
+async def pass_through(request: web.Request, onward: relay.Onward, claims_folder: str | None) -> web.StreamResponse:
     offered = ",".join(request.headers.getall("Sec-WebSocket-Protocol", ()))
     try:
         upstream = await onward.client.ws_connect(
@@ -61,16 +65,27 @@ async def pass_through(request: web.Request, onward: relay.Onward) -> web.Stream
         if handshake := getattr(upstream, "_response", None):
             client.headers.extend(headers.end_to_end(handshake.headers))
         await client.prepare(request)
+
+        def check_claim(first_message: object) -> None:
+            if claims_folder and proxies.take_socket_claim(claims_folder, first_message):
+                leave_alone(upstream)
+
         async with asyncio.TaskGroup() as pumps:
-            pumps.create_task(_pump(client, upstream))
+            pumps.create_task(_pump(client, upstream, check_claim))
             pumps.create_task(_pump(upstream, client))
     return client
 
 
-async def _pump(source: _Socket, sink: _Socket) -> None:
+async def _pump(source: _Socket, sink: _Socket, at_first: Callable[[object], None] | None = None) -> None:
     with suppress(ConnectionError):
         while (message := await source.receive()).type in (WSMsgType.TEXT, WSMsgType.BINARY):
-            await (sink.send_str if message.type is WSMsgType.TEXT else sink.send_bytes)(message.data)
+            if at_first is not None:
+                at_first(message.data)
+                at_first = None
+            try:
+                await (sink.send_str if message.type is WSMsgType.TEXT else sink.send_bytes)(message.data)
+            except Refusal as refusal:
+                await source.send_json(errors.refused_on_socket(refusal))
         if message.type is WSMsgType.CLOSE:
             # The sink first, since the end of the client's connection cancels this task.
             for side in (sink, source):

@@ -3,11 +3,13 @@
 A tapped program's call passes both a tap and the proxy, and must be recorded once. The tap does it, since it
 knows the step and the caller. It may not change the request, so before sending it leaves a claim: an empty
 file, named after the request, in the proxy's folder. The proxy takes the claim and only forwards the request.
+A websocket is claimed whole, by its first message.
 """
 
 import functools
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
@@ -19,6 +21,7 @@ from everycall._runtime.context import Listener
 
 # bootstrap/sitecustomize.py knows this name too.
 _VARIABLE = "EVERYCALL_PROXIES"
+_PROXIED = re.compile(r"(?P<scheme>http|ws)://(?P<host>[^/]+)/(?P<name>[^/?#]+)(?P<rest>.*)", re.DOTALL)
 
 
 class Proxy(NamedTuple):
@@ -58,11 +61,9 @@ def destination(url: str) -> str:
 def _hops(url: str) -> Iterator[tuple[Proxy, str]]:
     """Each proxy that a request passes, with the URL to which it sends the request on."""
     for proxy in inherited():
-        scheme, _, rest = url.partition(":")
-        address = proxy.url.removeprefix("http:") + "/"
-        name, slash, path = rest.removeprefix(address).partition("/")
-        if rest.startswith(address) and (upstream := proxy.upstreams.get(name)):
-            url = (upstream.replace("http", "ws", 1) if scheme == "ws" else upstream) + slash + path
+        parts = _PROXIED.fullmatch(url)
+        if parts and proxy.url == f"http://{parts['host']}" and (base := proxy.upstreams.get(parts["name"])):
+            url = (base.replace("http", "ws", 1) if parts["scheme"] == "ws" else base) + parts["rest"]
             yield proxy, url
 
 
@@ -78,6 +79,21 @@ def claim(
         if len(others) < len(listeners) and (has_left or not _write_claim(proxy, url, body)):
             listeners = others
     return listeners
+
+
+def claim_socket(url: str, first_message: object, listeners: tuple[Listener, ...]) -> None:
+    if inherited():
+        claim(url.partition("?")[0] + "/", _as_bytes(first_message), listeners)
+
+
+def take_socket_claim(folder: str, first_message: object) -> bool:
+    return take_claim(folder, "/", _as_bytes(first_message))
+
+
+def _as_bytes(message: object) -> bytes:
+    if isinstance(message, str):
+        return message.encode(errors="replace")
+    return bytes(message) if isinstance(message, bytes | bytearray | memoryview) else b""
 
 
 def _write_claim(proxy: Proxy, url: str, body: bytes | None) -> bool:
