@@ -1,7 +1,7 @@
 """Decides what becomes of each request: whether it may pass, where it goes, and who records it."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from urllib.parse import unquote
 
 from aiohttp import ClientError, ClientSession, web

@@ -44,7 +44,9 @@ def is_upgrade(request: web.Request) -> bool:
     return request.method == "GET" and request.headers.get("Upgrade", "").strip().lower() == "websocket"
 
 
-async def pass_through(request: web.Request, onward: relay.Onward, claims_folder: str | None) -> web.StreamResponse:
+async def pass_through(
+    request: web.Request, onward: relay.Onward, claims_folder: str | None
+) -> web.StreamResponse:
     offered = ",".join(request.headers.getall("Sec-WebSocket-Protocol", ()))
     try:
         upstream = await onward.client.ws_connect(

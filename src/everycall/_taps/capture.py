@@ -207,12 +207,10 @@ def _start_exchange(request: SeenRequest, uploading: bool, age_s: float) -> Exch
     if not listeners:
         sightings.note_call_outside()
     if proxies.inherited():
-        # A fetch needs no claim, since the store counts its replies once whoever sees them.
-        if request.route.fetch is None and (interception is None or interception.is_sent):
-            has_left = (
-                age_s > 0 or request.is_on_socket
-            )  # A websocket's handshake has, so the proxy records it.
-            listeners = proxies.claim(str(url), body, listeners, has_left=has_left)
+        # A websocket is claimed whole, and the store counts a fetch's replies once whoever sees them.
+        needs_claim = request.route.fetch is None and not request.is_on_socket
+        if needs_claim and (interception is None or interception.is_sent):
+            listeners = proxies.claim(str(url), body, listeners, has_left=age_s > 0)
         url = proxies.destination(str(url))
     if not listeners:
         return None

@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from everycall._runtime import native
+from everycall._runtime import native, proxies
 from everycall._runtime.context import EMPTY, MUTED, InContext, current_context
 from everycall._runtime.guard import fault
 from everycall._runtime.headers import Headers
@@ -65,6 +65,13 @@ def socket_of(connection: Any, describe: Describe) -> "Socket | None":
     return socket
 
 
+def leave_alone(connection: Any) -> None:
+    """For the proxy, before it sends anything: its client's own tap follows this connection."""
+    if socket := connection.__dict__.get(_SOCKET):
+        socket.is_left_alone = True  # A receive that is waiting holds it already.
+    connection.__dict__[_SOCKET] = None
+
+
 class Socket:
     """One connection to a model. No method raises an error of its own, except a limit's refusal."""
 
@@ -80,28 +87,39 @@ class Socket:
         """Where the last message was sent. The task that receives is often older than the step."""
         self.receiver: object = None
         """For a tap whose library closes the connection from within a receive: who is receiving."""
+        self.is_left_alone = False
+        self._has_sent = False
 
     def send(self, message: object, send: Callable[[], T]) -> T:
         if (turn := self._sending(message)) is None:
-            return send()
+            return self._send(message, send)
         with self._asking(turn) as request:
             if has_interceptors():
                 ask(request)
             self._start(turn, request)
-            return send()
+            return self._send(message, send)
 
     async def send_async(self, message: object, send: Callable[[], Awaitable[T]]) -> T:
         if (turn := self._sending(message)) is None:
-            return await send()
+            return await self._send(message, send)
         with self._asking(turn) as request:
             if has_interceptors():
                 await ask_async(request)
             self._start(turn, request)
-            return await send()
+            return await self._send(message, send)
+
+    def _send(self, message: object, send: Callable[[], T]) -> T:
+        try:
+            if not self._has_sent:
+                self._has_sent = True
+                proxies.claim_socket(self._url, message, current_context().listeners())
+        except Exception:
+            fault("claiming a websocket from the proxy")
+        return send()
 
     def received(self, message: object) -> None:
         try:
-            if (data := _json_in(message)) is not None:
+            if not self.is_left_alone and (data := _json_in(message)) is not None:
                 with self._lock:
                     self._catch_up()
                     self._report(self._session.received(data))
