@@ -62,6 +62,13 @@ def test_another_language_is_recorded(everycall, provider):
     assert attempt.cost_usd > 0 and "hunter" not in f"{done.stderr} {attempt.to_dict()}"
 
 
+def test_a_known_agent_gets_no_warning(everycall, write):
+    agent = write("bin/codex", f"#!/bin/sh\nexec {sys.executable} -I call.py")
+    agent.chmod(0o755)
+    done = everycall("run", "--proxy", "--", agent, "exec", "hi", env={"CODEX_HOME": str(agent.parent)})
+    assert "1 call" in done.stderr and "incomplete" not in done.stderr
+
+
 def test_the_runs_settings_bind_the_proxy(everycall, write):
     write("rates.json", '{"gpt*": {"input": 1000000, "output": 0}}')
     assert everycall("run", "--proxy", "--no-content", "--prices", "rates.json", *FOREIGN).returncode == 0

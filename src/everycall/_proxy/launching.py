@@ -23,7 +23,8 @@ def launching(argv: Sequence[str], upstreams: Mapping[str, Upstream], run_id: st
             launch.variables |= variables_for(upstreams, url) | _bypass_outer_proxy()
             launch.variables |= proxies.environment(proxies.Proxy(url, bases, run_id, claims))
             agents.adapt(launch)
-            yield launch
+            with proxies.served_here(url):
+                yield launch
 
 
 def _bypass_outer_proxy() -> dict[str, str]:

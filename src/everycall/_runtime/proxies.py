@@ -11,7 +11,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -49,8 +49,21 @@ def inherited_environment() -> dict[str, str]:
     return {_VARIABLE: json.dumps([each._asdict() for each in inherited()])} if inherited() else {}
 
 
+_served_here: list[str] = []
+
+
+@contextmanager
+def served_here(url: str) -> Iterator[None]:
+    """The process that serves a proxy starts a program that calls it, which is no cause for a warning."""
+    _served_here.append(url)
+    try:
+        yield
+    finally:
+        _served_here.remove(url)
+
+
 def is_ours(host: str, port: int) -> bool:
-    return any(proxy.url == f"http://{host}:{port}" for proxy in inherited())
+    return f"http://{host}:{port}" in (*_served_here, *(proxy.url for proxy in inherited()))
 
 
 def destination(url: str) -> str:
