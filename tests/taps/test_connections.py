@@ -174,6 +174,35 @@ def test_programs_in_other_languages(name, arguments, expected, shell, tmp_path)
     assert ("--proxy" in run.summary()) == (bool(expected) or name == "node")
 
 
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
+def test_an_agent_that_an_event_loop_starts(loop, tmp_path):
+    """This is how the Claude Agent SDK starts its CLI. The host is the one that the agent is given."""
+
+    async def main():
+        await anyio.run_process([stand_in(tmp_path, "claude")], env={"ANTHROPIC_BASE_URL": "https://gw.test"})
+
+    with everycall.record() as run:
+        pytest.importorskip(loop).run(main())
+    assert run.unrecorded == {"gw.test:443": 1}
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        (b"CONNECT api.openai.com:443", {"api.openai.com:443": 1}),
+        (b"POST http://api.x.ai/v1/responses", {"api.x.ai:80": 1}),
+        (b"CONNECT example.test:443", {}),
+    ],
+)
+def test_through_an_http_proxy_the_host_is_the_one_asked_for(line, expected, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as proxy, everycall.record() as run:
+        monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        with socket.create_connection(proxy.getsockname()) as sock, proxy.accept()[0] as served:
+            sock.sendall(line)
+            assert (served.recv(100), type(sock)) == (line, socket.socket)
+    assert run.unrecorded == expected
+
+
 def test_the_command_itself_may_be_in_another_language(tmp_path):
     summary, run = run_recorded(tmp_path, "--", stand_in(tmp_path, "claude"))
     assert run.unrecorded == {"api.anthropic.com:443": 1} and "claude is not Python" in summary

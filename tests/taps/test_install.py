@@ -33,10 +33,12 @@ def attributes():
 
 
 def test_attributes_are_restored():
-    """After overlapping scopes every attribute is the object it was, and `send` is never touched."""
+    """After overlapping scopes every attribute is the object it was, and httpx's `send` is never touched."""
     before = attributes()
     with everycall.record(), inject("quota"), everycall.record():
-        changed = {name for (_, name), _ in attributes().items() - before.items()}
+        patched = [place for place, _ in attributes().items() - before.items()]
+    changed = {name for owner, name in patched if owner is not http.client.HTTPConnection}
+    assert (http.client.HTTPConnection, "getresponse") in patched
     assert {"handle_request", "connect", "_make_request"} <= changed
     assert "send" not in changed
     assert attributes() == before

@@ -1,5 +1,6 @@
 """Following a run while it is recorded, in a real browser."""
 
+import socket
 import subprocess
 import sys
 import time
@@ -77,3 +78,20 @@ def test_a_killed_run_turns_interrupted(page, store, url):
         process.kill()
     expect(page.locator(".canvas .badge")).to_have_text(["interrupted", "interrupted"])
     expect(page.locator(".summary .badge")).to_have_text("interrupted")
+
+
+def test_calls_that_no_tap_saw_get_a_notice(page, store, url, provider, monkeypatch):
+    """It appears while the run is going, and the calls that were seen name their line."""
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+    host, port = provider.url.removeprefix("http://").split(":")
+    page.goto(url)
+    with everycall.record(store, name="partly seen"):
+        with everycall.attempt("m"):
+            pass
+        page.get_by_role("link", name="partly seen").click()
+        page.locator('.row[data-kind="attempt"]').click()
+        expect(page.locator(".details")).to_contain_text("test_live.py:")
+        socket.create_connection((host, int(port))).close()
+        expect(page.locator(".notice", has_text="incomplete")).to_contain_text(
+            f"1 connection to {host}:{port}"
+        )

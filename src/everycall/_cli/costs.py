@@ -53,7 +53,8 @@ def command(reference: str | None, store: str, by: Grouping, limit: int, as_json
             labelled.append((Cell(f"({len(groups) - shown:,} more)", "faint"), rest))
         cells = [_row(label, sums) for label, sums in [*labelled, (Cell("total", "strong"), totals)]]
         terminal.write([*terminal.table((by, *_HEADINGS), cells, left=[0]), *_legend(totals)])
-    terminal.write([terminal.paint(line, "odd") for line in gaps.warnings(unrecorded)], err=as_json)
+    if unrecorded:
+        terminal.write([terminal.paint(line, "odd") for line in gaps.warnings(unrecorded)], err=as_json)
 
 
 def _row(label: Cell, totals: Totals) -> list[Cell]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from everycall._records.formats import counted
+from everycall._records.formats import counted, printable
 from everycall._records.unrecorded import Clue, ClueKind, Unrecorded
 
 _MOST_LINES = 8
@@ -31,7 +31,7 @@ _NO_REQUEST = (
 def warnings(found: Sequence[Unrecorded]) -> Iterator[str]:
     """A sentence for each client and host."""
     for each in found[:_MOST_LINES]:
-        yield f"The total is incomplete: {_what_happened(each)}"
+        yield printable(f"The total is incomplete: {_what_happened(each)}")
     if len(found) > _MOST_LINES:
         yield f"There are {len(found) - _MOST_LINES:,} more such clients and hosts."
 
@@ -57,6 +57,6 @@ def _what_happened(found: Unrecorded) -> str:
 
 def likely_cause(clues: Iterable[Clue], outcome: str) -> str:
     """Why a run has neither calls nor unrecorded connections."""
-    names = {clue.kind: clue.name for clue in clues}
+    names = {clue.kind: printable(clue.name) for clue in clues}
     cause = next((text.format(name=names[kind]) for kind, text in _CAUSES.items() if kind in names), None)
     return cause or (_FAILED if outcome in ("error", "cancelled", "interrupted") else _NO_REQUEST)

@@ -22,7 +22,7 @@ from everycall._runtime.context import current_context, restore
 from everycall._runtime.guard import fault
 from everycall._runtime.imports import Installer
 from everycall._runtime.patches import Wrapper, hook
-from everycall._taps import programs
+from everycall._taps import forward_proxies, programs
 from everycall._taps.nesting import outer_send
 from everycall._wire import hosts
 
@@ -59,7 +59,7 @@ def note_unread(url: str, client: str) -> None:
     _note(hosts.address_of(url.replace("ws", "http", 1)), client)
 
 
-def _note(address: object, client: str | None = None) -> None:
+def _note(address: object, client: str | None = None, sock: Any = None) -> None:
     """`address` is a socket's, or `host:port`."""
     try:
         if _is_accounted_for.get() or outer_send() or not current_context().listeners():
@@ -67,7 +67,11 @@ def _note(address: object, client: str | None = None) -> None:
         if isinstance(address, tuple) and isinstance(address[0], str):
             host, port = address[0], int(address[1])
             address = hosts.address(_names.get((host, port)) or _names.get((host, 0), host), port)
-        if isinstance(address, str) and (client := client or _untapped_client()):
+        if not (isinstance(address, str) and (client := client or _untapped_client())):
+            return
+        if sock is not None and forward_proxies.is_proxy(address):
+            forward_proxies.on_first_line(sock, functools.partial(_note, client=client))
+        else:
             sightings.tell(sightings.sighting(address, client))
     except Exception:
         fault("noting a connection")
@@ -114,7 +118,7 @@ async def _resolve_in_loop(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: 
 
 def _note_socket(sock: Any, address: object) -> None:
     if isinstance(address, tuple) and sock.type == sys.modules["socket"].SOCK_STREAM:
-        _note(address)
+        _note(address, sock=sock)
 
 
 def _connect(wrapped: Any, sock: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -185,7 +189,8 @@ def _on(class_name: str, **wrappers: Wrapper) -> Installer:
 
 INSTALLERS: dict[str, Installer] = {
     "socket": _install_on_sockets,
-    "subprocess": programs.install,
+    "subprocess": _on("Popen", __init__=programs.start),
+    "os": lambda module: hook(module, "system", programs.run_in_shell),
     "asyncio.selector_events": _on("BaseSelectorEventLoop", sock_connect=_connect_in_loop),
     "asyncio.proactor_events": _on("BaseProactorEventLoop", sock_connect=_connect_in_loop),
     "uvloop": _on(
@@ -193,6 +198,8 @@ INSTALLERS: dict[str, Installer] = {
         sock_connect=_connect_in_loop,
         create_connection=_connect_in_uvloop,
         getaddrinfo=_resolve_in_loop,
+        subprocess_exec=programs.start_in_uvloop,
+        subprocess_shell=programs.start_shell_in_uvloop,
     ),
     "grpc._channel": _on("Channel", __init__=_open_channel),
     "grpc.aio._channel": _on("Channel", __init__=_open_channel),

@@ -8,16 +8,14 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from itertools import groupby
-from types import ModuleType
 from typing import Any, NamedTuple
 
 from everycall._records.unrecorded import Clue
 from everycall._runtime import proxies, sightings
 from everycall._runtime.context import current_context
 from everycall._runtime.guard import fault
-from everycall._runtime.patches import hook
 from everycall._runtime.sightings import Sighting
 from everycall._wire.hosts import address_of
 
@@ -53,19 +51,38 @@ _SCRIPT_BYTES = 64 * 2**10
 _COMMAND_CHARACTERS = 4096
 
 
-def install(module: ModuleType) -> AbstractContextManager[object]:
-    return hook(module.Popen, "__init__", _start)
-
-
-def _start(wrapped: Any, process: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def start(wrapped: Any, process: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """Wraps `Popen.__init__`, through which asyncio, anyio and trio start their programs too."""
     wrapped(*args, **kwargs)
+    _note(getattr(process, "args", ()), kwargs)
+
+
+def run_in_shell(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    _note(args, {"shell": True})
+    return wrapped(*args, **kwargs)
+
+
+async def start_in_uvloop(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    started = await wrapped(*args, **kwargs)
+    _note(args[1:], kwargs)
+    return started
+
+
+async def start_shell_in_uvloop(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    started = await wrapped(*args, **kwargs)
+    _note(args[1:], kwargs | {"shell": True})
+    return started
+
+
+def _note(command: object, options: Mapping[str, Any]) -> None:
+    """`command` and `options` are as `Popen` takes them."""
     try:
         if current_context().listeners():
-            given = process.args if isinstance(process.args, list | tuple) else [process.args]
+            given = command if isinstance(command, list | tuple) else [command]
             words = [os.fsdecode(word) for word in given if isinstance(word, str | bytes | os.PathLike)]
-            environment = os.environ if kwargs.get("env") is None else kwargs["env"]
-            folder = os.fsdecode(kwargs.get("cwd") or "")
-            for news in examine(["sh", "-c", *words] if kwargs.get("shell") else words, environment, folder):
+            environment = os.environ if options.get("env") is None else options["env"]
+            folder = os.fsdecode(options.get("cwd") or "")
+            for news in examine(["sh", "-c", *words] if options.get("shell") else words, environment, folder):
                 sightings.tell(news)
     except Exception:
         fault("examining a program that was started")
@@ -84,7 +101,7 @@ def examine(
         return
     if name.startswith("python") and arguments and re.fullmatch(r"-[a-zB]*[IES][a-zBIES]*", arguments[0]):
         yield Clue("isolated_python", arguments[0])
-    if name in _OTHER_LANGUAGES:
+    if name in _OTHER_LANGUAGES and not proxies.inherited():
         yield Clue("program", name)
     if name in _JAVASCRIPT:
         name = next((each for each in map(_name, arguments[:2]) if each in _AGENTS), name)

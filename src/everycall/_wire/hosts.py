@@ -41,7 +41,7 @@ def serves_models(address: str, environment: Mapping[str, str]) -> bool:
     named = (
         address_of(url, _OLLAMA_PORT if name == "OLLAMA_HOST" else 443)
         for name in _BASE_URL_VARIABLES
-        if (url := environment.get(name))
+        if isinstance(url := environment.get(name), str)
     )
     return address in map(canonical, filter(None, named))
 
