@@ -93,6 +93,7 @@ WAYS = {
     "SystemMessage(' '.join(lines))",
     "next round": "def go(x):\n    while x:\n        SystemMessage(x)\n        x = TEXT",
     "jinja": "duty = TEXT\ndef render(t): return Template(t).render()\nSystemMessage(render(duty))",
+    "printed too": "LOG_PROMPT = TEXT\nprint(LOG_PROMPT)",
     "name alone": "keeper_instructions = TEXT",
     "collection": "class KeeperPrompts:\n    def log(self): return TEXT",
 }
@@ -197,6 +198,8 @@ OTHERS = {
     "tool message": "def go(): return [ToolMessage(TEXT), {'role': 'tool', 'content': TEXT}]",
     "result block": "def go(): HumanMessage([{'type': 'tool_result', 'content': TEXT}])",
     "canned reply": "def go(): return [AIMessage(TEXT), {'role': 'assistant', 'content': TEXT}]",
+    "reply of any role": "def say(who, what): log.append({'role': who, 'content': what})\n"
+    "def go(x): say('assistant', TEXT)",
     "sample in main": "async def main(): await Runner.run(keeper, TEXT)",
     "sample in a script": "client.chat.completions.create(messages=[{'role': 'user', 'content': TEXT}])",
     "sample passed in": "def ask(q): HumanMessage(q)\nif __name__ == '__main__':\n    ask(TEXT)",

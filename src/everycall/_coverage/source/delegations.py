@@ -60,7 +60,7 @@ class DelegationFinder:
     def delegations(self) -> list[Delegation]:
         """Call this after every module has been read."""
         for place in self._places:
-            with self._project.reading(place.scope.module):
+            with self._flow.inquiry(place.scope.module):
                 self._read(place)
         return list(self._found.values())
 
@@ -153,7 +153,7 @@ class DelegationFinder:
         call = agent.made.node
         assert isinstance(call, ast.Call)
         given, config = argument(call, "allow_delegation"), argument(call, "config")
-        values = self._flow.values(agent.made.at(given)) if given else []
+        values = list(self._flow.values(agent.made.at(given))) if given else []
         for each in self._flow.values(agent.made.at(config)) if config and not given else ():
             values += self._flow.attribute(each, "allow_delegation")
         return any(str(getattr(each.node, "value", "")).lower() == "true" for each in values)

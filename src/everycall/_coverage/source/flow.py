@@ -5,16 +5,17 @@ ends at a literal, a text that is being built, a definition, an instance, or a c
 
 - The answer may hold too much (both sides of an `if`) or too little (whatever is computed).
 - A function that is entered through a call sees that call's arguments. Otherwise it sees every caller's.
-- Each question has a fixed allowance of steps, so no source makes it slow.
+- Each inquiry has a fixed allowance of steps, so no source makes it slow.
 """
 
 import ast
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 
 from everycall._coverage.source import paths
 from everycall._coverage.source.documents import Documents
-from everycall._coverage.source.modules import Binding, Scope
+from everycall._coverage.source.modules import Binding, Module, Scope
 from everycall._coverage.source.project import Project
 from everycall._coverage.source.syntax import (
     Function,
@@ -29,10 +30,11 @@ from everycall._coverage.source.syntax import (
 from everycall._coverage.source.values import Frame, Value
 from everycall._coverage.source.writes import Write, Writes, item_of
 
-_MAX_STEPS = 2000
+_STEPS = 3000
 _MAX_NESTING = 40
 _MAX_CALL_DEPTH = 6
 _MAX_VALUES = 500
+_MAX_OWNERS = 30
 _MAX_CALLING_FILES = 60
 _MAX_NAMESAKES = 4
 
@@ -53,23 +55,36 @@ class Flow:
         self._writes, self._subclasses = cache(Writes), cache(project.subclasses)
         self._callers, self._methods = cache(self._find_callers), cache(self._find_methods)
         self._looping: dict[ast.Name, ast.expr] = {}
-        self._setters = cache(_setters)
-        self._steps = self._nesting = 0
+        self._setters, self._item_of = cache(_setters), cache(item_of)
+        self._lineage = cache(project.lineage)
+        self._steps_left, self._nesting = _STEPS, 0
+
+    @contextmanager
+    def inquiry(self, module: Module, steps: int = _STEPS) -> Iterator[None]:
+        """Begin work on one place in a file, with a fresh allowance of steps."""
+        self._steps_left = steps
+        with self._project.reading(module):
+            yield
 
     def values(self, start: Value) -> list[Value]:
         """Everything that the expression may be."""
         key = (start.node, start.frame)
-        if key not in self._known:
-            self._steps = self._steps + 1 if self._nesting else 0
-            if self._steps > _MAX_STEPS or self._nesting > _MAX_NESTING:
+        known = self._known.get(key)
+        if known is None:
+            if self._steps_left <= 0 or self._nesting > _MAX_NESTING:
                 return []
             self._known[key] = []  # Ends a cycle.
+            self._steps_left -= 1
             self._nesting += 1
             try:
-                self._known[key] = list(dict.fromkeys(self._follow(start.at(start.node))))[:_MAX_VALUES]
+                known = list(dict.fromkeys(self._follow(start.at(start.node))))[:_MAX_VALUES]
             finally:
                 self._nesting -= 1
-        return [_reached_from(start, each) for each in self._known[key]]
+                del self._known[key]
+            if self._steps_left > 0:  # An answer that was cut short is not kept for the next inquiry.
+                self._known[key] = known
+        says_more = start.name or start.added or start.returned_by or start.passed
+        return [_reached_from(start, each) for each in known] if says_more else known
 
     def strings(self, start: Value) -> list[str]:
         """The plain strings that the expression may be."""
@@ -78,7 +93,7 @@ class Flow:
     def elements(self, container: Value) -> list[Value]:
         """Everything that a list or dictionary may hold."""
         assert isinstance(container.node, ast.expr)
-        return self.values(container._replace(node=item_of(container.node)))
+        return self.values(container._replace(node=self._item_of(container.node)))
 
     def returns(self, function: Value, frame: Frame | None = None) -> Iterator[Value]:
         if isinstance(function.node, ast.Lambda):
@@ -163,11 +178,18 @@ class Flow:
     def _dotted(self, node: ast.Attribute, at: Value) -> Iterable[Value]:
         if not isinstance(self._project.resolve(node.value, at.scope), Binding | None):
             return self._imported(node, at)
-        return [each for owner in self.values(at.at(node.value)) for each in self.attribute(owner, node.attr)]
+        return [
+            each for owner in self._owners(at.at(node.value)) for each in self.attribute(owner, node.attr)
+        ]
+
+    def _owners(self, expression: Value) -> list[Value]:
+        """The objects whose attribute is read. An expression that may be very many is mere plumbing."""
+        found = [each for each in self.values(expression) if not _is_none(each.node)]
+        return list({each.node: each for each in found}.values())[:_MAX_OWNERS]
 
     def _class_attribute(self, cls: Value, name: str, instance: Value | None) -> Iterator[Value]:
         """With no instance at hand, `self` may be any instance of the class or of a subclass."""
-        lineage = [each for each in self._project.lineage(cls.binding()) if isinstance(each, Binding)]
+        lineage = [each for each in self._lineage(cls.binding()) if isinstance(each, Binding)]
         if name in _CREW_FILES and "CrewBase" in decorator_names(cls.node):
             declared = (string_of(each.node) for each in self._own_attribute(lineage[0], name, None))
             yield from self._loaded([next(declared, None) or _CREW_FILES[name]], cls.scope)
@@ -210,18 +232,18 @@ class Flow:
 
     def _field(self, call: Value, name: str, classes: list[Value]) -> list[Value]:
         """The argument that sets a field of a dataclass or a model."""
+        assert isinstance(call.node, ast.Call)
         fields = _fields(classes[0].node) if classes else []
-        return _arguments(call, name, fields.index(name) if name in fields else None)
+        if name in fields or argument(call.node, name):
+            return self._arguments(call, name, fields.index(name) if name in fields else None)
+        return []
 
     # Containers
 
     def _subscript(self, container: Value, key: Value) -> Iterator[Value]:
         owners = self.values(container)
-        keys = (
-            [each.node.value for each in self.values(key) if isinstance(each.node, ast.Constant)]
-            if owners
-            else []
-        )
+        constants = (each.node for each in self.values(key)) if owners else ()
+        keys = list(dict.fromkeys(each.value for each in constants if isinstance(each, ast.Constant)))
         for owner in owners:
             for each in self._items(owner, [] if ... in keys else keys):
                 yield _reached_from(owner, each)
@@ -261,13 +283,14 @@ class Flow:
 
     def _comprehended(self, at: Value, part: ast.expr, loop: ast.comprehension) -> list[Value]:
         """A comprehension's variable belongs to no scope, so each use of it is told its value here."""
-        for node in ast.walk(part):
-            if isinstance(node, ast.Name) and node.id == last_name(loop.target):
-                self._looping.setdefault(node, item_of(loop.iter))
+        if (part, at.frame) not in self._known:
+            uses = (each for each in ast.walk(part) if isinstance(each, ast.Name))
+            variable, element = last_name(loop.target), self._item_of(loop.iter)
+            self._looping.update((each, element) for each in uses if each.id == variable)
         return self.values(at.at(part))
 
     def _items_of_each(self, at: Value, containers: list[ast.expr], keys: Sequence[object]) -> list[Value]:
-        return self._each(at, (item_of(each, key) for each in containers for key in keys or [...]))
+        return self._each(at, (self._item_of(each, key) for each in containers for key in keys or [...]))
 
     # Calls
 
@@ -324,7 +347,7 @@ class Flow:
             found = [(each, None) for each in self.values(call.at(func))]
         elif isinstance(func.value, ast.Call) and last_name(func.value.func) == "super":
             found = [(each, None) for each in self._inherited(call.scope, func.attr)]
-        elif owners := [each for each in self.values(call.at(func.value)) if not _is_none(each.node)]:
+        elif owners := self._owners(call.at(func.value)):
             found = [(each, owner) for owner in owners for each in self.attribute(owner, func.attr)]
         else:
             found = [(each, None) for each in self._methods(func.attr)]
@@ -371,7 +394,7 @@ class Flow:
             positional = positional[1:]
         position = positional.index(parameter) if parameter in positional else None
         calls = [frame.call] if frame else self._callers(Value(function, outer).binding())
-        given = [each for call in calls for each in _arguments(call, parameter.arg, position)]
+        given = [each for call in calls for each in self._arguments(call, parameter.arg, position)]
         found = [value for each in given for value in self.values(each._replace(passed=frame is None))]
         if not (frame and found) and (default := dict(parameters(function))[parameter]):
             found += self.values(Value(default, outer, None, parameter.arg, parameter.lineno))
@@ -380,6 +403,13 @@ class Flow:
             types = self._each(Value(function, outer), names)
             found += [each._replace(name="self") for each in types if isinstance(each.node, ast.ClassDef)]
         return found
+
+    def _arguments(self, call: Value, name: str, position: int | None) -> list[Value]:
+        """The expressions that a call may give for one parameter."""
+        assert isinstance(call.node, ast.Call)
+        if given := argument(call.node, name, position=position):
+            return [] if isinstance(given, ast.Starred) else [call.at(given)]
+        return [call.at(self._item_of(each.value, name)) for each in call.node.keywords if each.arg is None]
 
     def _find_callers(self, callee: Binding) -> list[Value]:
         """The calls of a function or class. Those of an `__init__` are written with the name of a class."""
@@ -404,8 +434,6 @@ class Flow:
 
 def _reached_from(start: Value, found: Value) -> Value:
     """What was found, with whatever the start of the way says about it and it does not say itself."""
-    if not (start.name or start.added or start.returned_by or start.passed):
-        return found
     name, line = found.name or start.name, found.line
     if start.line and not line and start.scope is found.scope and holds(start.node, found.node):
         name, line = start.name, start.line
@@ -413,14 +441,6 @@ def _reached_from(start: Value, found: Value) -> Value:
     return Value(
         found.node, found.scope, found.frame, name, line, added, returned_by, found.passed or start.passed
     )
-
-
-def _arguments(call: Value, name: str, position: int | None) -> list[Value]:
-    """The expressions that a call may give for one parameter."""
-    assert isinstance(call.node, ast.Call)
-    if given := argument(call.node, name, position=position):
-        return [] if isinstance(given, ast.Starred) else [call.at(given)]
-    return [call.at(item_of(each.value, name)) for each in call.node.keywords if each.arg is None]
 
 
 def _setters(body: Scope, name: str) -> list[Function]:

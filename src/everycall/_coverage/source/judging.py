@@ -13,7 +13,7 @@ from everycall._coverage.source.sinks import Role, Sink, is_demo
 from everycall._coverage.source.syntax import Function
 from everycall._coverage.source.values import Value
 
-_MIN_WORDS: dict[Role, int] = {"system": 2, "user": 3, "input": 3, "named": 8}
+_MIN_WORDS: dict[Role, int] = {"system": 2, "user": 3, "anyone": 3, "input": 3, "named": 8}
 _SENTENCE_WORDS = 6
 _PASSAGE_WORDS = 8
 _PARAGRAPH_WORDS = 12
@@ -71,7 +71,13 @@ def is_prompt(text: Written, sink: Sink, position: Position) -> bool:
     # A function that is called for a user's message may be any that fetches or formats data.
     is_fetched = sink.role != "system" and text.value.returned_by not in (None, sink.value.node)
     is_direct = position is Position.WHOLE and not is_fetched
-    if (sink.role == "named" or not is_direct) and wording.is_other_text(text.template):
+    if (sink.role in ("named", "anyone") or text.value.passed or not is_direct) and wording.is_other_text(
+        text.template
+    ):
+        return False
+    # The further a text has come, or the less is known of its speaker, the likelier it is something else.
+    is_doubtful = sink.role == "anyone" or (is_fetched and text.value.passed)
+    if is_doubtful and not (text.is_called_a_prompt or is_long(text)):
         return False
     if position is Position.FILLED:
         return _is_passage(text, sink)

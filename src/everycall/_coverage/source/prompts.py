@@ -86,8 +86,7 @@ class PromptFinder:
     def prompts(self, tracer: Tracer) -> list[Prompt]:
         """Call this after every module has been read, since one prompt may be made of another."""
         for sink in sorted(self._sinks.sinks, key=lambda each: each.role == "named"):
-            with self._project.reading(sink.value.scope.module):
-                tracer.trace(sink)
+            tracer.trace(sink)
         unsent = (each.scope.module for node, each in self._declared.items() if node not in tracer.reached)
         for module in dict.fromkeys(unsent):
             with self._project.reading(module):

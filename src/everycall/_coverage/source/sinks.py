@@ -21,11 +21,15 @@ from everycall._coverage.source.syntax import (
 from everycall._coverage.source.texts import Texts
 from everycall._coverage.source.values import Value
 
-Role = Literal["system", "user", "input", "named", "elsewhere"]
+Role = Literal["system", "user", "anyone", "input", "named", "elsewhere", "output"]
 """What is known of a text's use.
 
-It instructs a model; it is a user's message; it is what an agent or model is called with; only a name
-says that it is a prompt; or it goes to a person, a file, a shell or a tool's description.
+- `system`, `user`: it instructs a model, or is a user's message.
+- `anyone`: it is a message whose role is computed.
+- `input`: an agent or a model is called with it.
+- `named`: only a name or its opening words suggest that it is a prompt.
+- `elsewhere`: it is asked of a person or run, or is a tool's description or result.
+- `output`: it is printed or written to a file, as a prompt may be too.
 """
 
 TELLTALES = (
@@ -92,17 +96,8 @@ _ASKS_A_PERSON = (
     "prompt_toolkit.",
     "argparse.",
 )
-_ELSEWHERE = {
-    "input",
-    "getpass",
-    "confirm",
-    "print",
-    "echo",
-    "write_text",
-    "execute",
-    "Popen",
-    "check_output",
-}
+_OUTPUTS = {"print", "echo", "secho"}
+_ELSEWHERE = {"input", "getpass", "confirm", "execute", "Popen", "check_output", *_OUTPUTS}
 _DEMO = re.compile(r"_?(?:a|async_|run_)?main|.*(?:example|demo|sample).*|test_.*")
 
 
@@ -155,7 +150,10 @@ class SinkFinder:
         outside = self._project.outside_name(call.func, scope)
         called = outside.rpartition(".")[2] or last_name(call.func)
         if called in _ELSEWHERE or outside.startswith(("subprocess.", *_ASKS_A_PERSON[1:])):
-            yield from (_Given(each, "elsewhere", called) for each in call.args[:1])
+            yield from (
+                _Given(each, "output" if called in _OUTPUTS else "elsewhere", called)
+                for each in call.args[:1]
+            )
             return
         keywords = entries(call)
         if (message := message_of(call)) is not None:
@@ -218,15 +216,17 @@ def message_of(node: ast.AST) -> list[_Given] | None:
 
 
 def _speaker(role: ast.expr) -> str:
-    """The role as text or as an enum's member. One that is computed may well be the user's."""
+    """The role as text or as an enum's member, or "anyone" if it is computed."""
     match role:
         case ast.Attribute(attr="value", value=ast.Attribute(attr=member)) | ast.Attribute(attr=member):
-            return "user" if member == "role" else member
-    return string_of(role) or "user"
+            return "anyone" if member == "role" else member
+    return string_of(role) or "anyone"
 
 
 def _spoken(speaker: str | None, contents: list[ast.expr]) -> list[_Given]:
     """What the model or a tool says is no prompt."""
+    if speaker == "anyone":
+        return [_Given(each, "anyone", "message") for each in contents]
     role = _ROLES.get((speaker or "").lower())
     return [_Given(each, role, role) for each in contents] if role else []
 

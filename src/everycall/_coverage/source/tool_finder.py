@@ -7,6 +7,7 @@ from everycall._coverage.items import Item, Spot
 from everycall._coverage.schemas import Written, shape_of
 from everycall._coverage.shapes import Shape
 from everycall._coverage.source import declarations, makers
+from everycall._coverage.source.agent_tools import AgentTools
 from everycall._coverage.source.agents import Agents
 from everycall._coverage.source.annotations import Annotations
 from everycall._coverage.source.flow import Flow
@@ -41,6 +42,8 @@ _TOOL_LISTS = {
     **dict.fromkeys(("create_agent", "create_react_agent", "create_tool_calling_agent"), 1),
 }
 _LIST_NAME = re.compile(r"(?:\w+_)?tools(?:_list)?|tool_(?:list|functions)", re.IGNORECASE)
+# A list that is only called `tools` counts in a file that has one of these words.
+_SPEAKS_OF_MODELS = re.compile(r"agent|llm|openai|anthropic|langchain|genai|\bmodel", re.IGNORECASE)
 _FUNCTION_ARGUMENTS = (
     "func",
     "fn",
@@ -53,13 +56,12 @@ _FUNCTION_ARGUMENTS = (
 )
 _NAME_ARGUMENTS = ("name", "name_override", "tool_name", "name_or_callable")
 _SCHEMA_KEYS = {"parameters", "input_schema", "inputSchema"}
-_AGENT_WRAPPERS = {"AgentTool", "TeamTool", "as_tool"}
 _TOOL_NAME = re.compile(r"[\w.-]+")
 
 
 class ToolFinder:
     def __init__(self, project: Project, flow: Flow, annotations: Annotations, agents: Agents) -> None:
-        self._project, self._flow, self._annotations, self._agents = project, flow, annotations, agents
+        self._project, self._flow, self._annotations = project, flow, annotations
         self._tool_classes = ToolClasses(project, flow, annotations)
         self._found: list[Tool] = []
         self._steps: list[Tool] = []
@@ -68,8 +70,7 @@ class ToolFinder:
         self._classes: dict[ast.AST | None, Binding] = {}
         self._lists: list[Value] = []
         self._lists_by_name: list[Value] = []
-        self._agent_tools: list[Value] = []
-        self._managed: list[Value] = []
+        self._agent_tools = AgentTools(project, flow, agents)
         self.functions: set[ast.AST] = set()
         """The functions whose results go back to a model. Complete after `tools`."""
 
@@ -93,10 +94,10 @@ class ToolFinder:
         self._read_lists(call, called, scope)
         self._read_step(call, scope, None)
         options = call.func if isinstance(call.func, ast.Call) else call  # As in `tool("name")(function)`.
+        if self._agent_tools.read_call(call, scope):
+            return
         if self._annotations.makes_dict(call, scope):
             self.read_dict(call, scope)
-        elif called in _AGENT_WRAPPERS:
-            self._agent_tools.append(Value(call, scope))
         elif maker := makers.maker_of(self._project, options.func, scope):
             self._read_made(call, options, statement, scope, served=maker.startswith(makers.SERVERS))
         elif called != "__init__" and makers.is_own_maker(self._project, options, scope):
@@ -131,20 +132,19 @@ class ToolFinder:
         """Call this after every module has been read."""
         listed: dict[ast.AST, Value] = {}
         for each in self._lists:
-            with self._project.reading(each.scope.module):
+            with self._flow.inquiry(each.scope.module):
                 listed.update(self._read_list(each))
         for each in self._lists_by_name:
-            with self._project.reading(each.scope.module):
-                listed.update(self._read_list(each) if self._uses_models(each.scope.module) else {})
+            with self._flow.inquiry(each.scope.module):
+                found = self._read_list(each) if _SPEAKS_OF_MODELS.search(each.scope.module.text) else {}
+                listed.update((node, value) for node, value in found.items() if _is_documented(node))
         for cls in list(self._classes.values()):
-            with self._project.reading(cls.scope.module):
+            with self._flow.inquiry(cls.scope.module):
                 self._read_class(cls)
-        for each in (*self._agent_tools, *self._managed):
-            with self._project.reading(each.scope.module):
-                self._read_agents(each)
+        self._found += self._agent_tools.tools()
         made = {tool.function for tool in self._found}
         for node, value in listed.items():
-            with self._project.reading(value.scope.module):
+            with self._flow.inquiry(value.scope.module):
                 if node not in made:
                     self._add(None, value.binding(), value.scope)
         tools = merged(self._found + self._steps)
@@ -202,20 +202,16 @@ class ToolFinder:
         ):
             is_certain = argument(call, "functions") is not listed or "agent" in called.lower()
             (self._lists if is_certain else self._lists_by_name).append(Value(listed, scope))
-        if managed := argument(call, "managed_agents"):
-            self._managed.append(Value(ast.copy_location(ast.List([ast.Starred(managed)]), call), scope))
         if (added := addition(call)) and _LIST_NAME.fullmatch(last_name(added.target)):
             self._lists_by_name.append(Value(added.value, scope))
-
-    def _uses_models(self, module: Module) -> bool:
-        """A list that is only called `tools` counts in a file that speaks of agents or models."""
-        return re.search(r"(?i)agent|llm|openai|anthropic|langchain|genai|\bmodel", module.text) is not None
 
     def _read_list(self, listed: Value) -> dict[ast.AST, Value]:
         """Most frameworks make tools of the plain functions in a list, and some of a class of arguments."""
         plain: dict[ast.AST, Value] = {}
         for each in self._flow.elements(listed):
             node = each.node
+            if each.passed and getattr(node, "name", "").startswith("_"):
+                continue  # A private callback that went through the same plumbing as the tools.
             if isinstance(node, ast.Dict):
                 self.read_dict(node, each.scope, listed=True)
                 plain.update(self._read_built_schema(each))
@@ -262,35 +258,6 @@ class ToolFinder:
             self.functions.update(
                 each.node for each in self._tool_classes.methods(cls) if isinstance(each.node, Function)
             )
-
-    def _read_agents(self, offered: Value) -> None:
-        """An agent that is offered as a tool, or a list of those that another manages."""
-        call = offered.node
-        if not isinstance(call, ast.Call):
-            for agent in self._agents.among(self._flow.elements(offered)):
-                self._add_agent(agent.name, agent.name, agent.made, agent.made)
-            return
-        is_method = isinstance(call.func, ast.Attribute) and call.func.attr == "as_tool"
-        given = (
-            getattr(call.func, "value", None) if is_method else argument(call, "agent", "team", position=0)
-        )
-        agents = self._agents.of(offered.at(given)) if given else []
-        name = self._agents.text(offered, *_NAME_ARGUMENTS, position=0 if is_method else None)
-        if name is not None:
-            self._add_agent(name, agents[0].name if len(agents) == 1 else None, offered, offered)
-        for agent in agents if name is None else ():
-            # The Agents SDK turns the agent's name into that of a function.
-            is_sdk = self._project.outside_name(getattr(agent.made.node, "func", call), agent.made.scope)
-            name = re.sub(r"\W", "_", agent.name)
-            self._add_agent(
-                name.lower() if is_sdk.startswith("agents") else name, agent.name, agent.made, offered
-            )
-
-    def _add_agent(self, name: str, agent: str | None, made: Value, offered: Value) -> None:
-        spot = made.scope.module.spot(made.node)
-        spot = spot._replace(excluded=spot.excluded or offered.scope.module.spot(offered.node).excluded)
-        description = self._agents.text(made, "description", "tool_description") or ""
-        self._found.append(Tool(Item("tool", name, spot), None, description, made.node, agent=agent))
 
     def _definition(self, node: ast.expr, scope: Scope) -> Binding | None:
         found = self._project.resolve(node, scope)
@@ -363,6 +330,11 @@ def _code(found: object) -> list[Code]:
     if isinstance(found, Binding) and isinstance(found.node, Function | ast.Lambda):
         return [Code.of(found.node, found.scope)]
     return []
+
+
+def _is_documented(node: ast.AST) -> bool:
+    """A model needs a description, so a function without one is seldom a tool."""
+    return isinstance(node, Function | ast.ClassDef) and bool(ast.get_docstring(node))
 
 
 def _looped_over(node: ast.expr, statement: ast.AST) -> ast.expr | None:

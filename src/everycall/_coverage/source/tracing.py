@@ -16,14 +16,16 @@ from everycall._coverage.source.judging import Position, Written
 from everycall._coverage.source.modules import Module, Scope
 from everycall._coverage.source.project import Project
 from everycall._coverage.source.sinks import MODEL_LIKE, Sink, message_of
-from everycall._coverage.source.syntax import Function, entries, last_name, string_of
+from everycall._coverage.source.syntax import Function, entries, holds, last_name, string_of
 from everycall._coverage.source.texts import Operand, Texts, operands
 from everycall._coverage.source.values import Value
 
 _MAX_DEPTH = 12
-_MAX_VISITS = 2000
+_STEPS = 2500
+_STEPS_ON_A_HINT = 300
 # Fields of a block of content, or of a graph's input, that hold text or more messages.
 _TEXT_FIELDS = ("text", "content", "parts", "messages", "input")
+_OTHER_USES = ("elsewhere", "output")
 _WRITERS = ("write", "write_text", "HTMLResponse", "render_template_string", "sendmail", "set_content")
 _BLOCKS = {"Part", "from_text", "TextContent", "TextBlock", "TextPart", "Content", "dict"}
 
@@ -35,7 +37,6 @@ class Tracer:
         self._project, self._flow, self._documents = project, flow, documents
         self._tool_functions = tool_functions
         self._seen: set[tuple[object, ...]] = set()
-        self._visits = 0
         self._prompts: dict[ast.AST, Written] = {}
         self.reached: set[ast.AST] = set()
         """Every text that is seen to reach a model, whether or not it is a prompt of its own."""
@@ -46,9 +47,12 @@ class Tracer:
 
     def trace(self, sink: Sink) -> None:
         """Trace the sinks that only a name suggests last, when the other uses of each text are known."""
-        self._visits = 0
-        if sink.receiver is None or self._is_model(sink.receiver):
-            self._follow(self._flow.values(sink.value), sink, Position.WHOLE, 0)
+        if sink.role in _OTHER_USES and not _may_be_named_text(sink.value.node):
+            return
+        steps = _STEPS_ON_A_HINT if sink.role in ("named", "anyone", *_OTHER_USES) else _STEPS
+        with self._flow.inquiry(sink.value.scope.module, steps):
+            if sink.receiver is None or self._is_model(sink.receiver):
+                self._follow(self._flow.values(sink.value), sink, Position.WHOLE, 0)
 
     def trace_other_uses(self, module: Module) -> None:
         """Note the texts that one file writes out, or returns from a tool."""
@@ -56,8 +60,11 @@ class Tracer:
             Value(call.args[0], scope) for name in _WRITERS for call, scope in module.calls(name) if call.args
         )
         tools = (Value.of(each) for each in module.definitions() if each.node in self._tool_functions)
-        for value in (*written, *tools):
-            self.trace(Sink(value, "elsewhere", ""))
+        for sink in (
+            *(Sink(each, "output", "") for each in written),
+            *(Sink(each, "elsewhere", "") for each in tools),
+        ):
+            self.trace(sink)
 
     def prompts(self) -> list[Written]:
         """The prompts traced so far, without any that is written inside another."""
@@ -114,14 +121,18 @@ class Tracer:
                 self._follow(self._flow.values(text.value.at(part.node)), sink, Position.FILLED, depth + 1)
 
     def _note_use(self, value: Value, sink: Sink, position: Position) -> None:
-        if sink.role == "elsewhere" and position < Position.FILLED:
-            self.elsewhere.add(value.node)
-        elif sink.role not in ("elsewhere", "named"):
+        if sink.role in _OTHER_USES:
+            is_logged_prompt = sink.role == "output" and "prompt" in value.name.lower()
+            if position < Position.FILLED and not is_logged_prompt:
+                self.elsewhere.add(value.node)
+        elif sink.role != "named":
             self.reached.add(value.node)
 
     def _may_count(self, text: Written, sink: Sink) -> bool:
         """A name alone makes no prompt of a text that is seen to go elsewhere."""
-        return sink.role != "elsewhere" and not (sink.role == "named" and text.value.node in self.elsewhere)
+        return sink.role not in _OTHER_USES and not (
+            sink.role == "named" and text.value.node in self.elsewhere
+        )
 
     def _assembled(
         self, additions: list[Written], prompts: list[Written], sink: Sink, position: Position
@@ -147,10 +158,9 @@ class Tracer:
         """The values that may be text, taken out of any lists, blocks of content and functions."""
         for value in values:
             key = (value.node, value.frame, position, sink.role, sink.in_demo)
-            if key in self._seen or self._visits > _MAX_VISITS or depth > _MAX_DEPTH:
+            if key in self._seen or depth > _MAX_DEPTH:
                 continue
             self._seen.add(key)
-            self._visits += 1
             is_result = value.returned_by in self._tool_functions
             inside = [] if is_result and sink.role != "elsewhere" else self._inside(value, sink)
             if inside is None:
@@ -195,6 +205,11 @@ def _suggests_model(node: ast.AST) -> bool:
     return False
 
 
+def _may_be_named_text(node: ast.AST) -> bool:
+    """Another use matters only for a text that has a name, so what is written on the spot is not followed."""
+    return not isinstance(node, ast.Constant | ast.JoinedStr)
+
+
 def _may_be_passage(node: ast.expr) -> bool:
     """Most of what fills a prompt is data, so only a constant or a fitting name is followed."""
     if isinstance(node, ast.Tuple | ast.IfExp | ast.BinOp):
@@ -206,9 +221,14 @@ def _may_be_passage(node: ast.expr) -> bool:
 
 
 def _name(value: Value, sink: Sink) -> str:
-    owner = value.scope.owner
-    if value.line:
-        return f"{owner.name}.{value.name}" if owner and not value.name.isupper() else value.name
+    owner, name = value.scope.owner, value.name if value.line else ""
+    if not name and not isinstance(owner, Function) and value.node is not sink.value.node:
+        bindings = (each for bound in value.scope.bindings.values() for each in bound)
+        name = next(
+            (each.name for each in bindings if each.name.isupper() and holds(each.node, value.node)), ""
+        )
+    if name:
+        return f"{owner.name}.{name}" if owner and not name.isupper() else name
     if value.returned_by is not None:
         return value.returned_by.name
     return sink.name if value.scope is sink.value.scope or owner is None else f"{owner.name}.prompt"

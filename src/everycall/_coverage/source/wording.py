@@ -45,9 +45,7 @@ _ENDINGS = (
     r"|(?:prompt|instruction)s?_(?:template|tmpl|text|str|prefix|suffix|v\d+|\d+|[a-z]{2})"
 )
 _PROMPT_NAME = re.compile(rf"(?:.*_)?(?:{_ENDINGS})")
-_COLLECTION_NAME = re.compile(
-    r"prompts(?:_|\Z)|(?:prompt|instructions?)(?:_(?:templates?|library|family))?\Z"
-)
+_COLLECTION_NAME = re.compile(r"prompts(?:_|\Z)|(?:prompt|instructions?)(?:_(?:templates|library|family))?\Z")
 _PART_NAME = re.compile(r"prompt|instr|rules|guid|persona|polic|style|tone|role|template|system|structure")
 _SAMPLE_NAME = re.compile(r"(?:\A|_)(?:examples?|samples?|demo|tests?|mock|fake|dummy)(?:_|\Z)")
 _QUESTION_NAME = re.compile(r"(?:\A|_)(?:questions?|query|queries|topics?)(?:_|\d|\Z)")
