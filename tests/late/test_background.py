@@ -2,7 +2,7 @@
 
 import pytest
 from google import genai
-from openai import AsyncOpenAI, DefaultAioHttpClient, NotFoundError, OpenAI
+from openai import AsyncOpenAI, DefaultAioHttpClient, InternalServerError, NotFoundError, OpenAI
 
 import everycall
 from everycall._records.totals import total
@@ -143,7 +143,7 @@ def test_it_takes_the_users_rates_and_privacy(provider, responses):
     assert [(each.cost_usd, each.text) for each in run.attempts] == [(11, None)]
 
 
-def test_faults_replay_and_fallback_leave_a_fetch_alone(provider, responses, tmp_path):
+def test_faults_and_replay_leave_a_fetch_alone(provider, responses, tmp_path):
     provider.default = DONE
     with inject("server_error"):
         assert responses.retrieve("resp_1").status == "completed"
@@ -151,6 +151,23 @@ def test_faults_replay_and_fallback_leave_a_fetch_alone(provider, responses, tmp
         assert responses.cancel("resp_1").status == "completed"
     assert provider.count == 2
     assert not (tmp_path / "replies.json").exists() or "resp_1" not in (tmp_path / "replies.json").read_text()
+
+
+def test_a_fallback_neither_retries_a_fetch_nor_hides_it(provider):
+    provider.script(QUEUED, Failure(503), DONE)
+    legs = [
+        everycall.Leg(base_url=provider.url + "/v1", api_key="key", model=name) for name in ("gpt-4o", "o3")
+    ]
+    http_client = everycall.Fallback(*legs).http_client()
+    with everycall.record() as run:
+        with OpenAI(
+            base_url=provider.url + "/v1", api_key="key", max_retries=0, http_client=http_client
+        ) as client:
+            ask(client.responses)
+            with pytest.raises(InternalServerError):
+                client.responses.retrieve("resp_1")
+            client.responses.retrieve("resp_1")
+    assert (counts(run.totals), provider.count) == ((1, 11, 7, 0), 3)
 
 
 @pytest.mark.parametrize("http_client", [None, DefaultAioHttpClient])

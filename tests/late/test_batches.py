@@ -4,6 +4,7 @@ import gzip
 import threading
 import time
 import tracemalloc
+import urllib.request
 
 import httpx
 import pytest
@@ -52,6 +53,13 @@ async def test_every_tap_sees_each_result_once(library, encoding, provider, list
     assert [each.params for each in run.attempts] == [{"custom_id": "row-1"}, {"custom_id": "row-2"}]
     assert listener.tokens == (2000, 200)
     assert (run.totals.calls, run.dropped) == (2, 0)
+
+
+def test_urllib(provider):
+    provider.default = file_of(openai_result(1), openai_result(2), split=97)
+    with everycall.record() as run, urllib.request.urlopen(provider.url + FILE) as reply:
+        assert len(list(reply)) == 2
+    assert run.totals.usage.input_tokens == 2000
 
 
 def test_openai(provider, tmp_path):

@@ -124,6 +124,8 @@ def test_a_transcription_is_billed_with_a_response_or_else_alone():
     assert (alone.model, alone.text, alone.outcome) == ("gpt-4o-transcribe", "Hi", "ok")
     assert beside.cost_usd - plain.cost_usd == pytest.approx(alone.cost_usd)
     assert alone.cost_usd > 0
+    _, unpriced = play(REALTIME, *realtime_events(), heard, *realtime_events("b"))
+    assert (unpriced.cost_usd, unpriced.unpriced_fees) == (plain.cost_usd, ("transcription",))
 
 
 @pytest.mark.parametrize(

@@ -91,9 +91,12 @@ class Prices:
         for other in billing.other_models:
             its_billing = Billing(billing.context, other.units, batch=billing.batch)
             extra = self._at_rates(request, (other.model,), other.usage, its_billing, at)
-            if cost is None or extra is None:
+            if cost and extra:
+                cost = replace(cost, usd=cost.usd + extra.usd)
+            elif cost and other.fee:
+                cost = replace(cost, unpriced_fees=tuple(dict.fromkeys((*cost.unpriced_fees, other.fee))))
+            else:
                 return None
-            cost = replace(cost, usd=cost.usd + extra.usd)
         return cost
 
     def _tariff(self, request: Request, names: tuple[str | None, ...], billing: Billing, at: float) -> Tariff:

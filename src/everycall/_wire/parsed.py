@@ -43,6 +43,8 @@ class ModelUsage(Struct, frozen=True, gc=False):
     model: str | None
     usage: Usage
     units: Units = ()
+    fee: str | None = None
+    """For work on the side: the unpriced fee that it is if its model has no price."""
 
 
 class Billing(Struct, frozen=True, gc=False):

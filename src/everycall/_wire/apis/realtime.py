@@ -155,7 +155,7 @@ def _read_usage(draft: Draft, counts: Counts | None) -> None:
 def _bill_transcription(draft: Draft, event: Event) -> None:
     _read_usage(own := Draft(), event.usage)
     if own.usage is not None:
-        used = ModelUsage(event.model, own.usage, own.billing.units if own.billing else ())
+        used = ModelUsage(event.model, own.usage, own.billing.units if own.billing else (), "transcription")
         draft.bill(other_models=(*(draft.billing.other_models if draft.billing else ()), used))
 
 
