@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
+import venv
 from urllib.parse import urlsplit
 
 import anyio
@@ -219,6 +220,12 @@ def test_the_command_itself_may_be_in_another_language(tmp_path):
 def test_the_likely_cause_of_a_run_without_calls(command, cause, tmp_path):
     summary, run = run_recorded(tmp_path, "--", sys.executable, *command)
     assert cause in run.likely_cause and run.likely_cause in summary
+
+
+def test_a_python_without_everycall_is_the_likely_cause(tmp_path):
+    venv.create(tmp_path / "bare", symlinks=True)
+    _, run = run_recorded(tmp_path, "--", tmp_path / "bare/bin/python", "-c", "1")
+    assert "cannot import everycall" in run.likely_cause
 
 
 def test_calls_outside_the_block_are_the_likely_cause(provider):

@@ -19,7 +19,10 @@ from everycall._store.queries import open_queries
 from everycall._store.schema import missing
 from everycall._taps.survey import survey
 
-_NEVER_SEEN = "Never seen: gRPC, WebRTC, programs not in Python. `everycall.attempt()` can record those."
+_NEVER_SEEN = (
+    "Never seen: gRPC and WebRTC, which `everycall.attempt()` can record. "
+    "Programs not in Python need `everycall run --proxy`."
+)
 
 
 @click.command("doctor")

@@ -19,6 +19,7 @@ from everycall._recording.lookout import sightings_of
 from everycall._recording.privacy import Privacy
 from everycall._records.redaction import Redactor
 from everycall._records.runs import Run
+from everycall._records.unrecorded import Clue
 from everycall._runtime.context import PrivacyRules
 from everycall._runtime.ids import new_run_id
 from everycall._store.sink import open_sink
@@ -92,6 +93,7 @@ def command(
             launch = proxying.enter_context(proxy.behind_proxy(argv, upstream_options, run, recording))
         sink = open_sink(store, run)
         losses_folder, status = losses.make_folder(), 126
+        unseen = [] if with_proxy else list(programs.examine(argv, os.environ))
         try:
             added = children.environment(
                 store,
@@ -104,8 +106,6 @@ def command(
                 folders=settings.folders,
                 losses_folder=losses_folder,
             )
-            if not with_proxy:
-                sink.note_sightings(sightings_of(programs.examine(argv, os.environ)))
             status = child.run(launch.argv, os.environ | launch.variables | added, signals)
         except OSError as error:
             failure = f"everycall: {program.name(argv[:1], content=True)} could not start: {error.strerror}."
@@ -113,6 +113,8 @@ def command(
             failure = ""
         finally:
             proxying.close()
+            unseen += [Clue("unjoined_python")] if losses.has_unjoined(losses_folder) else []
+            sink.note_sightings(sightings_of(unseen))
             outcome = _outcome(status, losses.has_shut_down(losses_folder))
             sink.note_dropped(losses.collect(losses_folder) + launch.unreported())
             # The program has done its own waiting for a store that is down.

@@ -1,14 +1,16 @@
 """How a child process tells the owner of its run about losses that it could not count in the store.
 
 The owner makes a temporary folder. A child leaves an empty file there, with the count in its name, since
-a full disk may still take that. Another empty file there says that a server has shut down in good order.
+a full disk may still take that. Other empty files there say that a server has shut down in good order,
+and that a Python could not join.
 """
 
 import os
 from contextlib import suppress
 
 _SHUT_DOWN = "0-shut-down"
-"""It counts as a report of no losses."""
+_NOT_JOINED = "0-not-joined"  # bootstrap/sitecustomize.py makes this one.
+"""These count as reports of no losses."""
 
 
 def make_folder() -> str | None:
@@ -40,6 +42,11 @@ def report_shutdown(folder: str | None, *, in_good_order: bool) -> None:
 def has_shut_down(folder: str | None) -> bool:
     """Ask this before `collect`."""
     return folder is not None and os.path.exists(os.path.join(folder, _SHUT_DOWN))
+
+
+def has_unjoined(folder: str | None) -> bool:
+    """Ask this before `collect`."""
+    return folder is not None and os.path.exists(os.path.join(folder, _NOT_JOINED))
 
 
 def collect(folder: str | None) -> int:

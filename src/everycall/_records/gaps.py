@@ -15,6 +15,7 @@ _CAUSES: dict[ClueKind, str] = {
     "Use `record(process=True)` to see them.",
     "isolated_python": "Python was started with {name}, which keeps everycall out. "
     f"Drop that option, or use {_PROXY}.",
+    "unjoined_python": f"The program's Python cannot import everycall. Install it there, or use {_PROXY}.",
     "program": f"The run started {{name}}, which is not Python. Use {_PROXY} to see its calls.",
     "unknown_host": "{name} made connections that no tap can read. "
     "If they were to a model, record the calls with `everycall.attempt()`.",

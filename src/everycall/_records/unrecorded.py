@@ -14,7 +14,9 @@ from xxhash import xxh3_64_hexdigest
 from everycall._records.base import Record
 
 ClientKind = Literal["library", "program", "mcp_server"]
-ClueKind = Literal["outside_scope", "program", "isolated_python", "unknown_host", "library"]
+ClueKind = Literal[
+    "outside_scope", "program", "isolated_python", "unjoined_python", "unknown_host", "library"
+]
 
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]", "0.0.0.0")
 

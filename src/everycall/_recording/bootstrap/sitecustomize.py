@@ -23,6 +23,15 @@ def _run_users_own():
         sys.modules.setdefault(__name__, ours)
 
 
+def _say_not_joined(runs):
+    # type: (str) -> None
+    import json
+
+    for run in json.loads(runs):
+        if run.get("losses_folder") and os.access(run["losses_folder"], os.W_OK):
+            open(os.path.join(run["losses_folder"], "0-not-joined"), "w").close()
+
+
 def _join():
     # type: () -> None
     runs = os.environ.get("EVERYCALL_JOIN")
@@ -40,6 +49,8 @@ def _join():
     except Exception as error:
         if isinstance(error, ImportError) and os.environ.get("EVERYCALL_PROXIES"):
             return  # The proxy records it.
+        if isinstance(error, ImportError):
+            _say_not_joined(runs)
         cure = (
             ". Install everycall for that Python, or use --proxy." if isinstance(error, ImportError) else ""
         )
