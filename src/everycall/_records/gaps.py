@@ -7,6 +7,7 @@ from everycall._records.unrecorded import Clue, ClueKind, Unrecorded
 
 _MOST_LINES = 8
 _PROXY = "`everycall run --proxy -- COMMAND`"
+_PROXY_CURE = f"Use {_PROXY} to see its calls, and let it take its base URL from the environment."
 _GRPC_CURE = "Choose the SDK's REST transport, or record the calls with `everycall.attempt()`."
 
 # The likeliest cause comes first.
@@ -16,7 +17,7 @@ _CAUSES: dict[ClueKind, str] = {
     "isolated_python": "Python was started with {name}, which keeps everycall out. "
     f"Drop that option, or use {_PROXY}.",
     "unjoined_python": f"The program's Python cannot import everycall. Install it there, or use {_PROXY}.",
-    "program": f"The run started {{name}}, which is not Python. Use {_PROXY} to see its calls.",
+    "program": f"The run started {{name}}, which is not Python. {_PROXY_CURE}",
     "unknown_host": "{name} made connections that no tap can read. "
     "If they were to a model, record the calls with `everycall.attempt()`.",
     "library": "The program imported {name}, whose requests no tap can read. "
@@ -42,7 +43,7 @@ def _what_happened(found: Unrecorded) -> str:
     if found.kind == "program":
         return (
             f"{client} is not Python, and was started {counted(count, 'time')} to call {address}. "
-            f"Use {_PROXY} to see its calls."
+            f"{_PROXY_CURE}"
         )
     if found.kind == "mcp_server":
         return (
