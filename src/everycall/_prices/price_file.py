@@ -69,13 +69,18 @@ _NAMES = {"__builtins__": {}, "datetime": datetime, "Decimal": float}
 _NAMES.update(dict.fromkeys(_PLAIN_TYPES.split(), _Fields))
 
 
+def _evaluate(source: bytes) -> Any:
+    # Given source, `eval` makes Python forget an unhandled Ctrl-C, so the program would exit with 1.
+    return eval(compile(source, "<prices>", "eval"), _NAMES)
+
+
 class _Provider(_Fields):
     def __init__(self, block: bytes) -> None:
         heading, rest = block.split(_MODELS)
         self._source, ending = rest.split(_END_OF_MODELS)
         if ending.strip(b" \n),]"):
             raise ValueError("A provider has fields after its models.")
-        super().__init__(**vars(eval(b"ModelInfo(%s)" % heading, _NAMES)))
+        super().__init__(**vars(_evaluate(b"ModelInfo(%s)" % heading)))
         self._models: list[Entry] | None = None
 
     @property
@@ -84,7 +89,7 @@ class _Provider(_Fields):
         if self._models is None:
             blocks = _BEFORE_MODEL.split(self._source)
             try:
-                self._models = [model for block in blocks for model in eval(b"[%s]" % block, _NAMES)]
+                self._models = [model for block in blocks for model in _evaluate(b"[%s]" % block)]
             except (SyntaxError, NameError):
                 self._models = next(each.models for each in _imported_providers() if each.id == self.id)
         return self._models
