@@ -153,9 +153,12 @@ def test_faults_are_the_librarys_own_errors(provider):
     assert provider.count == 0
 
 
-def test_a_connection_works_on_after_a_fake_reply(provider):
+def test_a_connection_works_on_after_a_refusal_and_a_fake_reply(provider):
     fake = FakeReply("replay", 200, [], [b"{}"])
-    with intercepting(Scripted(None, fake), process=False), connection_to(provider.url) as connection:
+    interceptor = Scripted(Refusal(), None, fake)
+    with intercepting(interceptor, process=False), connection_to(provider.url) as connection:
+        with pytest.raises(Refusal):
+            connection.request("POST", CHAT, BODY)
         for _ in range(3):
             connection.request("POST", CHAT, BODY)
             assert json.load(connection.getresponse()) is not None

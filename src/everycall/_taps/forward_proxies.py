@@ -29,7 +29,7 @@ def is_proxy(address: str) -> bool:
 def on_first_line(sock: Any, found: Callable[[str | None], None]) -> None:
     """Call `found` with the address that `sock` asks the proxy for."""
     _waiting[sock] = found
-    sock.__class__ = _peeking(type(sock))
+    sock.__class__ = _peeking(sock.__class__)
 
 
 @functools.cache

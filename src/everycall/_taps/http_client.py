@@ -15,7 +15,7 @@ from typing import Any
 
 from everycall._runtime.guard import fault
 from everycall._runtime.headers import by_name
-from everycall._runtime.interceptors import has_interceptors
+from everycall._runtime.interceptors import Refusal, has_interceptors
 from everycall._runtime.patches import hook
 from everycall._taps.capture import SeenRequest, ask, start_capture
 from everycall._taps.fake_socket import FakeSocket
@@ -133,8 +133,12 @@ def _send(wrapped: Any, connection: Any, args: tuple[Any, ...], kwargs: dict[str
     request: _Request | None = getattr(connection, _REQUEST, None)
     if request is None or request.is_sending:
         return wrapped(*args, **kwargs)
-    for block in _blocks(args[0] if args else kwargs["data"], connection.blocksize):
-        request.send(wrapped, block)
+    try:
+        for block in _blocks(args[0] if args else kwargs["data"], connection.blocksize):
+            request.send(wrapped, block)
+    except Refusal:
+        connection.close()  # Or it would wait for a reply, and refuse the next request.
+        raise
     return None
 
 
