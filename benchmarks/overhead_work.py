@@ -4,25 +4,34 @@ import asyncio
 import itertools
 import json
 import random
+import sysconfig
+from pathlib import Path
+from pydoc_data.topics import topics
 
 import httpx2
 import openai
 
 MODEL = "gpt-4o-mini"
-WORDS = (  # noqa: SIM905
-    "the order was shipped on Monday and should arrive within three working days, but if it does not we can "
-    "offer a refund or send another. Please check the address in your account, then tell me which you prefer."
-).split()
-_serial = itertools.count()
+_serial, _pages = itertools.count(), itertools.count()
+
+# Real text, from Python's own library: code is full of words such as `key` and `token`, which redaction looks at.
+CODE = "".join(path.read_text("utf-8") for path in sorted(Path(sysconfig.get_path("stdlib")).glob("*.py")))
+PROSE = " ".join(" ".join(topics.values()).split())
+WORDS = PROSE.split()[:500]
+
+
+def excerpt(text, characters, seed):
+    start = random.Random(seed).randrange(len(text) - characters)
+    return text[start : start + characters]
 
 
 def prose(characters, seed):
-    return " ".join(random.Random(seed).choices(WORDS, k=characters // 4))[:characters]
+    return excerpt(PROSE, characters, seed)
 
 
 SYSTEM = {"role": "system", "content": "You are a support agent. Answer briefly."}
-HISTORY = [{"role": ("user", "assistant")[n % 2], "content": prose(1000, n)} for n in range(98)]
-PAGE = prose(990, "page")
+HISTORY = [{"role": ("user", "assistant")[n % 2], "content": excerpt((CODE, PROSE)[n % 2], 1000, n)} for n in range(98)]
+PAGES = [excerpt(CODE, 990, f"page {n}") for n in range(2000)]
 USAGE = {
     "prompt_tokens": 120,
     "completion_tokens": 30,
@@ -88,6 +97,10 @@ def question(text="Where is my order?"):
     return {"role": "user", "content": f"{next(_serial)}: {text}"}
 
 
+def page():
+    return question(PAGES[next(_pages) % len(PAGES)])
+
+
 def repeat(call):
     def run(count):
         for _ in range(count):
@@ -103,12 +116,12 @@ def small():
 
 def history():
     create = client().chat.completions.create
-    return repeat(lambda: create(model=MODEL, messages=[SYSTEM, *HISTORY, question(PAGE)]))
+    return repeat(lambda: create(model=MODEL, messages=[SYSTEM, *HISTORY, page()]))
 
 
 def new_history():
     create = client().chat.completions.create
-    return repeat(lambda: create(model=MODEL, messages=[question(PAGE) for _ in range(100)]))
+    return repeat(lambda: create(model=MODEL, messages=[page() for _ in range(100)]))
 
 
 def stream():
