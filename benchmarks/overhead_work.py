@@ -14,7 +14,7 @@ import openai
 MODEL = "gpt-4o-mini"
 _serial, _pages = itertools.count(), itertools.count()
 
-# Real text, from Python's own library: code is full of words such as `key` and `token`, which redaction looks at.
+# From Python's own library. Real code is full of words such as `key`, which cost redaction time.
 CODE = "".join(path.read_text("utf-8") for path in sorted(Path(sysconfig.get_path("stdlib")).glob("*.py")))
 PROSE = " ".join(" ".join(topics.values()).split())
 WORDS = PROSE.split()[:500]
@@ -30,7 +30,10 @@ def prose(characters, seed):
 
 
 SYSTEM = {"role": "system", "content": "You are a support agent. Answer briefly."}
-HISTORY = [{"role": ("user", "assistant")[n % 2], "content": excerpt((CODE, PROSE)[n % 2], 1000, n)} for n in range(98)]
+HISTORY = [
+    {"role": ("user", "assistant")[n % 2], "content": excerpt((CODE, PROSE)[n % 2], 1000, n)}
+    for n in range(98)
+]
 PAGES = [excerpt(CODE, 990, f"page {n}") for n in range(2000)]
 USAGE = {
     "prompt_tokens": 120,

@@ -193,7 +193,7 @@ class Builder:
         privacy, pending, request, running = attempt.privacy, attempt.pending, attempt.request, attempt.record
         usage, label, encoded = reply.usage, privacy.label, running.encoded
         cost, estimate = self._price(pending, request, reply, status)
-        text, request_id, rate_limit = privacy.reply(reply)
+        reply = privacy.reply(reply)
         return replace(
             running,
             ended_at=pending.started_at + duration_s,
@@ -201,12 +201,12 @@ class Builder:
             first_chunk_s=pending.first_chunk_s,
             outcome=ending.outcome,
             status=status,
-            provider_request_id=request_id,
-            response_id=privacy.id(reply.response_id),
+            provider_request_id=reply.provider_request_id,
+            response_id=reply.response_id,
             response_model=label(reply.response_model),
             finish_reason=reply.finish_reason,
             provider_finish_reason=label(reply.provider_finish_reason),
-            text=text,
+            text=reply.text,
             reasoning=reply.reasoning and privacy.text(reply.reasoning),
             refusal=reply.refusal and privacy.text(reply.refusal),
             tool_calls=reply.tool_calls and privacy.tool_calls(reply.tool_calls),
@@ -220,7 +220,7 @@ class Builder:
             error_type=label(ending.error_type),
             error=ending.error and privacy.error(ending.error),
             incomplete=running.incomplete or reply.incomplete,
-            encoded=replace(encoded, rate_limit=dumps(rate_limit)) if rate_limit else encoded,
+            encoded=replace(encoded, rate_limit=dumps(reply.rate_limit)) if reply.rate_limit else encoded,
         )
 
     def _price(

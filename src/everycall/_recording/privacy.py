@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from everycall._recording.redaction_cache import RedactionCache, Rule
 from everycall._records.attempts import Choice, ToolCall
@@ -90,19 +91,21 @@ class Privacy:
         self.learn()
         return params, tools
 
-    def reply(self, reply: Reply) -> tuple[str | None, str | None, dict[str, str] | None]:
-        """Its text, request id and rate limits. Most hold no credential, which one look at all can tell."""
-        text, request_id, limits = (
-            reply.text if self.content else None,
-            reply.provider_request_id,
-            reply.rate_limit,
-        )
-        label = self._redactor.label
-        together = "\n".join((text or "", request_id or "", *(limits.values() if limits else ())))
-        if label(together) != together:
-            text, request_id = text and label(text), request_id and label(request_id)
-            limits = limits and {name: label(value) for name, value in limits.items()}
-        return self._custom(text) if self._custom and text else text, request_id, limits
+    def reply(self, reply: Reply) -> Reply:
+        """With its text, ids and rate limits redacted. One look at them all clears most replies."""
+        text, limits, label = reply.text if self.content else None, reply.rate_limit, self._redactor.label
+        ids = reply.provider_request_id or "", reply.response_id or ""
+        together = "\n".join((text or "", *ids, *(limits.values() if limits else ())))
+        if label(together) is not together:
+            text = text and label(text)
+            reply = replace(
+                reply,
+                provider_request_id=self.id(reply.provider_request_id),
+                response_id=self.id(reply.response_id),
+                rate_limit=limits and {name: label(value) for name, value in limits.items()},
+            )
+        text = self._custom(text) if self._custom and text else text
+        return reply if text is reply.text else replace(reply, text=text)
 
     def text(self, text: str | None) -> str | None:
         return text and self._redactor.text(text) if self.content else None

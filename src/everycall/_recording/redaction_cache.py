@@ -70,7 +70,7 @@ class RedactionCache:
             self._renew_copies()
         digests, copy_of = list(map(xxh3_128_digest, contents, repeat(rule.number))), self._copies.get
         parts: list[bytes] = []
-        for stretch in _cut(b"".join(digests))[:-1]:
+        for stretch in _cut(b"".join(digests))[:-1] if len(digests) > 4 else ():
             key, start = xxh3_128_digest(stretch), len(parts)
             end = start + len(stretch) // _DIGEST_BYTES
             parts += copy_of(key) or self._stretch(rule, contents[start:end], digests[start:end], key)
@@ -80,7 +80,7 @@ class RedactionCache:
         return tuple(parts)
 
     def _part(self, rule: Rule, content: Content, digest: bytes) -> tuple[bytes, ...]:
-        if found := self._recall(self._parts, digest, (content,)):
+        if self._parts.get(digest) and (found := self._recall(self._parts, digest, (content,))):
             return found
         clean = rule.redact(raw := bytes(content))
         changed = None if clean == raw else {0: clean}

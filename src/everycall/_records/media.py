@@ -7,7 +7,7 @@ from typing import Any
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
-from everycall._records.detection.scanning import windows
+from everycall._records.detection.scanning import STEP, windows
 
 _DATA_URL = re.compile(r"data:([\w.+/-]{0,100})(?:;[\w=.-]{1,100}){0,5};base64,")
 _IMAGE_FIELD = re.compile(r"(?i)(?:images?|base64(?:encoded)?|b64_json)\Z")
@@ -26,7 +26,7 @@ _PIECE_CHARS = 256 * 1024
 
 def may_be_in(data: bytes) -> bool:
     """False if this JSON holds no inline media, which spares decoding it."""
-    for _, window in windows(data):
+    for _, window in windows(data) if len(data) > STEP else [(0, data)]:
         for _, _, end in _SIGNS.find_matches_as_indexes(memoryview(window.lower())):
             if _PAYLOAD.match(window, end):
                 return True

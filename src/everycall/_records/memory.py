@@ -109,16 +109,16 @@ def _own_size(record: AnyRecord) -> int:
     encoded = record.encoded
     size = _RECORD_BYTES + len(encoded.attributes) + len(encoded.rate_limit)
     size += _REFERENCE_BYTES * (len(encoded.messages or ()) + len(encoded.tools))
-    size += record.error.__sizeof__() + _answer_size(record) + _calls_size(record.server_tool_calls)
-    for choice in record.other_choices:
-        size += _answer_size(choice)
+    size += record.error.__sizeof__() + _answer_size(record)
+    if record.server_tool_calls or record.other_choices:
+        size += _calls_size(record.server_tool_calls) + sum(map(_answer_size, record.other_choices))
     return size
 
 
 def _answer_size(answer: Attempt | Choice) -> int:
     texts = answer.text.__sizeof__() + answer.reasoning.__sizeof__() + answer.refusal.__sizeof__()
-    return texts + _calls_size(answer.tool_calls)
+    return texts + _calls_size(answer.tool_calls) if answer.tool_calls else texts
 
 
 def _calls_size(calls: tuple[ToolCall, ...]) -> int:
-    return sum(_TOOL_CALL_BYTES + call.arguments.__sizeof__() for call in calls) if calls else 0
+    return sum(_TOOL_CALL_BYTES + call.arguments.__sizeof__() for call in calls)

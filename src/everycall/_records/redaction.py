@@ -79,7 +79,7 @@ class Redactor:
 
     def label(self, text: str) -> str:
         """Remove credentials alone, from text that gives a record its structure: a key, a model, a URL."""
-        return replace(text, scan(text, self._find), REDACTED)
+        return replace(text, spans, REDACTED) if (spans := scan(text, self._find)) else text
 
     def error(self, text: str) -> str:
         """Redact an error message, where a provider may echo even a short key, or a masked one."""
@@ -95,7 +95,9 @@ class Redactor:
         """
         if self._custom is None and not settings and not media.may_be_in(data):
             spans = scan(data, self._find)
-            if not spans or len(data) > bigjson.BIG:
+            if not spans:
+                return data
+            if len(data) > bigjson.BIG:
                 return replace(data, spans, REDACTED.encode())
         try:
             value = bigjson.loads(data)
@@ -140,11 +142,12 @@ class Redactor:
         return fields if all(key in clean and clean[key] is item for key, item in fields.items()) else clean
 
     def _find(self, window: bytes) -> list[Span]:
-        if not self._credentials.count:
-            return search_decoded(window, keywords.find)
-        spans = search_decoded(window, lambda text: keywords.find(text) + self._credentials.find(text))
+        spans = search_decoded(window, self._find_in_decoded)
         # A backslash in or before a credential may be no escape.
         return spans + self._credentials.find(window) if ord("\\") in window else spans
+
+    def _find_in_decoded(self, text: bytes) -> list[Span]:
+        return keywords.find(text) + self._credentials.find(text)
 
 
 def _is_credential_setting(key: str, inside: str) -> bool:

@@ -7,7 +7,7 @@ rule can still see which quote closes which string.
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import accumulate
 from typing import TypeAlias
@@ -40,22 +40,34 @@ _CHARACTERS = {
     b"033": b"\x1b",
     b"'": _ESCAPED_SINGLE_QUOTE,
 }
+_BACKSLASH_BYTE = ord("\\")
 _LONGEST_ESCAPE = len(r"\u0000")
 
 
 class Decoding:
     """A text with one kind of escape decoded."""
 
-    def __init__(self, source: bytes, escape: re.Pattern[bytes], decode: Callable[[bytes], bytes]) -> None:
-        self._written = escape.split(source)
-        self._read = self._written.copy()
-        self._read[1::2] = map(decode, self._written[1::2])
-        self.text = b"".join(self._read)
+    def __init__(
+        self,
+        source: bytes,
+        escape: re.Pattern[bytes],
+        decode: Callable[[bytes], bytes],
+        text: bytes | None = None,
+    ) -> None:
+        """`text` is the result, where the caller has a faster way to it."""
+        self._source, self._escape, self._decode = source, escape, decode
+        self.text = b"".join(self._parts()[1]) if text is None else text
+
+    def _parts(self) -> tuple[list[bytes], list[bytes]]:
+        """The plain stretches and the escapes in turn, as they are written and as they read."""
+        written = self._escape.split(self._source)
+        read = written.copy()
+        read[1::2] = map(self._decode, written[1::2])
+        return written, read
 
     def in_source(self, spans: list[Span]) -> list[Span]:
         """Where spans of the decoded text were written. Each covers whole escapes."""
-        written = [0, *accumulate(map(len, self._written))]
-        read = [0, *accumulate(map(len, self._read))]
+        written, read = ([0, *accumulate(map(len, parts))] for parts in self._parts())
         mapped = []
         for start, end in spans:
             # Plain text and escapes alternate, so an odd part is an escape.
@@ -69,13 +81,22 @@ class Decoding:
         return mapped
 
 
-def decodings(text: bytes) -> Iterator[Decoding]:
+def decodings(text: bytes) -> list[Decoding]:
     """The steps that take backslash escapes and then colours out of `text`, each only if it is needed."""
-    if ord("\\") in text:
-        yield (step := Decoding(text, _BACKSLASH, _unescape))
-        text = step.text
+    steps = []
+    if _BACKSLASH_BYTE in text:
+        steps.append(Decoding(text, _BACKSLASH, _unescape, _without_common_escapes(text)))
+        text = steps[-1].text
     if 0x1B in text:
-        yield Decoding(text, _COLOUR, lambda _: b"")
+        steps.append(Decoding(text, _COLOUR, lambda _: b""))
+    return steps
+
+
+def _without_common_escapes(text: bytes) -> bytes | None:
+    """Most JSON has only newlines and quotes, which this decodes ten times as fast. `None` for any other."""
+    # A doubled backslash leaves one of its two behind, so it cannot pass for a common escape.
+    text = text.replace(b"\\n", b"\n").replace(b'\\"', DOUBLE_QUOTES[1:2])
+    return None if _BACKSLASH_BYTE in text else text
 
 
 def decoded(text: bytes) -> bytes:
@@ -85,7 +106,9 @@ def decoded(text: bytes) -> bytes:
 
 def percent_decoding(text: bytes) -> Decoding | None:
     """`text` with percent-encoding decoded, if that could uncover a secret."""
-    return Decoding(text, _PERCENT, _unquote) if _PERCENT_PUNCTUATION.search(text) else None
+    return (
+        Decoding(text, _PERCENT, _unquote) if ord("%") in text and _PERCENT_PUNCTUATION.search(text) else None
+    )
 
 
 def without_cut_escape(piece: bytes) -> bytes:

@@ -84,6 +84,8 @@ class LearntCredentials:
 
     def find(self, text: bytes) -> list[Span]:
         """Where the distinctive credentials are."""
+        if len(self._places) <= _FEW and max(map(text.find, self._places), default=-1) < 0:
+            return []
         return [
             (at + start, at + end)
             for anchor, at in self._anchors_in(text)

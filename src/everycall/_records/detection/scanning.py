@@ -31,6 +31,8 @@ def windows(data: AnyStr) -> Iterator[tuple[int, AnyStr]]:
 
 def scan(data: AnyStr, search: Search) -> list[Span]:
     """What `search` finds in each window of `data`, in order and without overlaps."""
+    if len(data) <= STEP and not search(utf8(data) if isinstance(data, str) else data):
+        return []  # Nearly every text is one window, with nothing in it.
     found: list[Span] = []
     for offset, window in windows(data):
         text = utf8(window) if isinstance(window, str) else window
@@ -55,7 +57,7 @@ def scan(data: AnyStr, search: Search) -> list[Span]:
 
 def search_decoded(text: bytes, search: Search, percent_depth: int = 0) -> list[Span]:
     """Run `search` on `text` as it reads when decoded, and give the spans as `text` is written."""
-    steps = list(escapes.decodings(text))
+    steps = escapes.decodings(text)
     text = steps[-1].text if steps else text
     spans = search(text)
     # A password may hold a "%20" that is no space, so this is a second reading, beside the first.
