@@ -1,8 +1,11 @@
 """A connection to a model's host that no tap can read gives a warning, and nothing else does."""
 
 import asyncio
-import importlib
+import copy
 import json
+import os
+import pickle
+import signal
 import socket
 import subprocess
 import sys
@@ -268,7 +271,7 @@ def test_every_patch_comes_off(tmp_path):
         asyncio.BaseEventLoop,
         asyncio.SelectorEventLoop.__base__,
     ]
-    owners += [importlib.import_module(name) for name in ("os", "signal")]
+    owners += [os, signal]
     owners.append(pytest.importorskip("uvloop").Loop)
     before = [dict(vars(owner)) for owner in owners]
     with everycall.record():
@@ -289,3 +292,18 @@ def test_a_program_keeps_its_sockets(provider, tmp_path):
     """
     refusing = urlsplit(unused_url()).port
     assert run_program(source, refusing, cwd=tmp_path).stdout == "ConnectionRefusedError\n"
+
+
+def test_hooked_functions_still_pass_for_functions():
+    """They can be sent to another process, copied, and kept on a class."""
+    with everycall.record():
+        hooked = [os.system, os.kill, signal.signal, socket.getaddrinfo]
+        assert pickle.loads(pickle.dumps(hooked)) == copy.deepcopy(hooked) == hooked
+        assert type("Shell", (), {"run": os.system})().run("true") == 0
+
+
+def test_a_test_suite_may_have_blocked_sockets(monkeypatch):
+    monkeypatch.setattr(socket, "socket", lambda *_: pytest.fail("No network."))
+    with everycall.record() as run:
+        pass
+    assert run.unrecorded == {}

@@ -3,6 +3,7 @@
 import http.client
 import io
 import json
+import socket
 import urllib.error
 import urllib.request
 from contextlib import closing
@@ -121,6 +122,18 @@ def test_other_requests_are_neither_recorded_nor_warned_of(provider, monkeypatch
     with everycall.record() as run:
         assert json.load(urllib.request.urlopen(provider.url + "/v1/models")) == {"ok": True}
     assert (run.attempts, run.unrecorded) == ([], {})
+
+
+def test_a_subclass_that_connects_in_its_own_way_gets_no_warning(provider):
+    class Connection(http.client.HTTPConnection):
+        def connect(self):
+            self.sock = socket.create_connection((self.host, self.port))
+
+    with everycall.record() as run, closing(Connection(urlsplit(provider.url).netloc)) as connection:
+        connection.connect()
+        connection.request("POST", CHAT, BODY)
+        connection.getresponse().read()
+    assert (len(run.attempts), run.unrecorded) == (1, {})
 
 
 @each_sender

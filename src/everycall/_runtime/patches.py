@@ -11,9 +11,10 @@
 
 import functools
 import inspect
+import pkgutil
 from collections.abc import Callable, Iterator, Sized
 from contextlib import AbstractContextManager, contextmanager
-from types import FunctionType, MemberDescriptorType
+from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
 import wrapt
@@ -51,7 +52,20 @@ class _Layer:
 
 
 class _Patched(wrapt.FunctionWrapper):  # type: ignore[type-arg]
-    """Tells our wrappers from other libraries'."""
+    """Tells our wrappers from other libraries', and is copied and pickled by reference, as a function is."""
+
+    def __copy__(self) -> "_Patched":
+        return self
+
+    def __deepcopy__(self, memo: object) -> "_Patched":
+        return self
+
+    def __reduce_ex__(self, protocol: object) -> Any:
+        # `Pool(initializer=signal.signal)` sends one to another process.
+        layer: _Layer = getattr(self, _LAYER)
+        if isinstance(layer.owner, ModuleType):
+            return pkgutil.resolve_name, (f"{layer.owner.__name__}:{layer.name}",)
+        return getattr, (layer.owner, layer.name)
 
 
 class _Slot(NamedTuple):

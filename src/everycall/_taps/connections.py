@@ -13,7 +13,7 @@ import traceback
 from collections.abc import Awaitable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any, TypeVar
 
 from everycall._runtime import loops, sightings
@@ -83,7 +83,7 @@ def _untapped_client() -> str | None:
     for frame, _ in traceback.walk_stack(sys._getframe(1)):  # noqa: SLF001
         module = str(frame.f_globals.get("__name__"))
         package = module.partition(".")[0]
-        if f"{module}.".startswith(_TAPPED):
+        if f"{module}.".startswith(_TAPPED) or _connects_for_http_client(frame):
             return None
         if author_of(frame) is Author.USER:
             break
@@ -92,6 +92,13 @@ def _untapped_client() -> str | None:
         if not (client or package in sys.stdlib_module_names or package in _ONLY_CONNECTS):
             client = package
     return client or ("asyncio" if loops.running_loop() else "socket")
+
+
+def _connects_for_http_client(frame: FrameType) -> bool:
+    """A subclass of `HTTPConnection`, such as httplib2's, may connect in its own way and is still tapped."""
+    base = getattr(sys.modules.get("http.client"), "HTTPConnection", None)
+    is_candidate = frame.f_code.co_name == "connect" and isinstance(base, type)
+    return is_candidate and base in type(frame.f_locals.get("self")).__mro__
 
 
 def _remember(args: tuple[Any, ...], kwargs: dict[str, Any], found: Any) -> None:
@@ -166,19 +173,19 @@ def _set_curl_option(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[s
 
 @contextmanager
 def _install_on_sockets(module: ModuleType) -> Iterator[None]:
-    with hook(module, "getaddrinfo", _resolve), hook(module.socket, "connect", _connect):
-        with hook(module.socket, "connect_ex", _connect):
-            try:
-                yield
-            finally:
-                _names.clear()
+    with hook(module, "getaddrinfo", _resolve), _on("socket", connect=_connect, connect_ex=_connect)(module):
+        try:
+            yield
+        finally:
+            _names.clear()
 
 
 @contextmanager
 def _install(class_name: str, wrappers: dict[str, Wrapper], module: ModuleType) -> Iterator[None]:
     with ExitStack() as hooks:
         for name, wrapper in wrappers.items():
-            if hasattr(owner := getattr(module, class_name, None), name) and owner is not None:
+            # A test may have put a function or a mock in the class's place.
+            if isinstance(owner := getattr(module, class_name, None), type) and hasattr(owner, name):
                 hooks.enter_context(hook(owner, name, wrapper))
         yield
 
