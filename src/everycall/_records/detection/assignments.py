@@ -24,6 +24,8 @@ KEYWORDS = b"key token secret pass pw psk auth cred cookie sig salt sessid _pat"
 _NAME_BYTES = (string.ascii_letters + string.digits + "_.-").encode()
 _LONGEST_NAME = 64
 _SHORTEST_KEY = 16
+_QUERY_CREDENTIALS = (b"key", b"token", b"sig", b"signature")
+"""In a URL's query these hold a credential, even one that reads like a word."""
 
 
 _verbose = partial(LazyPattern, flags=re.VERBOSE)
@@ -183,6 +185,8 @@ class _Assignment:
             return is_token and b" " not in value and not is_placeholder(value)
         if self.holds is Holds.SECRET:
             is_likely = len(value) >= 3 and not self._is_label(value)
+        elif self._follows(b"?&") and self._is_tight() and self.name.lower() in _QUERY_CREDENTIALS:
+            is_likely = len(value) >= 6
         elif self.holds is Holds.TOKEN:
             is_likely = (
                 len(value) >= 8 and b" " not in value and (looks_random(value) or _is_more_than_a_name(value))
