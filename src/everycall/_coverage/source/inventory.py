@@ -149,5 +149,9 @@ def _collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():
+            # This moves the trees to the oldest generation at once, sparing two passes over them on the way.
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
             gc.enable()

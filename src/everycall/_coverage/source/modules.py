@@ -14,7 +14,15 @@ from typing import Any, NamedTuple
 
 from everycall._coverage.items import Spot
 from everycall._coverage.source.files import File
-from everycall._coverage.source.syntax import BODIES, Definition, Function, holds, last_name, parse
+from everycall._coverage.source.syntax import (
+    BODIES,
+    Definition,
+    Function,
+    holds,
+    last_name,
+    parameters,
+    parse,
+)
 
 PRAGMA = re.compile(r"#[^#\n]*?\bpragma[:\s]\s*no[\s-]+agent[\s-]+cover\b", re.IGNORECASE)
 
@@ -97,7 +105,7 @@ class Module:
             function = self._unread.popleft()
             defines = any(isinstance(each, Definition) for each in function.body)
             if _is_marked(function, self._marked) or defines or function.name == "__init__" or self._pragmas:
-                self._read(function.body, self.inner[function])
+                self._read_function(function)
             else:
                 self._let_go.add(function)
                 del function.body[1:]  # The first statement may be the docstring.
@@ -120,7 +128,7 @@ class Module:
         self._unread.append(function)
         while self._unread:
             function = self._unread.popleft()
-            self._read(function.body, self.inner[function])
+            self._read_function(function)
 
     @cached_property
     def _lines(self) -> list[str]:
@@ -220,11 +228,16 @@ class Module:
             self._read(node.body, inner)
         else:
             self._unread.append(node)
-            for argument in (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs):
-                if argument.arg in ("self", "cls") and isinstance(scope.owner, ast.ClassDef):
-                    inner.bind(argument.arg, scope.owner, node.lineno, scope.parent)
-                else:
-                    inner.bind(argument.arg, None, node.lineno)
+
+    def _read_function(self, function: Function) -> None:
+        inner = self.inner[function]
+        outer = inner.parent
+        for parameter, _ in parameters(function):
+            if parameter.arg in ("self", "cls") and outer and isinstance(outer.owner, ast.ClassDef):
+                inner.bind(parameter.arg, outer.owner, function.lineno, outer.parent)
+            else:
+                inner.bind(parameter.arg, None, function.lineno)
+        self._read(function.body, inner)
 
     def _bind(self, node: ast.AST, scope: Scope) -> None:
         if isinstance(node, ast.Assign):

@@ -118,9 +118,8 @@ class SinkFinder:
 
     def read_module(self, module: Module) -> None:
         for each in module.definitions():
-            value = Value.of(each)
             if isinstance(each.node, Function) and decorator_names(each.node) & _INSTRUCTING_DECORATORS:
-                self.sinks.append(Sink(value, "system", each.name))
+                self.sinks.append(Sink(Value.of(each), "system", each.name))
             elif isinstance(each.node, ast.ClassDef) and isinstance(docstring := each.node.body[0], ast.Expr):
                 bases = (self._project.outside_name(base, each.scope) for base in each.node.bases)
                 if "dspy.Signature" in bases:
