@@ -33,7 +33,7 @@ SOURCES = {
     "odd calls": "SystemMessage(*a, **b)\nx.as_tool()\nAgentTool()\nCrew()\nhandoff()\nx.handoffs.append()\n"
     "Tool(*a)\ntool()()\n{**a, 'role': 1, 'content': 2}\n{'role': value, 'content': x}\n(*a, 'user')\n"
     "x.run(**y)",
-    "one-line bodies": "class A:\n\tdef f(self): x = 1; return x\n\x0c\ndef g(): a = 1; \\\n return a\n"
+    "one-line bodies": "class A:\n\tdef f(self): x = 1; return x\n\x0cdef g(): a = 1; \\\n return a\n"
     "Agent(instruction=A().f() + g())",
 }
 DOCUMENTS = {

@@ -205,6 +205,7 @@ OTHERS = {
     "sample passed in": "def ask(q): HumanMessage(q)\nif __name__ == '__main__':\n    ask(TEXT)",
     "listed samples": "ASKS = [TEXT]\ndef go(x):\n    for each in ASKS: HumanMessage(each)",
     "question": "def go(x): HumanMessage('Which ships passed the lighthouse today?')",
+    "question with a value": "def main(): keeper_agent.run(f'What is the weather in {port} today?')",
     "label": "def go(x): HumanMessage(f'Question: {x}')",
     "data in a prompt": "ARTICLE = TEXT\ndef go(x): HumanMessage(f'Text: {x}'.format(ARTICLE))",
     "not a model": "def go(x): subprocess.run(TEXT + x); session.run(TEXT + x); table.create(input=TEXT + x)",

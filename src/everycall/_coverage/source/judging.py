@@ -98,8 +98,10 @@ def _is_passage(text: Written, sink: Sink) -> bool:
 def _is_sample(text: Written, sink: Sink) -> bool:
     """Whether this is what a user might say, written to try the program out."""
     value = text.value
-    if wording.has_placeholder(text.template) or wording.addresses_a_model(text.template):
+    if wording.addresses_a_model(text.template):
         return False
+    if wording.has_placeholder(text.template):
+        return sink.in_demo and wording.is_question(text.template) and text.words < _PARAGRAPH_WORDS
     if wording.names_a_question(value.name) or (text.in_document and not text.is_called_a_prompt):
         return True
     is_constant = not text.is_local and value.name not in ("prompt", "prompts", "user_prompt")

@@ -8,6 +8,7 @@ import tokenize
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -123,8 +124,9 @@ class Module:
         if function.col_offset:
             before = before[1:] + "if 1:\n"
         own = self._lines[function.lineno - 1 : function.end_lineno]
-        tree = parse(before + "\n".join(own))
-        function.body = next(each for each in ast.walk(tree) if isinstance(each, Function)).body
+        with suppress(SyntaxError):  # A form feed before `def` counts as a column, and not as indentation.
+            tree = parse(before + "\n".join(own) + "\n\n")
+            function.body = next(each for each in ast.walk(tree) if isinstance(each, Function)).body
         self._unread.append(function)
         while self._unread:
             function = self._unread.popleft()
