@@ -48,6 +48,7 @@ PLACES = {
     "agent input": "async def ask(x): await Runner.run(keeper, f'{x} ' + TEXT)",
     "input of a made agent": "keeper = CodeAgent(tools=[])\ndef ask(x): keeper.run(TEXT + f' {x}')",
     "chain": "def ask(x):\n    writer = shape | init_chat_model('m')\n    writer.invoke(TEXT + f' {x}')",
+    "called model": "def ask(self, x): self.llm(TEXT + f' {x}')",
     "langgraph": "keeper = create_react_agent(llm, [], prompt=TEXT)",
     "crew agent": "import crewai\ndef make(): return crewai.Agent(goal=TEXT)",
     "crew task": "from crewai import Task\ndef make(): return Task(description=dedent(TEXT))",
@@ -55,6 +56,7 @@ PLACES = {
     "mcp prompt": "@server.prompt()\ndef review(code): return TEXT",
     "dspy": "import dspy\nclass Log(dspy.Signature):\n    TEXT",
     "assigned": "keeper.instructions = TEXT",
+    "added to a message": 'def ask(m): m[0]["content"] += TEXT',
     "template override": "keeper.prompt_templates['planning']['plan'] += TEXT",
 }
 WAYS = {

@@ -54,6 +54,13 @@ class Scope:
     owner: Definition | None = None
     bindings: dict[str, list[Binding]] = field(default_factory=dict)
 
+    @property
+    def label(self) -> str:
+        """What to call the function or class in an item's name. An `__init__` is called after its class."""
+        if self.owner is not None and self.owner.name == "__init__" and self.parent is not None:
+            return self.parent.label
+        return self.owner.name if self.owner else ""
+
     def bind(
         self, name: str, node: ast.AST | Imported | None, line: int, scope: "Scope | None" = None
     ) -> None:

@@ -47,7 +47,7 @@ TELLTALES = (
     ),
     *('"user"', "'user'", '"human"', "'human'", "Task(", "Agent", "You are ", "Your ", "Part", "Content("),
     *(".run", "invoke(", "stream(", "generate", "complet", ".chat(", "predict(", "query(", ".call(", ".ask("),
-    *("responses.", "persona", "Signature"),
+    *("responses.", '"content"] +=', "llm(", "agent(", "persona", "Signature"),
 )
 
 _ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user", "human": "user"}
@@ -63,8 +63,10 @@ _SYSTEM_MESSAGE = re.compile(
 )
 _USER_MESSAGE = re.compile(r"(?:\w+_)?(?:user|human)_(?:message|content|prompt_part)|text_message|from_user")
 _INSTRUCTING_DECORATORS = {"system_prompt", "instructions", "dynamic_prompt", "prompt"}
-# Methods that send their input to a model whatever they are called on, and those that do so only on a model.
-_MODEL_METHODS = re.compile(r"generate_(?:content|images|videos)\w*|a?completion|run_sync|run_streamed")
+# Calls that send their input to a model whatever they are called on, and those that do so only on a model.
+_MODEL_METHODS = re.compile(
+    r"generate_(?:content|images|videos)\w*|a?completion|run_sync|run_streamed|_?llm|agent"
+)
 _GENERAL_METHODS = re.compile(
     r"a?(?:run|invoke|stream|chat|complete|predict|generate|query|call|ask|iter|kickoff|send_message)"
     r"(?:_(?:async|sync|stream|events|chat|complete|debug))*|a?print_response|initiate_chat|create|parse"
@@ -82,7 +84,7 @@ _INPUTS = (
 )
 MODEL_LIKE = re.compile(
     r"(?<!user_)agent|llm|model|chain|chat|runner|assistant|crew|team|graph|responses|openai|anthropic|gemini"
-    r"|claude|ollama|gpt|query_engine",
+    r"|claude|ollama|gpt|query_engine|structured|bind_tools",
     re.IGNORECASE,
 )
 _AGENT_LIKE = re.compile(r"agent|assistant|bot|llm|chat|model|config|settings|options|client", re.IGNORECASE)
@@ -136,10 +138,16 @@ class SinkFinder:
         if name == "prompt_templates" or _INSTRUCTIONS.fullmatch(key or name):
             dotted = re.sub(r"\W+", ".", ast.unparse(target)).strip(".")
             self.sinks.append(Sink(Value(statement.value, scope), "system", dotted))
+        elif key == "content" and isinstance(statement, ast.AugAssign):
+            self.sinks.append(
+                Sink(Value(statement.value, scope), "named", f"{scope.label}.content".lstrip("."))
+            )
 
     def read(self, node: ast.Call | ast.Dict | ast.Tuple, statement: ast.AST, scope: Scope) -> None:
         for given in self._call(node, scope) if isinstance(node, ast.Call) else _literal(node):
-            owner = owner_name(self._project, node, statement, scope)
+            # The variable of a call to a model holds the reply, and says nothing of the prompt.
+            is_call = given.role == "input" and scope.owner is not None
+            owner = scope.label if is_call else owner_name(self._project, node, statement, scope)
             in_demo = is_demo(scope) if scope.owner else not target_of(statement).isupper()
             receiver = Value(given.receiver, scope) if given.receiver else None
             name = f"{owner}.{given.slot}".lstrip(".")

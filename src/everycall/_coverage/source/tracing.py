@@ -228,7 +228,9 @@ def _name(value: Value, sink: Sink) -> str:
             (each.name for each in bindings if each.name.isupper() and holds(each.node, value.node)), ""
         )
     if name:
-        return f"{owner.name}.{name}" if owner and not name.isupper() else name
+        return f"{value.scope.label}.{name}" if owner and not name.isupper() else name
     if value.returned_by is not None:
         return value.returned_by.name
-    return sink.name if value.scope is sink.value.scope or owner is None else f"{owner.name}.prompt"
+    if value.scope is not sink.value.scope and owner is None:
+        return f"{value.scope.module.file.path.stem}.prompt"
+    return sink.name if value.scope is sink.value.scope else f"{value.scope.label}.prompt"

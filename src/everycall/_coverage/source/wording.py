@@ -13,7 +13,7 @@ from everycall._coverage.templates import HOLE
 _CACHED_NAMES = 4096
 _WORD = re.compile(r"(?<![\w{$.])[^\W\d_]+(?![\w}])")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u2e80-\u9fff]")
-_PLACEHOLDER = re.compile(rf"{HOLE}|\{{\w*\}}|\{{\{{|\{{%|%\(?\w*\)?s|\$[A-Za-z{]")
+_PLACEHOLDER = re.compile(rf"{HOLE}|\{{\w*\}}|\{{\{{|\{{%|%\(?\w*\)?s|\$[A-Za-z{{]")
 _TAG = re.compile(r"\{[{%#][^{}]{0,300}[}%#]\}")
 _CODE = re.compile(
     r"""\s*(?:
