@@ -64,6 +64,8 @@ interface Step extends Timed {
   kind: string;
   /** JSON text. */
   attributes: string;
+  arguments?: string;
+  result?: string;
 }
 
 /** What the timeline knows of every attempt. */

@@ -1,14 +1,32 @@
 import pytest
 
-from everycall.integrations import _handlers, _langchain, _llama_index, _openai_agents, _pydantic_ai
+from everycall.integrations import (
+    _adk,
+    _crewai,
+    _dspy,
+    _handlers,
+    _langchain,
+    _llama_index,
+    _mcp,
+    _openai_agents,
+    _pydantic_ai,
+    _smolagents,
+    _strands,
+)
 
 FRAMEWORKS = (
+    _adk.ADK,
+    _crewai.CREWAI,
+    _dspy.DSPY,
     _handlers.AGENT_FRAMEWORK,
     _langchain.LANGCHAIN,
     _langchain.LANGGRAPH,
     _llama_index.LLAMA_INDEX,
+    _mcp.MCP,
     _openai_agents.AGENTS,
     _pydantic_ai.PYDANTIC_AI,
+    _smolagents.SMOLAGENTS,
+    _strands.STRANDS,
 )
 
 

@@ -2,11 +2,16 @@
 
 import asyncio
 import gc
+import json
+import sys
 import textwrap
 import time
+from contextlib import contextmanager
 
+import pytest
 from openai import AsyncOpenAI, OpenAI
 
+import everycall
 from tests.support.provider import Answer, ToolCall
 
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -71,6 +76,50 @@ def draw(run):
 
 def assert_tree(run, expected):
     assert draw(run) == textwrap.dedent(expected).strip() + "\n"
+
+
+def calling(tool, **arguments):
+    return Answer(tool_calls=[ToolCall(tool, arguments)], always_usage=True)
+
+
+def content_of(run, tool):
+    """The decoded arguments and the result of the one step with this name."""
+    (step,) = [step for step in run.steps if step.name == tool]
+    return json.loads(step.arguments), step.result
+
+
+def weather(city: str) -> str:
+    """Tells the weather.
+
+    Args:
+        city: Where.
+    """
+    if city == "Atlantis":
+        raise LookupError("It has sunk")
+    return f"Rain in {city}"
+
+
+@contextmanager
+def stopped_by_budget(provider):
+    """Checks that an agent which would call `weather` for ever stops at the first refusal, and says why."""
+    provider.default = lambda request: calling("weather", city=f"Town {provider.count}")
+    with everycall.record() as run, everycall.budget(calls=2, name="pocket money"):
+        with pytest.raises(Exception, match="pocket money"):
+            yield
+    assert provider.count == 2
+    assert [attempt.outcome for attempt in run.attempts] == ["ok", "ok", "refused"]
+    assert [(step.outcome, step.error_type) for step in run.steps if step.kind == "agent"] == [
+        ("error", "BudgetExceeded")
+    ]
+
+
+def assert_unpatched(*packages):
+    """No module of these packages, and no class in one, holds a wrapper of ours."""
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith(packages)]
+    classes = [each for module in modules for each in vars(module).values() if type in type(each).__mro__]
+    held = [(owner, name, value) for owner in modules + classes for name, value in vars(owner).items()]
+    assert modules
+    assert [(owner, name) for owner, name, value in held if "everycall" in str(type(value))] == []
 
 
 async def all_ended(run):

@@ -41,6 +41,8 @@ class _Node:
     totals: Totals | None = None
     notes: list[Cell] = field(default_factory=list)
     error: str | None = None
+    content: list[str] = field(default_factory=list)
+    """A tool's arguments and result, a line each."""
     children: list["_Node"] = field(default_factory=list)
     is_event: bool = False
     guide: str = ""
@@ -75,8 +77,8 @@ def draw(
         else:
             yield "  ".join(line).rstrip()
             yield paint(node.under, "faint") + said
-        if node.error:
-            text = terminal.shorten(" ".join(node.error[:2000].split()), max(columns - len(node.under), 20))
+        for detail in filter(None, [*node.content, node.error]):
+            text = terminal.shorten(" ".join(detail[:2000].split()), max(columns - len(node.under), 20))
             yield paint(node.under + text, "faint")
 
 
@@ -148,7 +150,12 @@ def _step(step: Step) -> _Node:
     label = _name(step.name if step.kind in ("step", step.name) else f"{step.kind} {step.name}")
     took = None if step.ended_at is None else step.ended_at - step.started_at
     style: Style = "side" if step.kind == "aux" else "strong"
-    return _Node(Cell(label, style), step.started_at, took, notes=notes.of_step(step), error=step.error)
+    node = _Node(Cell(label, style), step.started_at, took, notes=notes.of_step(step), error=step.error)
+    if step.arguments not in (None, "", "{}"):
+        node.content.append(f"arguments: {step.arguments}")
+    if step.result and step.result != step.error:
+        node.content.append(f"result: {step.result}")
+    return node
 
 
 def _call(numbered: list[_Numbered], events: list[FallbackEvent]) -> _Node:

@@ -255,6 +255,7 @@ class Builder:
             parent_span_id=parent_span_id,
             trace_sampled=trace_sampled,
             started_at=step.started_at,
+            arguments=privacy.tool_content(step.arguments),
             encoded_attributes=privacy.attributes(step.first_attributes),
         )
         return OpenStep(step, record, privacy)
@@ -272,6 +273,8 @@ class Builder:
             outcome=ending.outcome,
             error_type=ending.error_type,
             error=opened.privacy.error(ending.error),
+            arguments=running.arguments or opened.privacy.tool_content(step.arguments),
+            result=opened.privacy.tool_content(step.result),
             encoded_attributes=attributes,
         )
 

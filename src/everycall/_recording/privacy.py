@@ -14,6 +14,7 @@ from everycall._records.jsontext import dumps, loads, plain
 from everycall._records.redaction import Redactor
 from everycall._runtime.context import PrivacyRules
 from everycall._runtime.guard import log
+from everycall._runtime.snapshots import Snapshot, trimmed
 from everycall._wire.parsed import Reply, Request
 
 MAX_ERROR_CHARS = 4000
@@ -119,6 +120,13 @@ class Privacy:
             ToolCall(self.id(call.id), self.label(call.name) or "", self.text(call.arguments))
             for call in calls
         )
+
+    def tool_content(self, content: Snapshot | None) -> str | None:
+        """A tool's arguments or result: a text as it is, and any other value as JSON."""
+        if content is None or not self.content:
+            return None
+        value = trimmed(self._redactor.value(content.value))
+        return value if isinstance(value, str) else dumps(value).decode()
 
     def choice(self, choice: Choice) -> Choice:
         return Choice(

@@ -104,8 +104,10 @@ def _content_size(content: tuple[bytes | str, ...]) -> int:
 
 def _own_size(record: AnyRecord) -> int:
     if not isinstance(record, Attempt):
-        attributes = record.encoded_attributes if isinstance(record, Step) else b""
-        return _RECORD_BYTES + len(record.name) + len(attributes) + len(getattr(record, "error", None) or "")
+        size = _RECORD_BYTES + len(record.name) + len(getattr(record, "error", None) or "")
+        if isinstance(record, Step):
+            size += len(record.encoded_attributes) + len(record.arguments or "") + len(record.result or "")
+        return size
     encoded = record.encoded
     size = _RECORD_BYTES + len(encoded.attributes) + len(encoded.rate_limit)
     size += _REFERENCE_BYTES * (len(encoded.messages or ()) + len(encoded.tools))

@@ -31,6 +31,10 @@ class Step(Record, frozen=True, kw_only=True):
     error_type: str | None = None
     error: str | None = None
 
+    arguments: str | None = None
+    result: str | None = None
+    """A tool's. Each is a text as it was given, or the JSON of any other value; a long one is cut."""
+
     encoded_attributes: bytes = b"{}"
     """Internal: read `attributes` instead."""
 

@@ -30,6 +30,7 @@ _SIGNALS: dict[tuple[str, str], Ending | None] = {
     ("agent_framework", "MiddlewareTermination"): OK,
     ("agent_framework", "UserInputRequiredException"): WAITING,
     ("agent_framework", "WorkflowInterrupted"): WAITING,
+    ("google", "NodeInterruptedError"): WAITING,
     ("langgraph", "GraphBubbleUp"): OK,
     ("langgraph", "GraphDrained"): WAITING,
     ("langgraph", "GraphInterrupt"): WAITING,
@@ -38,9 +39,17 @@ _SIGNALS: dict[tuple[str, str], Ending | None] = {
     ("pydantic_ai", "RunCancelled"): CANCELLED,
     ("pydantic_ai", "RunTimedOut"): None,
     ("pydantic_ai", "SkipToolExecution"): OK,
+    ("strands", "InterruptException"): WAITING,
+    ("workflows", "WaitingForEvent"): WAITING,
+    ("workflows", "WorkflowCancelledByUser"): CANCELLED,
 }
-# These carry a tool's own exception to the model.
-_ENVELOPES = {("pydantic_ai", "ToolFailedError"), ("pydantic_ai", "ToolRetryError")}
+# These only carry the exception of a tool or a model call, which is their cause.
+_ENVELOPES = {
+    ("pydantic_ai", "ToolFailedError"),
+    ("pydantic_ai", "ToolRetryError"),
+    ("smolagents", "AgentGenerationError"),
+    ("strands", "EventLoopException"),
+}
 
 
 def ending_of(error: BaseException | None) -> Ending:
@@ -54,7 +63,7 @@ def ending_of(error: BaseException | None) -> Ending:
         if key in _SIGNALS:
             return _SIGNALS[key] or attempt_ending_of(error)
         if key in _ENVELOPES:
-            return attempt_ending_of(error.__cause__ or error)
+            return ending_of(error.__cause__) if error.__cause__ else attempt_ending_of(error)
     return attempt_ending_of(error)
 
 

@@ -18,9 +18,13 @@ from everycall._runtime.endings import ABANDONED, OK, ending_of
 from everycall._runtime.steps import ActiveStep
 
 Start = Callable[[Context], ActiveStep]
+Watch = Callable[[Any], None]
+"""Is shown each item before the consumer gets it. It must not raise."""
 
 
-def drive(body: Iterator[Any], context: Context, start: Start) -> Generator[Any, Any, Any]:
+def drive(
+    body: Iterator[Any], context: Context, start: Start, watch: Watch | None = None
+) -> Generator[Any, Any, Any]:
     step = start(context)
     context = context.with_step(step)
     sent: Any = None
@@ -39,6 +43,8 @@ def drive(body: Iterator[Any], context: Context, start: Start) -> Generator[Any,
                 context = context_var.get()
                 restore(token)
                 sent = thrown = None
+            if watch is not None:
+                watch(items[0])
             try:
                 # Popped, so that a large item does not stay alive in this frame.
                 sent = yield items.pop()
@@ -59,7 +65,9 @@ def _resume(body: Any, sent: Any, thrown: BaseException | None) -> Any:
     raise thrown
 
 
-async def adrive(body: AsyncIterator[Any], context: Context, start: Start) -> AsyncGenerator[Any, Any]:
+async def adrive(
+    body: AsyncIterator[Any], context: Context, start: Start, watch: Watch | None = None
+) -> AsyncGenerator[Any, Any]:
     step = start(context)
     context = context.with_step(step)
     resume: Callable[[Any, Any, BaseException | None], Awaitable[Any]] = adopt
@@ -77,6 +85,8 @@ async def adrive(body: AsyncIterator[Any], context: Context, start: Start) -> As
                 context = context_var.get()
                 restore(token)
                 resume, sent, thrown = _aresume, None, None
+            if watch is not None:
+                watch(items[0])
             try:
                 sent = yield items.pop()
             except BaseException as error:

@@ -1,13 +1,16 @@
 """A step while it runs. `scopes` holds the ways in which users start one."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from everycall._runtime import native
 from everycall._runtime.context import Context, Listener, SpanContext, application_span, current_context
-from everycall._runtime.endings import Ending
+from everycall._runtime.endings import ABANDONED, OK, Ending
 from everycall._runtime.guard import fault
 from everycall._runtime.ids import new_id
+
+if TYPE_CHECKING:
+    from everycall._runtime.snapshots import Snapshot
 
 
 class Tags(NamedTuple):
@@ -28,6 +31,7 @@ class ActiveStep:
 
     __slots__ = (
         "_listeners",
+        "arguments",
         "attributes",
         "ended_at",
         "ending",
@@ -37,10 +41,12 @@ class ActiveStep:
         "name",
         "outer",
         "parent",
+        "result",
         "span",
         "started_at",
         "stray",
         "tags",
+        "verdict",
     )
 
     def __init__(
@@ -58,6 +64,10 @@ class ActiveStep:
         self.span: SpanContext | None = None
         self.started_at = self.ended_at = 0.0
         self.ending: Ending | None = None
+        self.verdict: Ending | None = None
+        """How its own work says that it went. This replaces an ending of `ok` or `abandoned`."""
+        self.arguments: Snapshot | None = None
+        self.result: Snapshot | None = None
         # It ended in another context than it began in, so that one still names it and must look past it.
         self.stray = False
         self._listeners: list[Listener] = []
@@ -73,7 +83,8 @@ class ActiveStep:
         try:
             self.started_at = native.time()
             self.span = application_span()
-            self._listeners = [listener for listener in listeners if listener.start(self, 0, listeners)]
+            size = self.arguments.size if self.arguments else 0
+            self._listeners = [listener for listener in listeners if listener.start(self, size, listeners)]
         except Exception:
             fault("starting a step")
 
@@ -82,14 +93,19 @@ class ActiveStep:
         if self.ending is not None:
             return
         self.ended_at = at or native.time()
-        self.ending = ending
+        self.ending = self.verdict if self.verdict and ending in (OK, ABANDONED) else ending
         listeners, self._listeners = self._listeners, []
         for listener in listeners:
-            listener.update(self)
+            listener.update(self, self.result.size if self.result else 0)
 
 
 def start_step(
-    context: Context, name: str, kind: str, attributes: Mapping[str, Any], tags: Tags = NO_TAGS
+    context: Context,
+    name: str,
+    kind: str,
+    attributes: Mapping[str, Any],
+    tags: Tags = NO_TAGS,
+    arguments: "Snapshot | None" = None,
 ) -> ActiveStep:
     """Start a step under `context`. Its body runs in `context.with_step(step)`; the caller must `end` it."""
     parent = outer = context.active_step()
@@ -101,7 +117,7 @@ def start_step(
         else:
             tags = Tags(*(old if new is None else new for new, old in zip(tags, parent.tags, strict=True)))
     step = ActiveStep(name, kind, attributes, parent, tags)
-    step.outer = outer
+    step.outer, step.arguments = outer, arguments
     if listeners := context.listeners():
         step.announce(listeners)
     return step

@@ -257,6 +257,9 @@ ALTER TABLE stored_attempts ADD COLUMN cost_source TEXT;
 ALTER TABLE stored_attempts ADD COLUMN unpriced_fees TEXT NOT NULL DEFAULT '[]';
 ALTER TABLE stored_attempts ADD COLUMN estimated_cost_usd {real};
 
+ALTER TABLE stored_steps ADD COLUMN arguments TEXT;
+ALTER TABLE stored_steps ADD COLUMN result TEXT;
+
 -- JSON: what the process knows of connections that no tap saw. See `Sightings`.
 ALTER TABLE stored_writers ADD COLUMN sightings TEXT;
 

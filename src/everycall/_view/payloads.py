@@ -40,6 +40,7 @@ _IN_OUTLINE = tuple(
     if name not in (*CONTENT_FIELDS, *_IN_DETAILS, "run_id", "lost_s", "encoded")
 )
 _IN_STEP = tuple(name for name in Step.__struct_fields__ if name not in ("run_id", "encoded_attributes"))
+_TOOL_CONTENT_CHARS = 16_000_000
 
 
 def timeline(
@@ -48,12 +49,23 @@ def timeline(
     return {
         "run": run.to_dict() | {"warnings": list(gaps.warnings(run.unrecorded_by))},
         "attempts": list(attempts),
-        "steps": [
-            fields_of(step, _IN_STEP) | {"attributes": as_text(step.encoded_attributes)} for step in steps
-        ],
+        "steps": _steps(list(steps)),
         "events": [event.to_dict() for event in events if _says_more_than_its_attempt(event)],
         "now": time.time(),
     }
+
+
+def _steps(steps: list[Step]) -> list[Json]:
+    """A run with very many tool steps has only the start of each one's arguments and result."""
+    texts = [text for step in steps for text in (step.arguments, step.result) if text]
+    fits = sum(map(len, texts)) <= _TOOL_CONTENT_CHARS
+    limit = _TOOL_CONTENT_CHARS // (1 if fits else len(texts))
+    found = [fields_of(step, _IN_STEP) | {"attributes": as_text(step.encoded_attributes)} for step in steps]
+    for fields in found:
+        for name in ("arguments", "result"):
+            if len(fields.get(name, "")) > limit:
+                fields[name] = fields[name][:limit] + "…"
+    return found
 
 
 def outline(attempt: Attempt) -> Json:

@@ -21,7 +21,15 @@ from everycall._runtime.imports import Installer
 from everycall._runtime.patches import Wrapper
 from everycall.integrations._frameworks import HookPoint
 from everycall.integrations._handlers import AGENT_FRAMEWORK, EXECUTOR_MODULE, HANDLER_HOOK_POINTS
-from everycall.integrations._units import Unit, has_unit, named_instance, stepping, when_recording
+from everycall.integrations._units import (
+    Unit,
+    Work,
+    as_arguments,
+    has_unit,
+    stepping,
+    unwrapped,
+    when_recording,
+)
 
 
 class _AgentRun:
@@ -106,11 +114,25 @@ def _running() -> Wrapper:
     return when_recording(wrapper)
 
 
+def _tool(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Work:
+    def arguments() -> object:
+        given = kwargs.get("arguments") or getattr(kwargs.get("context"), "arguments", None)
+        return given or as_arguments(args, kwargs, "arguments", "context", "tool_call_id", "skip_parsing")
+
+    return Work(tool.name, tool, arguments)
+
+
+def _settle_tool(tool: Unit, result: object) -> None:
+    if isinstance(result, list) and all(type(each).__name__ == "Content" for each in result):
+        result = unwrapped(result)
+    tool.keep_result(result)
+
+
 _HOOK_POINTS = {
     "agent_framework._agents": (HookPoint("Agent.run", _running()), HookPoint("RawAgent.run", _running())),
     "agent_framework._middleware": (HookPoint("AgentMiddlewareLayer.run", _running()),),
     "agent_framework._tools": (
-        stepping(AGENT_FRAMEWORK, "FunctionTool.invoke", "tool", named_instance, awaited=True),
+        stepping(AGENT_FRAMEWORK, "FunctionTool.invoke", "tool", _tool, awaited=True, settle=_settle_tool),
     ),
     "agent_framework._workflows._agent": (HookPoint("WorkflowAgent.run", _running()),),
     EXECUTOR_MODULE: HANDLER_HOOK_POINTS,

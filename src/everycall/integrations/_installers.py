@@ -1,10 +1,32 @@
 """The framework modules that a recording hooks, each by its own name, as soon as it is imported."""
 
-from everycall.integrations._agent_framework import INSTALLERS as AGENT_FRAMEWORK
-from everycall.integrations._langchain import INSTALLERS as LANGCHAIN
-from everycall.integrations._llama_index import INSTALLERS as LLAMA_INDEX
-from everycall.integrations._openai_agents import INSTALLERS as OPENAI_AGENTS
-from everycall.integrations._promptflow import INSTALLERS as PROMPTFLOW
-from everycall.integrations._pydantic_ai import INSTALLERS as PYDANTIC_AI
+from everycall._runtime.imports import Installer
+from everycall.integrations import (
+    _adk,
+    _agent_framework,
+    _crewai,
+    _dspy,
+    _langchain,
+    _llama_index,
+    _mcp,
+    _openai_agents,
+    _promptflow,
+    _pydantic_ai,
+    _smolagents,
+    _strands,
+)
 
-INSTALLERS = AGENT_FRAMEWORK | LANGCHAIN | LLAMA_INDEX | OPENAI_AGENTS | PROMPTFLOW | PYDANTIC_AI
+INSTALLERS: dict[str, Installer] = {
+    **_adk.INSTALLERS,
+    **_agent_framework.INSTALLERS,
+    **_crewai.INSTALLERS,
+    **_dspy.INSTALLERS,
+    **_langchain.INSTALLERS,
+    **_llama_index.INSTALLERS,
+    **_mcp.INSTALLERS,
+    **_openai_agents.INSTALLERS,
+    **_promptflow.INSTALLERS,
+    **_pydantic_ai.INSTALLERS,
+    **_smolagents.INSTALLERS,
+    **_strands.INSTALLERS,
+}

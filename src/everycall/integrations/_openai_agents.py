@@ -11,33 +11,25 @@ from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
-from everycall._runtime.context import InContext, context_var, current_context, restore
+from everycall._runtime.context import InContext, context_var, restore
 from everycall._runtime.endings import CANCELLED, OK, WAITING, Ending, ending_of
 from everycall._runtime.imports import Installer
 from everycall._runtime.patches import Wrapper
-from everycall._runtime.steps import ActiveStep, start_step
 from everycall.integrations._frameworks import Framework, HookPoint, first_argument
-from everycall.integrations._units import Work, current_unit, note_tool_error, stepping, when_recording
+from everycall.integrations._units import (
+    Relay,
+    Unit,
+    Work,
+    current_unit,
+    note_tool_error,
+    stepping,
+    when_recording,
+)
 
 AGENTS = Framework("openai-agents", "0.28")
 
 
-class _Run:
-    def __init__(self) -> None:
-        self.context = current_context()
-        self.agent: ActiveStep | None = None
-
-    def take_over(self, name: str) -> None:
-        self.end_agent(OK)
-        self.agent = start_step(self.context, name, "agent", {})
-        context_var.set(self.context.with_step(self.agent))
-
-    def end_agent(self, ending: Ending) -> None:
-        if self.agent is not None:
-            self.agent.end(ending)
-
-
-_run: ContextVar[_Run | None] = ContextVar("everycall.agents_run", default=None)
+_run: ContextVar[Relay | None] = ContextVar("everycall.agents_run", default=None)
 
 Judge = Callable[[Any, BaseException | None, dict[str, Any]], Ending]
 """Tells how a run ended from what it returned, what it raised and its keyword arguments."""
@@ -45,7 +37,7 @@ Judge = Callable[[Any, BaseException | None, dict[str, Any]], Ending]
 
 def _running(judge: Judge) -> Wrapper:
     async def wrapper(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        run, tool = _Run(), current_unit("tool")
+        run, tool = Relay(), current_unit("tool")
 
         def end(result: object, error: BaseException | None) -> None:
             ending = OK if error is None else ending_of(error)
@@ -94,23 +86,32 @@ def _agent_span(wrapped: Any, instance: None, args: tuple[Any, ...], kwargs: dic
     if run := _run.get():
         with AGENTS.reading():
             run.take_over(str(first_argument(args, kwargs, "name")))
+            context_var.set(run.agents_context())
     return wrapped(*args, **kwargs)
 
 
 def _function_tool(instance: None, args: object, kwargs: dict[str, Any]) -> Work:
-    return Work(kwargs["function_tool"].name, kwargs["function_tool"])
+    return Work(kwargs["function_tool"].name, kwargs["function_tool"], lambda: kwargs["arguments"])
 
 
-def _built_in_tool(instance: None, args: object, kwargs: dict[str, Any]) -> Work:
-    return Work(kwargs["tool_name"])
+def _settle_tool(tool: Unit, result: Any) -> None:
+    if getattr(result, "type", None) == "tool_approval_item":
+        tool.ending = WAITING
+    else:
+        tool.keep_result(result.output)
 
 
-def _local_shell(instance: object, args: object, kwargs: dict[str, Any]) -> Work:
-    return Work(kwargs["call"].local_shell_tool.name)
+def _built_in_tool(action: str, parameter: str, tool_field: str, input_field: str) -> HookPoint:
+    """Hook the class `action`. The tool and the model's call are in the `parameter` of its `execute`."""
 
+    def describe(instance: object, args: object, kwargs: dict[str, Any]) -> Work:
+        tool, call = getattr(kwargs[parameter], tool_field), kwargs[parameter].tool_call
+        fields = call if isinstance(call, dict) else vars(call)
+        name = getattr(tool, "trace_name", None) or tool.name
+        return Work(name, arguments=lambda: fields.get(input_field) or fields.get(f"{input_field}s"))
 
-def _waits(item: object) -> bool:
-    return getattr(item, "type", None) == "tool_approval_item"
+    path = f"{_ACTIONS}.{action}.execute"
+    return stepping(AGENTS, path, "tool", describe, awaited=True, reads=(parameter,), settle=_settle_tool)
 
 
 def _noting(error_of: Callable[[Any, tuple[Any, ...], dict[str, Any]], BaseException]) -> Wrapper:
@@ -128,9 +129,16 @@ def _noting(error_of: Callable[[Any, tuple[Any, ...], dict[str, Any]], BaseExcep
 _plain_run = _running(_judge_plain)
 _failure = _noting(lambda _, args, kwargs: kwargs["error"])
 _ACTIONS = "run_internal.tool_actions"
-_BUILT_IN, _LOCAL_SHELL = f"{_ACTIONS}.with_tool_function_span", f"{_ACTIONS}.LocalShellAction.execute"
 _INVOKE = "_invoke_function_tool_with_metadata"
-_invoke = stepping(AGENTS, f"tool.{_INVOKE}", "tool", _function_tool, awaited=True, reads=("function_tool",))
+_invoke = stepping(
+    AGENTS,
+    f"tool.{_INVOKE}",
+    "tool",
+    _function_tool,
+    awaited=True,
+    reads=("function_tool",),
+    settle=_settle_tool,
+)
 _HOOK_POINTS = (
     HookPoint("run.AgentRunner.run", _plain_run, awaited=True),
     HookPoint("run.start_streaming", _running(_judge_streamed), awaited=True, reads=("streamed_result",)),
@@ -140,8 +148,11 @@ _HOOK_POINTS = (
     _invoke._replace(path=f"run_internal.tool_execution.{_INVOKE}"),
     HookPoint("tool.maybe_invoke_function_tool_failure_error_function", _failure, True, reads=("error",)),
     HookPoint("ToolTimeoutError.__init__", _noting(lambda error, args, kwargs: error)),
-    stepping(AGENTS, _BUILT_IN, "tool", _built_in_tool, awaited=True, reads=("tool_name",), waits=_waits),
-    stepping(AGENTS, _LOCAL_SHELL, "tool", _local_shell, awaited=True, reads=("call",)),
+    _built_in_tool("ApplyPatchAction", "call", "apply_patch_tool", "operation"),
+    _built_in_tool("ComputerAction", "action", "computer_tool", "action"),
+    _built_in_tool("CustomToolAction", "call", "custom_tool", "input"),
+    _built_in_tool("LocalShellAction", "call", "local_shell_tool", "action"),
+    _built_in_tool("ShellAction", "call", "shell_tool", "action"),
     HookPoint(f"{_ACTIONS}.log_tool_action_error", _noting(lambda _, args, kwargs: args[1])),
 )
 _DEFAULT_RUNNER = HookPoint("run.DEFAULT_AGENT_RUNNER.run", _plain_run, awaited=True)

@@ -157,7 +157,13 @@ def _state_of_context(node: object, args: tuple[Any, ...], kwargs: dict[str, Any
 def _tool(manager: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Work | None:
     validated = first_argument(args, kwargs, "validated")
     # A model may ask for a tool that does not exist.
-    return None if validated.tool is None else Work(validated.call.tool_name)
+    if validated.tool is None:
+        return None
+    return Work(validated.call.tool_name, arguments=lambda: validated.call.args or {})
+
+
+def _settle_tool(tool: Unit, result: Any) -> None:
+    tool.keep_result(result.return_value if type(result).__name__ == "ToolReturn" else result)
 
 
 @when_recording
@@ -187,7 +193,15 @@ _HOOK_POINTS = (
     HookPoint("CallToolsNode.stream", _inside_run(_state_of_context, _tool_stream), reads=("ctx",)),
     HookPoint("result.AgentStream.__aiter__", _inside_run(_itself, _events)),
     HookPoint("result.AgentStream.validate_response_output", _inside_run(_itself, _awaited), awaited=True),
-    stepping(PYDANTIC_AI, f"{_MANAGER}.execute_tool_call", "tool", _tool, awaited=True, reads=("validated",)),
+    stepping(
+        PYDANTIC_AI,
+        f"{_MANAGER}.execute_tool_call",
+        "tool",
+        _tool,
+        awaited=True,
+        reads=("validated",),
+        settle=_settle_tool,
+    ),
     HookPoint(f"{_MANAGER}._raw_execute", _tool_body, awaited=True),
 )
 

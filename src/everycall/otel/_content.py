@@ -8,6 +8,7 @@ import msgspec
 from everycall._records import conversation as model
 from everycall._records.attempts import Attempt
 from everycall._records.jsontext import dumps, loads
+from everycall._records.steps import Step
 from everycall._wire import conversation
 from everycall.otel._attributes import Attributes, encodable
 
@@ -33,6 +34,11 @@ def of_attempt(attempt: Attempt) -> Attributes:
         ),
     }
     return {name: array for name, items in last_first.items() if (array := _newest(items)) != "[]"}
+
+
+def of_step(step: Step) -> Attributes:
+    texts = {"gen_ai.tool.call.arguments": step.arguments, "gen_ai.tool.call.result": step.result}
+    return {name: encodable(text, MAX_CHARS) for name, text in texts.items() if text is not None}
 
 
 def _tool(tool: model.Tool) -> Json:

@@ -104,7 +104,7 @@ class Spans:
         self._ended[key] = _ParentStep(span.get_span_context(), started.parent_span_id)
         if len(self._ended) > MAX_ENDED_STEPS:
             self._ended.popitem(last=False)
-        span.set_attributes(attributes.of_step(step))
+        span.set_attributes((_content.of_step(step) if self._content else {}) | attributes.of_step(step))
         self._end(span, step, step.ended_at)
 
     def start_attempt(self, attempt: Attempt) -> None:

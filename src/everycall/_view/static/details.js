@@ -179,6 +179,8 @@ function summaryOf(node, now) {
   return [
     h("dl.stats", {}, stats),
     ending(record),
+    record.arguments != null && section("Arguments", code(record.arguments)),
+    record.result != null && section("Result", code(record.result)),
     record.attributes !== "{}" && section("Attributes", facts(Object.entries(parseExact(record.attributes)))),
     section(
       "Step",
