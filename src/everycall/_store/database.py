@@ -30,6 +30,9 @@ class Connection(Protocol):
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row], conflict: str) -> int:
         """Insert in a few statements, with `ON CONFLICT {conflict}`. Return the number of rows changed."""
 
+    def json_member(self, column: str, name: str) -> str:
+        """SQL for one member of a column's JSON object: a string as it is, and another value as its JSON."""
+
     def format(self) -> int:
         """The store's format, or 0 where there is nothing yet. Raises if the data is not ours."""
 
@@ -46,6 +49,12 @@ class Connection(Protocol):
 
     def reclaim(self) -> None:
         """Give the space of deleted rows back to the file system."""
+
+    def shrink(self) -> int:
+        """Give all free space back, however long writers must wait. Return the bytes that the data takes."""
+
+    def scrub(self) -> None:
+        """Rewrite the store, so that its files hold no trace of deleted rows. Writers wait meanwhile."""
 
     def interrupt(self) -> None:
         """From any thread: make the statement in progress fail."""

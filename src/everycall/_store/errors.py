@@ -16,3 +16,11 @@ class Unreachable(StoreError):
 
 class Rejected(StoreError):
     """The database works, but refused a value."""
+
+
+class Missing(StoreError):
+    """Nothing has been recorded there yet."""
+
+
+class BadQuestion(StoreError):
+    """A key, a time or a condition cannot be understood."""

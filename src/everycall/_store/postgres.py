@@ -116,6 +116,8 @@ class PostgresConnection:
             f"SET LOCAL lock_timeout = '{1 if purpose == 'record' else 60}s';"
             "SET LOCAL extra_float_digits = 3; SET LOCAL jit = off"
         )
+        if purpose != "record":
+            self._settings += "; SET LOCAL work_mem = '64MB'"  # Grouping by session would spill to disk.
 
     @contextmanager
     def _transaction(self, mode: str, lock: str) -> Iterator[None]:
@@ -174,6 +176,13 @@ class PostgresConnection:
             )
         return self.execute(self._inserts[table], self._database.guarded(lambda: _encode(rows).decode()))
 
+    def json_member(self, column: str, name: str) -> str:
+        # One escaped NUL or surrogate would fail the whole query. Escaped backslashes are put out of the way.
+        escapes = rf"replace({column}, E'\\\\', E'\\u005c')"
+        mended = rf"regexp_replace({escapes}, E'\\\\u(0000|d[89a-f]..)', E'\\\\ufffd', 'g')"
+        text = rf"CASE WHEN strpos({column}, E'\\u') = 0 THEN {column} ELSE {mended} END"
+        return f"(CAST({text} AS json) ->> {name})"
+
     def format(self) -> int:
         sql = "SELECT relname::text FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
         present = {name for (name,) in self.rows(f"{sql} WHERE nspname = 'everycall'")}
@@ -212,6 +221,23 @@ class PostgresConnection:
             sample = f"SELECT avg(pg_column_size(t)) FROM (SELECT * FROM {table} LIMIT 1000) t"
             if min(size, count * float(self.rows(sample)[0][0] or 0)) < _REWRITTEN_BYTES:
                 self.execute(f"VACUUM (FULL, SKIP_LOCKED) {table}")
+
+    def shrink(self) -> int:
+        self.scrub()
+        with self.transaction("read"):
+            return self.size()
+
+    def scrub(self) -> None:
+        tables = [f"everycall.{name}" for name in schema.TABLES if name.startswith("stored_")]
+        # PostgreSQL only warns where it may not vacuum.
+        sql = "SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = ?::regclass"
+        if not all(self.rows(sql, table)[0][0] for table in tables):
+            raise StoreError(
+                f"Only the role that owns the tables of {self._database.location} can rewrite them, so they "
+                "keep their size and the text of deleted records. Run the same command as that role."
+            )
+        for table in tables:
+            self.execute(f"VACUUM (FULL, ANALYZE) {table}")
 
     def interrupt(self) -> None:
         # A cancel request would need an answer from the very server that is silent.

@@ -4,7 +4,7 @@ Each query, and each page of an iterator, opens a connection, reads one snapshot
 lock or handle is held between calls, any thread may call, and a replaced file is simply read afresh.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 from typing import Self, TypeVar
@@ -13,15 +13,18 @@ from everycall._records.attempts import Attempt
 from everycall._records.events import FallbackEvent
 from everycall._records.runs import Run
 from everycall._records.steps import Step
-from everycall._records.totals import GroupTotals
+from everycall._records.totals import GroupTotals, Totals
 from everycall._records.unrecorded import Unrecorded, of_run, summed
-from everycall._store import changes, costs, rows, runs, schema, sums
+from everycall._store import changes, costs, rows, runs, schema, search, sums
+from everycall._store.costs import KeyedTotals
 from everycall._store.database import Connection, Database
-from everycall._store.errors import StoreError, Unreachable
+from everycall._store.errors import BadQuestion, StoreError, Unreachable
+from everycall._store.filters import EVERYTHING, Filter, parse_key
 from everycall._store.location import Where, locate
 from everycall._store.parts import Unpacker
 from everycall._store.pruning import Pruned, prune
 from everycall._store.rows import Fields, Table
+from everycall._store.search import Hit
 from everycall._store.selecting import run_key, select, with_content
 
 __all__ = ["Pruned", "Queries", "open_queries", "prune"]
@@ -84,30 +87,56 @@ class Queries:
         search: str | None = None,
         outcome: str | None = None,
         failed: bool = False,
+        chosen: Filter = EVERYTHING,
+        order: runs.Order = "started",
+        ascending: bool = False,
     ) -> list[Run]:
-        """Newest first.
+        """Newest first, unless another `order` is given.
 
-        `search` finds text in a run's id or name, or in a model, provider, session, side task, leg or
-        step name of its attempts, whatever the case of its ASCII letters. `failed` keeps only the runs
-        with an attempt whose outcome is `error`.
+        `search` finds text in a run's id or name, or in a step's name, or in a model, provider, session, side
+        task or leg of its attempts, whatever the case of its ASCII letters. `failed` keeps only the runs
+        with an attempt whose outcome is `error`, and `chosen` those with a record that it keeps.
         """
         with self._snapshot() as connection:
-            where, parameters = runs.condition(connection, search, outcome, failed)
-            order = f"ORDER BY started_at DESC, seq DESC LIMIT {_count(limit)} OFFSET {_count(offset)}"
-            found = runs.select(connection, f"WHERE {where} {order}", *parameters)
+            where, parameters = runs.condition(connection, search, outcome, failed, chosen)
+            page = f"ORDER BY {runs.ordering(order, ascending)} LIMIT {_count(limit)} OFFSET {_count(offset)}"
+            found = runs.select(connection, f"WHERE {where} {page}", *parameters)
             return runs.with_totals(connection, found)
 
     def count_runs(
-        self, *, search: str | None = None, outcome: str | None = None, failed: bool = False
+        self,
+        *,
+        search: str | None = None,
+        outcome: str | None = None,
+        failed: bool = False,
+        chosen: Filter = EVERYTHING,
     ) -> int:
         with self._snapshot() as connection:
-            where, parameters = runs.condition(connection, search, outcome, failed)
+            where, parameters = runs.condition(connection, search, outcome, failed, chosen)
             return int(connection.rows(f"SELECT count(*) FROM stored_runs WHERE {where}", *parameters)[0][0])
 
-    def unrecorded(self) -> tuple[Unrecorded, ...]:
-        """The connections that no tap saw, over all runs."""
+    def total_of_runs(
+        self,
+        *,
+        search: str | None = None,
+        outcome: str | None = None,
+        failed: bool = False,
+        chosen: Filter = EVERYTHING,
+    ) -> Totals:
+        """The sum of the whole totals of the runs that `newest_runs` would list."""
+        with self._snapshot() as connection:
+            where, parameters = runs.condition(connection, search, outcome, failed, chosen)
+            return runs.totals_of_all(connection, where, *parameters)
+
+    def unrecorded(self, chosen: Filter = EVERYTHING) -> tuple[Unrecorded, ...]:
+        """The connections that no tap saw, over the runs that the filter keeps."""
         with self._snapshot() as connection:
             by_run = runs.sightings(connection, "TRUE")
+            if chosen and by_run:
+                kept = connection.rows(
+                    f"SELECT seq FROM stored_runs WHERE {runs.kept_by(connection, chosen)}"
+                )
+                by_run = {run: by_run[run] for (run,) in kept}
         return summed(each for shares in by_run.values() for each in of_run(shares))
 
     def resolve(self, reference: str | None = None) -> Run:
@@ -257,8 +286,26 @@ class Queries:
         """
         if by not in sums.KEYS:
             raise StoreError(f"Costs cannot be grouped by {by!r}. Choose one of: {', '.join(sums.KEYS)}.")
+        groups = self.breakdown([by], EVERYTHING.in_run(run_id))
+        return [GroupTotals(key, totals) for (key,), totals in groups]
+
+    def breakdown(self, by: Sequence[str], chosen: Filter = EVERYTHING) -> list[KeyedTotals]:
+        """The totals of the chosen attempts by any keys, dearest first. With no key there is one group.
+
+        Raises `BadQuestion` for an unknown key.
+        """
         with self._snapshot() as connection:
-            return costs.grouped(connection, by, None if run_id is None else run_key(connection, run_id))
+            return costs.grouped(connection, list(map(parse_key, by)), chosen)
+
+    def search(self, text: str, chosen: Filter = EVERYTHING, limit: int | None = None) -> list[Hit]:
+        """The first chosen attempts whose messages, reply, tool calls or error hold the text, in any case.
+
+        A message that is resent counts where it first appears in its run and session.
+        """
+        if not text.strip():
+            raise BadQuestion("There is nothing to search for. Give a word or a phrase.")
+        with self._snapshot() as connection:
+            return search.hits(connection, text, chosen, limit)
 
 
 def _count(number: int) -> int:

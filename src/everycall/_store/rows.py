@@ -15,6 +15,7 @@ from xxhash import xxh3_64_intdigest
 
 from everycall._records.attempts import SPEND_SOURCES, Attempt, Encoded, Usage
 from everycall._records.events import EVENT_TYPES, FallbackEvent
+from everycall._records.jsontext import dumps, loads
 from everycall._records.steps import Step
 from everycall._store.database import Row
 from everycall._store.parts import Packer, Unpacker
@@ -191,6 +192,12 @@ def step_from(fields: Fields) -> Step:
 def event_from(fields: Fields) -> FallbackEvent:
     kind = EVENT_TYPES.get(fields["name"], FallbackEvent)
     return kind(**own_fields(kind, fields))
+
+
+def attribute(attributes: str, name: str) -> str | None:
+    """One attribute as it is compared and grouped: a string as it is, and another value as its JSON."""
+    value = loads(attributes).get(name)
+    return None if value is None else printable(value if isinstance(value, str) else dumps(value).decode())
 
 
 def own_fields(kind: type[msgspec.Struct], fields: Fields) -> Fields:

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Literal
 
 import msgspec
 
@@ -10,12 +11,28 @@ from everycall._records import gaps, unrecorded
 from everycall._records.runs import Run
 from everycall._records.totals import Totals, total
 from everycall._records.unrecorded import Sightings
-from everycall._store import liveness, rows, schema, sums
+from everycall._store import keys, liveness, rows, schema, sums
 from everycall._store.database import Connection
+from everycall._store.filters import Filter
 from everycall._store.rows import Fields
 from everycall._store.selecting import unended
 
 _COLUMNS = ("seq", "id", "name", "started_at", "ended_at", "outcome", "exact")
+
+Order = Literal["started", "name", "duration", "calls", "attempts", "failed", "tokens", "cost"]
+_SUMMED_ORDERS = {
+    "calls": "sum(calls)",
+    "attempts": "sum(attempts)",
+    "failed": "sum(failed)",
+    "tokens": "sum(coalesce(input_tokens, 0) + coalesce(output_tokens, 0))",
+    "cost": "sum(cost_usd)",
+}
+_ORDERS = {
+    "started": "started_at",
+    "name": "lower(name)",
+    "duration": "ended_at - started_at",
+    **_SUMMED_ORDERS,
+}
 
 
 def _live_runs(connection: Connection) -> set[int]:
@@ -24,10 +41,10 @@ def _live_runs(connection: Connection) -> set[int]:
 
 
 def condition(
-    connection: Connection, search: str | None, outcome: str | None, failed: bool
+    connection: Connection, search: str | None, outcome: str | None, failed: bool, chosen: Filter
 ) -> tuple[str, list[str]]:
     """The SQL and the parameters that keep the runs which `Queries.newest_runs` describes."""
-    conditions, parameters = ["TRUE"], []
+    conditions, parameters = [kept_by(connection, chosen)], []
     if outcome in ("running", "interrupted"):
         live = f"outcome = 'running' AND seq IN ({', '.join(map(str, {0, *_live_runs(connection)}))})"
         conditions.append(
@@ -43,11 +60,49 @@ def condition(
         like = f"{'LIKE' if connection.dialect == 'sqlite' else 'ILIKE'} ? ESCAPE '!'"
         conditions.append(
             f"(id {like} OR name {like} OR EXISTS (SELECT 1 FROM stored_tallies WHERE run = stored_runs.seq"
-            f" AND key <> 'null' AND dimension <> '{sums.UNNAMED_STEP}' AND key {like}))"
+            f" AND key <> 'null' AND dimension <> '{sums.UNNAMED_STEP}' AND key {like})"
+            f" OR EXISTS (SELECT 1 FROM stored_steps s WHERE s.run = stored_runs.seq AND s.name {like}))"
         )
         literal = "".join(f"!{c}" if c in "!%_" else c for c in rows.printable(search[:1000]))
-        parameters += [f"%{literal}%"] * 3
+        parameters += [f"%{literal}%"] * 4
     return " AND ".join(conditions), parameters
+
+
+def kept_by(connection: Connection, chosen: Filter) -> str:
+    """The condition that keeps the runs with an attempt or a step that the filter keeps.
+
+    A filter that asks nothing of an attempt but its time also keeps the runs that began then.
+    """
+    if not chosen:
+        return "TRUE"
+    sources = [
+        f"SELECT run FROM stored_attempts t WHERE {keys.attempts(connection, chosen)}",
+        f"SELECT run FROM stored_steps t WHERE {keys.steps(connection, chosen)}",
+    ]
+    if all(key == "run" for key, _ in chosen.where):
+        starts = "SELECT seq AS run, started_at FROM stored_runs"
+        sources.append(f"SELECT run FROM ({starts}) t WHERE {keys.attempts(connection, chosen)}")
+    return f"seq IN ({' UNION '.join(sources)})"
+
+
+def ordering(order: Order, ascending: bool) -> str:
+    """What follows ORDER BY. Ties come newest first, and runs without the value last."""
+    value = _ORDERS[order]
+    if order in _SUMMED_ORDERS:
+        its_sums = f"run = stored_runs.seq AND dimension = '{sums.WHOLE_RUN}'"
+        value = f"(SELECT coalesce({value}, 0) FROM stored_tallies WHERE {its_sums})"
+    direction = "ASC" if ascending else "DESC"
+    if order == "started":
+        return f"started_at {direction}, seq {direction}"
+    return f"{value} {direction} NULLS LAST, started_at DESC, seq DESC"
+
+
+def totals_of_all(connection: Connection, where: str, *parameters: object) -> Totals:
+    """The sum of the totals of the runs that meet `where`."""
+    found = connection.rows(f"SELECT seq FROM stored_runs WHERE {where}", *parameters)
+    among = f"run IN ({', '.join(str(seq) for (seq,) in [(0,), *found])})"
+    ((_, ended),) = sums.read(connection, (), sums.WHOLE_RUN, among)
+    return ended + total(unended(connection, among))
 
 
 def select(connection: Connection, clauses: str, *parameters: object) -> list[Fields]:
@@ -74,7 +129,8 @@ def with_totals(connection: Connection, found: Sequence[Fields]) -> list[Run]:
     dropped: dict[int, int] = dict(
         connection.rows(f"SELECT run, sum(dropped) FROM stored_writers WHERE {among} GROUP BY run")
     )
-    totals = dict(sums.read(connection, "run", sums.WHOLE_RUN, f"{among} AND attempts > 0"))
+    summed = sums.read(connection, ["run"], sums.WHOLE_RUN, f"{among} AND attempts > 0")
+    totals = {run: its_totals for (run,), its_totals in summed}
     in_flight = defaultdict(list)
     for attempt in unended(connection, f"t.{among}"):
         in_flight[attempt.run_id].append(attempt)

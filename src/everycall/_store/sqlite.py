@@ -1,15 +1,17 @@
 """A store in one SQLite file, in WAL mode. A file is looked at before it is ever opened for writing."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Literal
 
 from everycall._runtime import native
-from everycall._store import schema
+from everycall._store import rows, schema
 from everycall._store import sqlite_files as files
 from everycall._store.database import Access, Purpose, Row, chunks, marks
 from everycall._store.errors import Rejected, StoreError, Unreachable
@@ -20,6 +22,7 @@ _LOCK_WAIT_S = {"record": 0.25, "read": 10.0, "prune": 30.0}
 _CHECKED_WHOLE_BYTES = 2 << 20
 _MOST_PARAMETERS = 32_766
 _PADDING = 64
+_SCRUB_WAIT_MS = 10_000
 _PAGES_A_VACUUM = 2000
 _GAP_S = 0.06
 """Between a prune's transactions. SQLite has no queue for its lock: writers poll, up to 0.05 s apart."""
@@ -122,6 +125,9 @@ class SQLiteConnection:
         # Builds differ. This wipes deleted text at no cost in writes; a prune cuts off the free pages.
         with suppress(StoreError):
             self.rows("PRAGMA secure_delete = FAST")
+        if purpose != "record":
+            self._db.create_function("attribute", 2, lru_cache(4096)(rows.attribute), deterministic=True)
+            self._db.create_function("regexp", 2, _regexp, deterministic=True)
 
     def prepare_to_record(self) -> None:
         if not self.rows("PRAGMA page_count")[0][0]:
@@ -187,6 +193,10 @@ class SQLiteConnection:
             changed += self.execute(f"{insert} {selection} ON CONFLICT {conflict}", *values)
         return changed
 
+    def json_member(self, column: str, name: str) -> str:
+        # SQLite's own JSON functions round long numbers, and cannot name every member.
+        return f"attribute({column}, {name})"
+
     def format(self) -> int:
         owner, number = self.rows("PRAGMA application_id")[0][0], self.rows("PRAGMA user_version")[0][0]
         if owner == APPLICATION_ID and number > 0:
@@ -215,6 +225,20 @@ class SQLiteConnection:
         # This checkpoint holds writers off while it waits for readers, so it does not wait long.
         self._script("PRAGMA busy_timeout = 1000; PRAGMA wal_checkpoint(TRUNCATE)")
 
+    def shrink(self) -> int:
+        self.reclaim()
+        return int(self.rows("PRAGMA page_count")[0][0] * self.rows("PRAGMA page_size")[0][0])
+
+    def scrub(self) -> None:
+        # Wiping a deleted row misses the copies that were left behind when its page was split.
+        self._script(f"PRAGMA busy_timeout = {_SCRUB_WAIT_MS}; VACUUM")
+        if self.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+            raise Unreachable(
+                f"The records are deleted, but the files of {self._path} still hold their text, because "
+                "another program is reading it. Run the same command again when that has ended.",
+                brief=True,
+            )
+
     def interrupt(self) -> None:
         with suppress(sqlite3.Error):
             self._db.interrupt()
@@ -228,6 +252,10 @@ class SQLiteConnection:
                         self._script("PRAGMA wal_checkpoint(PASSIVE)")
                     files.remove_side_files(self._path)
         self._db.close()
+
+
+def _regexp(pattern: str, text: str | None) -> bool:
+    return text is not None and re.search(pattern, text) is not None
 
 
 def _selection(rows: Sequence[Row]) -> tuple[str, list[object]]:

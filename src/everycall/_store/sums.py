@@ -6,14 +6,14 @@ The table is `stored_tallies`. It has a column for each field of `Totals`, with 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 from msgspec import structs
 
 from everycall._records.attempts import Attempt, Usage
-from everycall._records.jsontext import dumps, loads
+from everycall._records.jsontext import dumps
 from everycall._records.totals import ZEROS, Totals, summed, total
 from everycall._store import schema
 from everycall._store.database import Connection, Row
@@ -98,14 +98,34 @@ def _values(totals: Totals, sign: int) -> Row:
 
 
 def read(
-    connection: Connection, by: Literal["run", "key"], dimension: str, where: str
-) -> Iterator[tuple[Any, Totals]]:
-    """The totals of one dimension's rows that meet `where`, for each run's number or for each key."""
+    connection: Connection, by: Sequence[str], dimension: str, where: str
+) -> Iterator[tuple[Row, Totals]]:
+    """The totals of one dimension's rows that meet `where`, grouped by any of `run`, `day` and `key`."""
     columns = schema.present(connection, _TABLE, _SUMS)
-    sums = ", ".join(f"sum({column})" for column in columns)
-    sql = f"SELECT {by}, {sums} FROM {_TABLE} WHERE dimension = ? AND {where} GROUP BY {by}"
-    for group, *values in connection.rows(sql, dimension):
-        found = dict(zip(columns, values, strict=True))
-        tokens = [None if found[name] is None else int(found[name]) for name in Usage.__struct_fields__]
-        numbers = {name: type(zero)(found.get(name) or 0) for name, zero in ZEROS.items()}
-        yield group if by == "run" else loads(group), summed(Usage(*tokens), numbers)
+    selection = ", ".join([*by, *(f"sum({column})" for column in columns)])
+    sql = f"SELECT {selection} FROM {_TABLE} WHERE dimension = ? AND {where}"
+    for row in connection.rows(f"{sql} GROUP BY {', '.join(by)}" if by else sql, dimension):
+        yield row[: len(by)], totals_of(dict(zip(columns, row[len(by) :], strict=True)))
+
+
+def totals_of(found: Mapping[str, Any]) -> Totals:
+    """Totals from sums that a database has made, by the names of their columns."""
+    tokens = [None if found[name] is None else int(found[name]) for name in Usage.__struct_fields__]
+    return summed(Usage(*tokens), {name: type(zero)(found.get(name) or 0) for name, zero in ZEROS.items()})
+
+
+def replace_day(
+    connection: Connection, run: int, day: int, repeated: bool, groups: Iterable[tuple[Group, Totals]]
+) -> None:
+    """Put these totals in place of a run's sums for one day. Call in a transaction that excludes writers."""
+    where = f"run = {run:d} AND day = {day:d} AND {'' if repeated else 'NOT '}repeated"
+    connection.execute(f"DELETE FROM {_TABLE} WHERE {where}")
+    merged: dict[Group, Totals] = defaultdict(Totals)
+    for (dimension, key), totals in groups:
+        merged[Group(dimension, shortened(key))] += totals
+    rows = [
+        (run, dimension, dumps(key).decode(), day, int(repeated), *_values(totals, 1))
+        for (dimension, key), totals in merged.items()
+        if totals.attempts
+    ]
+    connection.insert(_TABLE, (*_PRIMARY_KEY, *_SUMS), rows, _CONFLICT)

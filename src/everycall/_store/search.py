@@ -1,0 +1,151 @@
+"""The attempts whose messages, reply, tool calls or error hold a text.
+
+There is no index, which every writer would pay for. Each message is stored once, so one pass over the parts
+finds those that may hold the text, and a second, over the attempts, finds who sent them. Only those are
+decoded. A message counts once in each session of a run: at the first attempt that has it.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from everycall._records.attempts import Attempt
+from everycall._records.conversation import Message, Text
+from everycall._store import keys, rows, schema
+from everycall._store.database import Connection, chunks
+from everycall._store.filters import Filter
+from everycall._store.matching import Match, Needle
+from everycall._store.parts import Unpacker, split
+from everycall._store.selecting import select
+from everycall._wire import conversation
+
+_REPLY_COLUMNS = ("text", "reasoning", "refusal", "tool_calls", "server_tool_calls", "other_choices", "error")
+_REPLIES = rows.OUTLINES._replace(columns=tuple({*rows.OUTLINES.columns, *_REPLY_COLUMNS}))
+_PAGE_ROWS = 10_000
+_DECODED_TOGETHER = 100
+
+
+class Hit(NamedTuple):
+    run_id: str
+    attempt_id: str
+    excerpt: str
+    """The text, with a little of what surrounds it."""
+    found_in: str
+    """The role of a message, or `reply`, or `error`."""
+    started_at: float
+    model: str | None
+    session_id: str | None
+
+
+class _Candidate(NamedTuple):
+    """An attempt that may hold the text, with the hashes of the parts that may, if they are new."""
+
+    seq: int
+    system_prompt: list[bytes]
+    messages: list[bytes]
+
+
+def hits(connection: Connection, text: str, chosen: Filter, limit: int | None) -> list[Hit]:
+    """Oldest first, and one for an attempt however often it holds the text."""
+    needle = Needle(text)
+    return list(islice(_confirmed(connection, needle, _candidates(connection, needle, chosen)), limit))
+
+
+def _may_hold(connection: Connection, columns: Sequence[str], needle: Needle) -> str:
+    regex = keys.literal(connection, needle.regex)
+    if connection.dialect == "postgres":
+        return f"(concat({', '.join(columns)}) ~ {regex})"
+    tests = [f"{column} LIKE {keys.literal(connection, needle.like)}" for column in columns]
+    if not needle.is_plain:
+        tests = [f"{like} AND {column} REGEXP {regex}" for like, column in zip(tests, columns, strict=True)]
+    return f"({' OR '.join(tests)})"
+
+
+def _suspects(connection: Connection, needle: Needle) -> dict[bytes, list[bytes]]:
+    """The parts that may hold the text, by hash. A list of parts comes with those of its members that may."""
+    sql = (
+        f"SELECT hash FROM stored_parts WHERE body IS NOT NULL AND {_may_hold(connection, ['body'], needle)}"
+    )
+    suspects: dict[bytes, list[bytes]] = {digest: [] for (digest,) in connection.rows(sql)}
+    lists = (
+        connection.rows("SELECT hash, members FROM stored_parts WHERE members IS NOT NULL")
+        if suspects
+        else []
+    )
+    unpacked = [(digest, split(members)) for digest, members in lists]
+    level = set(suspects)
+    while level:
+        above = {digest: members for digest, members in unpacked if not level.isdisjoint(members)}
+        for digest, members in above.items():
+            suspects.setdefault(digest, []).extend(filter(level.__contains__, members))
+        level = set(above)
+    return suspects
+
+
+def _candidates(connection: Connection, needle: Needle, chosen: Filter) -> Iterator[list[_Candidate]]:
+    """Pages of them, in start order."""
+    suspects = _suspects(connection, needle)
+    in_reply = _may_hold(connection, schema.present(connection, _REPLIES.name, _REPLY_COLUMNS), needle)
+    where = f"{keys.counted_once(chosen)} AND {keys.attempts(connection, chosen)}"
+    selection = f"seq, started_at, run, session_id, system_prompt_part, message_parts, {in_reply}"
+    sql = f"SELECT {selection} FROM stored_attempts t WHERE {where} AND {'TRUE' if suspects else in_reply}"
+    sent: dict[tuple[int, str | None], set[bytes]] = defaultdict(set)
+    after = "TRUE"
+    while page := connection.rows(f"{sql} AND {after} ORDER BY started_at, seq LIMIT {_PAGE_ROWS}"):
+        found = []
+        for seq, _, run, session, prompt, history, may_be_in_reply in page:
+            members = split(history) if history else []
+            if may_be_in_reply or prompt in suspects or not suspects.keys().isdisjoint(members):
+                known = sent[run, session]
+                new = _Candidate(seq, _new([prompt], suspects, known), _new(members, suspects, known))
+                if may_be_in_reply or new.system_prompt or new.messages:
+                    found.append(new)
+        yield found
+        if len(page) < _PAGE_ROWS:
+            return
+        seq, at = page[-1][:2]
+        after = f"started_at >= {at!r} AND (started_at > {at!r} OR seq > {seq:d})"
+
+
+def _new(hashes: list[bytes], suspects: dict[bytes, list[bytes]], known: set[bytes]) -> list[bytes]:
+    """The suspected texts among and beneath these parts that are not `known`, which they then become."""
+    found = []
+    for digest in hashes:
+        if digest in suspects and digest not in known:
+            known.add(digest)
+            found += _new(suspects[digest], suspects, known) if suspects[digest] else [digest]
+    return found
+
+
+def _confirmed(connection: Connection, needle: Needle, pages: Iterator[list[_Candidate]]) -> Iterator[Hit]:
+    unpacker = Unpacker()
+    seen: set[tuple[str, str | None, int]] = set()
+    for some in (some for page in pages for some in chunks(page, _DECODED_TOGETHER)):
+        found = select(connection, _REPLIES, f"seq IN ({', '.join(str(each.seq) for each in some)})")
+        attempts = {fields["seq"]: rows.attempt_from(fields) for fields in found}
+        unpacker.load(connection, (digest for each in some for digest in each.system_prompt + each.messages))
+        for candidate in some:
+            attempt = attempts[candidate.seq]
+            prompts = (
+                unpacker.text(each).decode("utf-8", "surrogatepass") for each in candidate.system_prompt
+            )
+            messages = [conversation.read_message(attempt.api, unpacker.text(d)) for d in candidate.messages]
+            messages += [Message("system", (Text(prompt),)) for prompt in prompts]
+            session = attempt.run_id, attempt.session_id
+            asked = [
+                each for m in messages for each in needle.find(m) if (*session, each.identity) not in seen
+            ]
+            matches = asked + _in_answer(needle, attempt)
+            seen.update((*session, each.identity) for each in matches)
+            for role, excerpt, _ in matches[:1]:
+                model = attempt.model or attempt.response_model
+                yield Hit(
+                    attempt.run_id, attempt.id, excerpt, role, attempt.started_at, model, attempt.session_id
+                )
+
+
+def _in_answer(needle: Needle, attempt: Attempt) -> list[Match]:
+    replies = [match for reply in conversation.read_replies(attempt) for match in needle.find(reply)]
+    errors = needle.find(Message("error", (Text(attempt.error or ""),)))
+    return [*(match._replace(role="reply") for match in replies), *errors]
