@@ -222,7 +222,9 @@ def test_injected_errors(client, fault, requests, stream):
 def test_an_injected_cut_gives_text_first(client):
     with inject("cut_stream"):
         events = chat(client)
-        assert "This answer is cut sh" in repr([next(events), next(events)])
+        # Version 2 opens the block of text with an event of its own.
+        opening = [next(events) for _ in range(3 if isinstance(client, cohere.ClientV2) else 2)]
+        assert "This answer is cut sh" in repr(opening)
     with pytest.raises(httpx.RemoteProtocolError):
         next(events)
 

@@ -9,11 +9,13 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
 
+from everycall._wire.answers import Writer
 from everycall._wire.apis.fields import Fields, Prompt
 from everycall._wire.apis.reading import Reader
 from everycall._wire.decoding import Schema
 from everycall._wire.draft import Draft
 from everycall._wire.framing import SSE, Framing
+from everycall._wire.parsed import Request
 from everycall._wire.routes import Route
 from everycall._wire.sse import Event
 
@@ -26,7 +28,9 @@ Json = Mapping[str, Any]
 ErrorClass = Literal[
     "quota", "access", "no_model", "too_long", "filtered", "throttled", "rate_limit", "bad_request"
 ]
-ErrorFault = Literal["rate_limit", "quota", "server_error", "stream_error"]
+ErrorFault = Literal[
+    "rate_limit", "quota", "server_error", "stream_error", "auth", "context_length", "content_filter"
+]
 
 
 class ProviderError(NamedTuple):
@@ -79,12 +83,6 @@ class Parser(Generic[D, E]):
         return Parser(kind, read, kind, read_each, flat=flat)
 
 
-class StreamStart(NamedTuple):
-    preamble: list[Json]
-    """The events that come before any content."""
-    content: list[Json]
-
-
 class Api(Struct, frozen=True, kw_only=True):
     name: str
     """As in `Attempt.api`."""
@@ -123,7 +121,9 @@ class Api(Struct, frozen=True, kw_only=True):
     """The event in a chunk, or `None` unless the chunk is surely this API's: it may be the user's own."""
     is_sdk_reply: Callable[[Json], bool] = lambda _: False
 
-    # Writing, for injected faults.
+    # Writing, for injected faults, scripts and stored runs.
     errors: ErrorFormat
-    start_stream: Callable[[str, str], StreamStart] = lambda _model, _text: StreamStart([], [])
-    """Given a model and a text, writes the events of a stream up to the end of that text."""
+    writer: Writer | None = None
+    """`None` where text and tool calls are no reply, as for embeddings, or where replies come on a socket."""
+    is_answerable: Callable[[Request], bool] = lambda _: True
+    """False for a request that `writer` has no reply for, where one endpoint serves models of every kind."""

@@ -11,7 +11,8 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from everycall._wire.api import ErrorFormat, StreamStart
+    from everycall._wire.answers import Writer
+    from everycall._wire.api import ErrorFormat
     from everycall._wire.endpoints import Endpoint
     from everycall._wire.fetch import Fetch
     from everycall._wire.framing import Framing
@@ -48,8 +49,8 @@ class Route:
     accepts: Callable[[Candidate], bool] | None = None
     errors: "ErrorFormat | None" = None
     framing: "Framing | None" = None
-    start_stream: "Callable[[str, str], StreamStart] | None" = None
-    """Where a cloud, or an older version of the API, has errors or streams of its own."""
+    writer: "Writer | None" = None
+    """Where a cloud, or an older version of the API, has errors or replies of its own."""
     fetch: "Fetch | None" = None
     """Set, in place of a suffix, where the request calls no model and only fetches earlier calls' replies."""
 

@@ -1,7 +1,8 @@
-"""For the tests of an agent: recorded replies, and injected faults. Both act on the whole process."""
+"""For an agent's tests: recorded or scripted replies, and injected faults. All act on the whole process."""
 
 from everycall.testing._inject import inject
 from everycall.testing._misses import ReplayMiss
 from everycall.testing._replay import replay
+from everycall.testing._script import script
 
-__all__ = ["ReplayMiss", "inject", "replay"]
+__all__ = ["ReplayMiss", "inject", "replay", "script"]

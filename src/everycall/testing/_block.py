@@ -1,4 +1,4 @@
-"""The context manager that `replay` and `inject` return."""
+"""The context manager that `replay`, `script` and `inject` return."""
 
 from contextlib import AbstractContextManager
 from typing import Any, Generic, TypeVar
@@ -15,7 +15,9 @@ class Block(Generic[T]):
 
     def __enter__(self) -> T:
         if self._used:
-            raise RuntimeError("This block has been entered before. Call replay() or inject() again.")
+            raise RuntimeError(
+                "This block has been entered before. Call replay(), script() or inject() again."
+            )
         self._used = True
         return self._scope.__enter__()
 

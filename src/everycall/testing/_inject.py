@@ -8,7 +8,7 @@ from everycall._runtime import native
 from everycall._runtime.interceptors import FakeReply, Interception, Stage
 from everycall._taps import intercepting
 from everycall.testing._block import Block
-from everycall.testing._faults import FAULTS, Fault, fault_reply
+from everycall.testing._faults import FAULTS, Fault, can_fail, fault_reply
 
 
 class Injection:
@@ -19,12 +19,18 @@ class Injection:
         """How many attempts have been failed so far."""
 
 
-def inject(fault: str, times: int | None = 1, model: str | None = None) -> Block[Injection]:
+def inject(
+    fault: str, times: int | None = 1, model: str | None = None, *, after: int = 0
+) -> Block[Injection]:
     """Fail the next `times` attempts in this process, or all of them with `None`, as the provider would.
 
-    `fault` is `rate_limit`, `quota`, `server_error`, `timeout`, `disconnect`, `cut_stream` or `stream_error`.
-    `model` is a shell pattern, such as `"gpt-5*"`; attempts for other models pass. An SDK's own retries are
-    attempts too. Nothing is sent for a failed attempt, and its record has the source `injected`.
+    `fault` is an error (`rate_limit`, `quota`, `server_error`, `stream_error`, `auth`, `context_length`,
+    `content_filter`), a broken connection (`timeout`, `disconnect`, `cut_stream`) or a bad answer
+    (`empty_reply`, `truncated`, `refusal`, `bad_tool_arguments`, `unknown_tool`).
+
+    `model` is a shell pattern, such as `"gpt-5*"`; attempts for other models pass, and are not counted.
+    `after` lets that many attempts pass first. An SDK's own retries are attempts too.
+    Nothing is sent for a failed attempt, and its record has the source `injected`.
     """
     if fault not in FAULTS:
         raise ValueError(f"inject() knows no fault {fault!r}. Use one of: {', '.join(FAULTS)}.")
@@ -34,7 +40,11 @@ def inject(fault: str, times: int | None = 1, model: str | None = None) -> Block
         raise ValueError(f"times must be 0 or more, or None for every attempt, not {times}.")
     if model is not None and not isinstance(model, str):
         raise TypeError(f'model must be a pattern such as "gpt-5*", or None for any model, not {model!r}.')
-    return Block(_injecting(_Injector(fault, times, model)))
+    if type(after) is not int:
+        raise TypeError(f"after must be a whole number of attempts, not {after!r}.")
+    if after < 0:
+        raise ValueError(f"after must be 0 or more, not {after}.")
+    return Block(_injecting(_Injector(fault, times, model, after)))
 
 
 @contextmanager
@@ -46,15 +56,19 @@ def _injecting(injector: "_Injector") -> Iterator[Injection]:
 class _Injector:
     stage = Stage.FAULTS
 
-    def __init__(self, fault: Fault, times: int | None, model: str | None) -> None:
+    def __init__(self, fault: Fault, times: int | None, model: str | None, after: int) -> None:
         self._fault, self._times, self._model = fault, times, model
+        self._left_to_pass = after
         self._lock = native.Lock()
         self.injection = Injection()
 
     def intercept(self, request: Interception) -> FakeReply | None:
-        if not self._is_for(request.parsed.model or ""):
+        if not self._is_for(request.parsed.model or "") or not can_fail(self._fault, request.parsed):
             return None
         with self._lock:
+            if self._left_to_pass:
+                self._left_to_pass -= 1
+                return None
             if self.injection.count == self._times:
                 return None
             self.injection.count += 1

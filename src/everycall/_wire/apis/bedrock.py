@@ -7,8 +7,9 @@ from msgspec import structs
 
 from everycall._records.jsontext import dumps
 from everycall._wire import eventstream
+from everycall._wire.answers import Writer
 from everycall._wire.api import ErrorFormat, ProviderError
-from everycall._wire.apis.errors import OVERLOADED, RATE_LIMITED, SERVER_FAILED
+from everycall._wire.apis.errors import FILTERED, OVERLOADED, RATE_LIMITED, SERVER_FAILED
 from everycall._wire.decoding import Count, WireObject
 from everycall._wire.draft import Draft, add, usage_of
 from everycall._wire.framing import INVOKE_FRAMES
@@ -51,9 +52,11 @@ def is_model_call(request: Candidate) -> bool:
     return is_aws or "." in model or model.startswith("arn:") or "anthropic_version" in request.fields
 
 
-def invoke_routes(api: str, accepts: Callable[[Candidate], bool]) -> list[Route]:
+def invoke_routes(api: str, accepts: Callable[[Candidate], bool], writer: Writer) -> list[Route]:
     """The routes of InvokeModel, for an API whose requests `accepts` knows."""
-    route = Route(api, "/invoke", within="/model/", names_model=True, accepts=accepts, errors=ERRORS)
+    route = Route(
+        api, "/invoke", within="/model/", names_model=True, accepts=accepts, errors=ERRORS, writer=writer
+    )
     return [
         route,
         replace(route, suffix="/invoke-with-response-stream", streaming=True, framing=INVOKE_FRAMES),
@@ -81,6 +84,11 @@ ERRORS = ErrorFormat(
         ),
         "server_error": ProviderError(500, "InternalServerException", SERVER_FAILED),
         "stream_error": ProviderError(503, "ServiceUnavailableException", OVERLOADED),
+        "auth": ProviderError(
+            403, "UnrecognizedClientException", "The security token included in the request is invalid."
+        ),
+        "context_length": ProviderError(400, "ValidationException", "Input is too long for requested model."),
+        "content_filter": ProviderError(400, "ValidationException", FILTERED),
     },
     body=lambda error: {"message": error.message},
     headers=lambda error: [("x-amzn-errortype", error.code)],

@@ -11,7 +11,7 @@ from everycall._records.conversation import (
     Tool,
     ToolResult,
 )
-from everycall._wire.api import Api, Json, StreamStart
+from everycall._wire.api import Api, Json
 from everycall._wire.apis import chat_replies, gemini, hosting, openai_errors, reading
 from everycall._wire.apis.fields import (
     Fields,
@@ -22,6 +22,7 @@ from everycall._wire.apis.fields import (
     says_something,
 )
 from everycall._wire.apis.reading import Object, Reader, ReadParts, first, object_in, string
+from everycall._wire.apis.writers.chat import WRITER
 from everycall._wire.objects import fields_of
 from everycall._wire.routes import Route
 
@@ -72,20 +73,6 @@ def _is_sdk_reply(reply: Json) -> bool:
     is_named = isinstance(reply.get("object"), str) and reply["object"] == "chat.completion"
     has_shape = "choices" in reply and (len(reply) == 1 or "usage" in reply or "object" in reply)
     return (is_named or has_shape) and _choices(reply) is not None
-
-
-def _start_stream(model: str, text: str) -> StreamStart:
-    def chunk(**delta: str) -> Json:
-        choices = [{"index": 0, "delta": delta, "finish_reason": None}]
-        return {
-            "id": "injected",
-            "model": model,
-            "object": "chat.completion.chunk",
-            "created": 0,
-            "choices": choices,
-        }
-
-    return StreamStart([chunk(role="assistant", content="")], [chunk(content=text)])
 
 
 # A recorded request, read as a conversation. Near copies, such as Ollama's and Cohere's, are read here too.
@@ -166,5 +153,5 @@ API = Api(
     event_from_sdk=_event_from_sdk,
     is_sdk_reply=_is_sdk_reply,
     errors=openai_errors.ERRORS,
-    start_stream=_start_stream,
+    writer=WRITER,
 )

@@ -1,7 +1,7 @@
 """What Cohere's APIs share: their errors, and their two sets of counts."""
 
 from everycall._wire.api import ErrorFormat, Json, ProviderError
-from everycall._wire.apis.errors import OVERLOADED, RATE_LIMITED, SERVER_FAILED
+from everycall._wire.apis.errors import BAD_KEY, FILTERED, OVERLOADED, RATE_LIMITED, SERVER_FAILED
 from everycall._wire.decoding import Count, WireObject
 from everycall._wire.draft import Draft, usage_of
 from everycall._wire.framing import SSE
@@ -61,6 +61,11 @@ ERRORS = ErrorFormat(
         "quota": ProviderError(402, "", "Your account has reached its billing limit."),
         "server_error": ProviderError(500, "", SERVER_FAILED),
         "stream_error": ProviderError(503, "", OVERLOADED),
+        "auth": ProviderError(401, "", BAD_KEY),
+        "context_length": ProviderError(
+            400, "", "Too many tokens: the prompt exceeds the limit for this model."
+        ),
+        "content_filter": ProviderError(400, "", FILTERED),
     },
     body=_error_body,
     event=_error_event,

@@ -7,7 +7,7 @@ a line, named by `event_type`, up to `stream-end`, which holds the whole reply.
 from msgspec import Raw, structs
 
 from everycall._records.conversation import Message, Part, Settings, Tool, ToolResult, ToolUse
-from everycall._wire.api import Api, Json, Parser, ProviderError, StreamStart
+from everycall._wire.api import Api, Json, Parser, ProviderError
 from everycall._wire.apis import cohere, reading
 from everycall._wire.apis.fields import (
     Fields,
@@ -20,6 +20,7 @@ from everycall._wire.apis.fields import (
     take_content,
 )
 from everycall._wire.apis.reading import Object, Reader, ReadParts, as_list, object_in, string
+from everycall._wire.apis.writers.cohere import V1_WRITER, V2_WRITER
 from everycall._wire.decoding import WireObject
 from everycall._wire.draft import Draft, text_of
 from everycall._wire.framing import NDJSON
@@ -188,19 +189,6 @@ def _is_sdk_reply(reply: Json) -> bool:
     return "finish_reason" in reply and (is_v2 or "generation_id" in reply)
 
 
-def _start_stream(model: str, text: str) -> StreamStart:
-    start = {"type": "message-start", "id": "injected", "delta": {"message": {"role": "assistant"}}}
-    delta = {"type": "content-delta", "index": 0, "delta": {"message": {"content": {"text": text}}}}
-    return StreamStart([start], [delta])
-
-
-def start_v1_stream(model: str, text: str) -> StreamStart:
-    return StreamStart(
-        [{"event_type": "stream-start", "generation_id": "injected", "is_finished": False}],
-        [{"event_type": "text-generation", "text": text, "is_finished": False}],
-    )
-
-
 def _v1_error_event(error: ProviderError) -> bytes:
     end = {"event_type": "stream-end", "is_finished": True, "finish_reason": "ERROR"}
     return NDJSON.write({**end, "response": {"text": ""}, "error": error.message})
@@ -248,7 +236,7 @@ API = Api(
             ("message", "tool_results"),
             errors=structs.replace(cohere.ERRORS, event=_v1_error_event),
             framing=NDJSON,
-            start_stream=start_v1_stream,
+            writer=V1_WRITER,
         ),
     ),
     read_prompt=_read_prompt,
@@ -258,5 +246,5 @@ API = Api(
     event_from_sdk=_event_from_sdk,
     is_sdk_reply=_is_sdk_reply,
     errors=cohere.ERRORS,
-    start_stream=_start_stream,
+    writer=V2_WRITER,
 )

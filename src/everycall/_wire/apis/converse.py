@@ -10,7 +10,7 @@ from everycall._records.conversation import (
     Tool,
     ToolResult,
 )
-from everycall._wire.api import Api, Json, Parser, StreamStart
+from everycall._wire.api import Api, Json, Parser
 from everycall._wire.apis import bedrock, reading
 from everycall._wire.apis.fields import (
     Fields,
@@ -20,6 +20,7 @@ from everycall._wire.apis.fields import (
     raw_items,
 )
 from everycall._wire.apis.reading import Object, Reader, ReadParts, object_in, string
+from everycall._wire.apis.writers.converse import WRITER
 from everycall._wire.decoding import Count, Schema, WireObject
 from everycall._wire.draft import Draft, text_of, usage_of
 from everycall._wire.framing import AWS_FRAMES
@@ -203,11 +204,6 @@ def _event_from_sdk(chunk: Json) -> Json | None:
     return fields_of(event) if name in EVENTS or is_metadata else None
 
 
-def _start_stream(model: str, text: str) -> StreamStart:
-    delta = {"contentBlockIndex": 0, "delta": {"text": text}}
-    return StreamStart([{"messageStart": {"role": "assistant"}}], [{"contentBlockDelta": delta}])
-
-
 # A recorded request, read as a conversation. A block is known by its one key.
 
 
@@ -266,5 +262,5 @@ API = Api(
     is_content=_is_content,
     event_from_sdk=_event_from_sdk,
     errors=bedrock.ERRORS,
-    start_stream=_start_stream,
+    writer=WRITER,
 )

@@ -14,6 +14,9 @@ RATE_LIMITED = "Rate limit reached for requests per minute. Please try again sho
 OUT_OF_QUOTA = "You exceeded your current quota, please check your plan and billing details."
 SERVER_FAILED = "The server had an error while processing your request."
 OVERLOADED = "Overloaded"
+BAD_KEY = "Invalid API key."
+TOO_LONG = "The input exceeds the context length of this model."
+FILTERED = "The request was blocked by the content filter."
 
 _MAX_MESSAGE = 16_384
 _MAX_TYPE = 100

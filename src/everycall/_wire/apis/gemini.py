@@ -12,10 +12,11 @@ from everycall._records.conversation import (
     ToolUse,
 )
 from everycall._records.jsontext import dumps
-from everycall._wire.api import Api, ErrorFormat, Json, Parser, ProviderError, StreamStart
+from everycall._wire.api import Api, ErrorFormat, Json, Parser, ProviderError
 from everycall._wire.apis import reading
 from everycall._wire.apis.errors import (
     EMPTY,
+    FILTERED,
     OUT_OF_QUOTA,
     OVERLOADED,
     RATE_LIMITED,
@@ -31,6 +32,7 @@ from everycall._wire.apis.fields import (
     says_something,
 )
 from everycall._wire.apis.reading import Object, Reader, ReadParts, as_list, first, object_in, string
+from everycall._wire.apis.writers.gemini import WRITER
 from everycall._wire.decoding import Count, WireObject
 from everycall._wire.draft import Draft, add, text_of, usage_of
 from everycall._wire.framing import SSE
@@ -279,12 +281,6 @@ def _is_content(chunk: Json) -> bool:
     return candidates is None or says_something([candidate.get("content") for candidate in candidates])
 
 
-def _start_stream(model: str, text: str) -> StreamStart:
-    return StreamStart(
-        [], [{"candidates": [{"content": {"role": "model", "parts": [{"text": text}]}, "index": 0}]}]
-    )
-
-
 def _error_body(error: ProviderError) -> Json:
     return {"error": {"code": error.status, "message": error.message, "status": error.code}}
 
@@ -311,6 +307,11 @@ ERRORS = ErrorFormat(
         ),
         "server_error": ProviderError(500, "INTERNAL", SERVER_FAILED),
         "stream_error": ProviderError(503, "UNAVAILABLE", OVERLOADED),
+        "auth": ProviderError(400, "INVALID_ARGUMENT", "API key not valid. Please pass a valid API key."),
+        "context_length": ProviderError(
+            400, "INVALID_ARGUMENT", "The input token count exceeds the maximum number of tokens allowed."
+        ),
+        "content_filter": ProviderError(400, "INVALID_ARGUMENT", FILTERED),
     },
     body=_error_body,
     event=lambda error: SSE.write(_error_body(error)),
@@ -387,5 +388,5 @@ API = Api(
     event_from_sdk=lambda chunk: None if _candidates(chunk) is None else chunk,
     is_sdk_reply=lambda reply: "prompt_feedback" in reply and _candidates(reply) is not None,
     errors=ERRORS,
-    start_stream=_start_stream,
+    writer=WRITER,
 )

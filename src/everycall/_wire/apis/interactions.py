@@ -7,11 +7,21 @@ The API's first version had `outputs` for the steps, and `content.*` for their e
 from msgspec import Raw
 
 from everycall._records.conversation import Message, Part, Settings, ToolResult
-from everycall._wire.api import Api, ErrorFormat, Json, Parser, ProviderError, StreamStart
+from everycall._wire.api import Api, ErrorFormat, Json, Parser, ProviderError
 from everycall._wire.apis import reading
-from everycall._wire.apis.errors import OVERLOADED, RATE_LIMITED, SERVER_FAILED, ErrorObject, ReplyFailure
+from everycall._wire.apis.errors import (
+    BAD_KEY,
+    FILTERED,
+    OVERLOADED,
+    RATE_LIMITED,
+    SERVER_FAILED,
+    TOO_LONG,
+    ErrorObject,
+    ReplyFailure,
+)
 from everycall._wire.apis.fields import Fields, Prompt, limit_in, plain_text, raw_items, says_something
 from everycall._wire.apis.reading import Object, Reader, ReadParts, as_list, object_in, string
+from everycall._wire.apis.writers.interactions import WRITER
 from everycall._wire.decoding import Count, Schema, WireObject
 from everycall._wire.draft import Draft, add, text_of, usage_of
 from everycall._wire.framing import SSE
@@ -212,17 +222,6 @@ def _event_from_sdk(chunk: Json) -> Json | None:
     return chunk if is_ours and ("event_id" in chunk or "interaction" in chunk) else None
 
 
-def _start_stream(model: str, text: str) -> StreamStart:
-    interaction = {"id": "injected", "object": "interaction", "model": model, "status": "in_progress"}
-    return StreamStart(
-        [{"event_type": "interaction.created", "interaction": interaction}],
-        [
-            {"event_type": "step.start", "index": 0, "step": {"type": "model_output"}},
-            {"event_type": "step.delta", "index": 0, "delta": {"type": "text", "text": text}},
-        ],
-    )
-
-
 def _error_body(error: ProviderError) -> Json:
     return {"error": {"code": error.code, "message": error.message}}
 
@@ -241,6 +240,9 @@ _ERRORS = ErrorFormat(
         "quota": ProviderError(429, "quota_exceeded", "You have exceeded your daily quota."),
         "server_error": ProviderError(500, "api_error", SERVER_FAILED),
         "stream_error": ProviderError(503, "service_unavailable", OVERLOADED),
+        "auth": ProviderError(401, "authentication", BAD_KEY),
+        "context_length": ProviderError(400, "invalid_request", TOO_LONG),
+        "content_filter": ProviderError(400, "content_blocked", FILTERED),
     },
     body=_error_body,
     event=lambda error: SSE.write({"event_type": "error", **_error_body(error)}),
@@ -292,5 +294,5 @@ API = Api(
     event_from_sdk=_event_from_sdk,
     is_sdk_reply=lambda reply: {"status", "steps", "previous_interaction_id"} <= reply.keys(),
     errors=_ERRORS,
-    start_stream=_start_stream,
+    writer=WRITER,
 )

@@ -13,10 +13,11 @@ from msgspec import Raw, structs
 
 from everycall._records.conversation import Settings
 from everycall._records.jsontext import dumps, loads
-from everycall._wire.api import Api, Json, Parser, StreamStart
+from everycall._wire.api import Api, Json, Parser
 from everycall._wire.apis import bedrock, chat, cohere_chat, converse, invoke_text, messages, reading
 from everycall._wire.apis.fields import Fields, Prompt, as_limit, is_ping, limit_in, raw_items, take_unknown
 from everycall._wire.apis.reading import Object, Reader, object_in
+from everycall._wire.apis.writers.invoke import WRITER, writes_text
 from everycall._wire.decoding import Schema
 from everycall._wire.draft import Draft
 from everycall._wire.framing import INVOKE_FRAMES
@@ -151,19 +152,10 @@ def _request_settings(params: Object) -> Settings:
     return Settings(reading.sampling(object_in(params, "textGenerationConfig")))
 
 
-def _start_stream(model: str, text: str) -> StreamStart:
-    if "amazon.nova" in model:
-        return converse.API.start_stream(model, text)
-    if "cohere.command-r" in model:
-        return cohere_chat.start_v1_stream(model, text)
-    event = invoke_text.event_for(model, text)
-    return StreamStart([], [event]) if event else chat.API.start_stream(model, text)
-
-
 API = Api(
     name=_NAME,
     operation="inference",
-    routes=tuple(bedrock.invoke_routes(_NAME, bedrock.is_model_call)),
+    routes=tuple(bedrock.invoke_routes(_NAME, bedrock.is_model_call, WRITER)),
     read_prompt=_read_prompt,
     conversation=Reader(settings=_request_settings),
     parser=Parser(Body, _read_document, Body, _read_events, flat=True),
@@ -172,5 +164,6 @@ API = Api(
     read_headers=bedrock.read_headers,
     event_from_sdk=_event_from_sdk,
     errors=bedrock.ERRORS,
-    start_stream=_start_stream,
+    writer=WRITER,
+    is_answerable=writes_text,
 )

@@ -5,7 +5,7 @@ A stream's event has the shape of a whole reply, or of one of its results, and i
 
 from msgspec import field
 
-from everycall._wire.api import Json, Parser
+from everycall._wire.api import Parser
 from everycall._wire.apis.errors import ErrorObject
 from everycall._wire.decoding import Count, WireObject
 from everycall._wire.draft import Draft, add, usage_of
@@ -88,18 +88,3 @@ def _read_events(draft: Draft, events: list[Reply]) -> None:
 
 
 PARSER = Parser(Reply, _read_reply, Reply, _read_events)
-
-
-def event_for(model: str, text: str) -> Json | None:
-    """An event with this text, if the model's id is that of a family with one of these formats."""
-    events: dict[str, Json] = {
-        "amazon.titan": {"outputText": text, "index": 0, "completionReason": None},
-        "meta.llama": {"generation": text, "stop_reason": None},
-        "mistral.mistral-large-2407": {"choices": [{"index": 0, "message": {"content": text}}]},
-        "mistral.mistral-": {"outputs": [{"text": text, "stop_reason": None}]},
-        "mistral.mixtral": {"outputs": [{"text": text, "stop_reason": None}]},
-        "deepseek.r1": {"choices": [{"text": text, "stop_reason": None}]},
-        "cohere.command": {"text": text, "is_finished": False},
-        "anthropic.claude": {"type": "completion", "completion": text, "stop_reason": None},
-    }
-    return next((event for family, event in events.items() if family in model), None)

@@ -8,7 +8,7 @@ from everycall._records.conversation import (
     Tool,
     ToolResult,
 )
-from everycall._wire.api import Api, ErrorFormat, Json, Parser, ProviderError, StreamStart
+from everycall._wire.api import Api, ErrorFormat, Json, Parser, ProviderError
 from everycall._wire.apis import bedrock, gemini, reading
 from everycall._wire.apis.anthropic_usage import Counts, Refusal, note_handover, read_usage
 from everycall._wire.apis.errors import (
@@ -28,6 +28,8 @@ from everycall._wire.apis.fields import (
 )
 from everycall._wire.apis.openai_errors import retry_at_once
 from everycall._wire.apis.reading import Object, Reader, ReadParts, first, object_in, string
+from everycall._wire.apis.writers.invoke import with_bedrocks_counts
+from everycall._wire.apis.writers.messages import WRITER
 from everycall._wire.decoding import WireObject
 from everycall._wire.draft import Draft, text_of
 from everycall._wire.framing import SSE
@@ -168,18 +170,6 @@ def _event_from_sdk(chunk: Json) -> Json | None:
     return chunk if kind in _EVENTS or (kind == "error" and "error" in chunk) else None
 
 
-def _start_stream(model: str, text: str) -> StreamStart:
-    message = {"id": "injected", "model": model, "type": "message", "role": "assistant", "content": []}
-    rest = {"stop_reason": None, "usage": {"input_tokens": 0, "output_tokens": 0}}
-    return StreamStart(
-        [{"type": "message_start", "message": {**message, **rest}}],
-        [
-            {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
-            {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}},
-        ],
-    )
-
-
 def _error_body(error: ProviderError) -> Json:
     return {"type": "error", "error": {"type": error.code, "message": error.message}}
 
@@ -199,6 +189,13 @@ ERRORS = ErrorFormat(
         ),
         "server_error": ProviderError(500, "api_error", SERVER_FAILED),
         "stream_error": ProviderError(529, "overloaded_error", OVERLOADED),
+        "auth": ProviderError(401, "authentication_error", "invalid x-api-key"),
+        "context_length": ProviderError(
+            400, "invalid_request_error", "prompt is too long: 200001 tokens > 200000 maximum"
+        ),
+        "content_filter": ProviderError(
+            400, "invalid_request_error", "Output blocked by content filtering policy"
+        ),
     },
     body=_error_body,
     headers=retry_at_once,
@@ -247,7 +244,7 @@ API = Api(
     routes=(
         Route(_NAME, "/messages", ("messages",), unless="/threads/"),
         *gemini.vertex_routes(_NAME, "anthropic/", _ON_VERTEX),
-        *bedrock.invoke_routes(_NAME, _is_claude_on_bedrock),
+        *bedrock.invoke_routes(_NAME, _is_claude_on_bedrock, with_bedrocks_counts(WRITER)),
     ),
     key_header="x-api-key",
     read_prompt=_read_prompt,
@@ -259,5 +256,5 @@ API = Api(
     event_from_sdk=_event_from_sdk,
     is_sdk_reply=lambda reply: "stop_sequence" in reply and "stop_reason" in reply and "content" in reply,
     errors=ERRORS,
-    start_stream=_start_stream,
+    writer=WRITER,
 )

@@ -7,9 +7,16 @@ the last, and a plain reply is that line alone.
 from msgspec import Raw
 
 from everycall._records.conversation import Settings
-from everycall._wire.api import Api, ErrorFormat, Json, Parser, ProviderError, StreamStart
+from everycall._wire.api import Api, ErrorFormat, Json, Parser, ProviderError
 from everycall._wire.apis import openai_usage, reading
-from everycall._wire.apis.errors import OVERLOADED, RATE_LIMITED, SERVER_FAILED, ErrorObject
+from everycall._wire.apis.errors import (
+    FILTERED,
+    OVERLOADED,
+    RATE_LIMITED,
+    SERVER_FAILED,
+    TOO_LONG,
+    ErrorObject,
+)
 from everycall._wire.apis.fields import (
     Fields,
     Prompt,
@@ -21,6 +28,7 @@ from everycall._wire.apis.fields import (
     take_content,
 )
 from everycall._wire.apis.reading import Object, Reader, object_in
+from everycall._wire.apis.writers.ollama import WRITER
 from everycall._wire.decoding import Count, WireObject
 from everycall._wire.draft import Draft, text_of, usage_of
 from everycall._wire.framing import NDJSON
@@ -115,12 +123,6 @@ def _is_content(line: Json) -> bool:
     )
 
 
-def _start_stream(model: str, text: str) -> StreamStart:
-    # The writer is not told which endpoint was asked, and each client ignores the other's field.
-    message = {"role": "assistant", "content": text}
-    return StreamStart([], [{"model": model, "message": message, "response": text, "done": False}])
-
-
 def _error_body(error: ProviderError) -> Json:
     return {"error": error.message}
 
@@ -146,9 +148,12 @@ API = Api(
             "quota": ProviderError(429, "", "You have reached your weekly usage limit."),
             "server_error": ProviderError(500, "", SERVER_FAILED),
             "stream_error": ProviderError(503, "", OVERLOADED),
+            "auth": ProviderError(401, "", "unauthorized"),
+            "context_length": ProviderError(400, "", TOO_LONG),
+            "content_filter": ProviderError(400, "", FILTERED),
         },
         body=_error_body,
         event=lambda error: NDJSON.write(_error_body(error)),
     ),
-    start_stream=_start_stream,
+    writer=WRITER,
 )

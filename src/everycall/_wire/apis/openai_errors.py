@@ -1,12 +1,18 @@
 """Errors as OpenAI's APIs, and the servers that copy them, name and write them."""
 
 from everycall._wire.api import ErrorFormat, Json, ProviderError
-from everycall._wire.apis.errors import OUT_OF_QUOTA, OVERLOADED, RATE_LIMITED, SERVER_FAILED
+from everycall._wire.apis.errors import (
+    OUT_OF_QUOTA,
+    OVERLOADED,
+    RATE_LIMITED,
+    SERVER_FAILED,
+)
 from everycall._wire.framing import SSE
 
 
 def _body(error: ProviderError) -> Json:
     kind = "requests" if error.code == "rate_limit_exceeded" else error.code
+    kind = "invalid_request_error" if error.status in (400, 401) else kind
     return {"error": {"message": error.message, "type": kind, "param": None, "code": error.code}}
 
 
@@ -44,6 +50,13 @@ ERRORS = ErrorFormat(
         "quota": ProviderError(429, "insufficient_quota", OUT_OF_QUOTA),
         "server_error": ProviderError(500, "server_error", SERVER_FAILED),
         "stream_error": ProviderError(503, "server_error", OVERLOADED),
+        "auth": ProviderError(401, "invalid_api_key", "Incorrect API key provided."),
+        "context_length": ProviderError(
+            400, "context_length_exceeded", "This model's maximum context length is 128000 tokens."
+        ),
+        "content_filter": ProviderError(
+            400, "content_filter", "The prompt triggered the content management policy."
+        ),
     },
     body=_body,
     headers=retry_at_once,

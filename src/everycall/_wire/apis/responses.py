@@ -13,7 +13,7 @@ from everycall._records.conversation import (
     ToolUse,
 )
 from everycall._records.jsontext import dumps
-from everycall._wire.api import Api, Json, Parser, ProviderError, StreamStart
+from everycall._wire.api import Api, Json, Parser, ProviderError
 from everycall._wire.apis import openai_errors, reading
 from everycall._wire.apis.errors import (
     ErrorObject,
@@ -30,6 +30,7 @@ from everycall._wire.apis.fields import (
 )
 from everycall._wire.apis.openai_usage import Counts, read_usage
 from everycall._wire.apis.reading import Object, Reader, ReadParts, as_list, first, object_in, string
+from everycall._wire.apis.writers.responses import WRITER
 from everycall._wire.decoding import Schema, WireObject
 from everycall._wire.draft import Draft, text_of
 from everycall._wire.framing import SSE
@@ -269,22 +270,6 @@ def _event_from_sdk(chunk: Json) -> Json | None:
     return chunk if is_error or (isinstance(kind, str) and kind.startswith("response.")) else None
 
 
-def _start_stream(model: str, text: str) -> StreamStart:
-    response = {"id": "injected", "model": model, "object": "response", "created_at": 0, "output": []}
-    response |= {"status": "in_progress", "parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
-    item = {"type": "message", "id": "msg", "role": "assistant", "status": "in_progress", "content": []}
-    part = {"type": "output_text", "text": "", "annotations": []}
-    where = {"item_id": "msg", "output_index": 0, "content_index": 0}
-    events: list[Json] = [
-        {"type": "response.created", "response": response},
-        {"type": "response.output_item.added", "output_index": 0, "item": item},
-        {"type": "response.content_part.added", **where, "part": part},
-        {"type": "response.output_text.delta", **where, "delta": text, "logprobs": []},
-    ]
-    events = [{**event, "sequence_number": at} for at, event in enumerate(events)]
-    return StreamStart(events[:1], events[1:])
-
-
 def _error_event(error: ProviderError) -> bytes:
     # The documented event has the fields at its top, and the SDK raises only where they are under `error`.
     body = openai_errors.ERRORS.body(error)
@@ -357,5 +342,5 @@ API = Api(
         "output" in reply and ("parallel_tool_calls" in reply or reply.get("object") == "response")
     ),
     errors=structs.replace(openai_errors.ERRORS, event=_error_event),
-    start_stream=_start_stream,
+    writer=WRITER,
 )
