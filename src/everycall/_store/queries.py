@@ -198,6 +198,18 @@ class Queries:
             found = select(connection, rows.ATTEMPTS, f"t.seq = ({newest} LIMIT 1)", *key)
             return with_content(connection, found, Unpacker())[0] if found else None
 
+    def answered_with(self, response_id: str, run_id: str) -> Attempt | None:
+        """The outline of the newest billed attempt whose reply has this id, in this run if there is one."""
+        with self._snapshot() as connection:
+            if not schema.present(connection, rows.ATTEMPTS.name, ["response_hash"]):
+                return None
+            where = "t.response_hash = ?"
+            key = rows.hash_of_response_id(response_id)
+            for scope in (f"{where} AND t.run = {run_key(connection, run_id):d}", where):
+                for fields in select(connection, rows.OUTLINES, scope, key, limit=1, order="DESC"):
+                    return rows.attempt_from(fields)
+        return None
+
     def earlier(self, attempt: Attempt, limit: int) -> list[Attempt]:
         """Newest first, with content: the attempts of earlier calls in its run, session and side task.
 

@@ -115,7 +115,11 @@ def response_hash(attempt: Attempt) -> int | None:
     """`None` unless the attempt is billed and has ended: a replay has the id of the reply that it repeats."""
     if not attempt.response_id or attempt.outcome == "running" or attempt.source not in SPEND_SOURCES:
         return None
-    return xxh3_64_intdigest(attempt.response_id.encode("utf-8", "surrogatepass")) >> 1
+    return hash_of_response_id(attempt.response_id)
+
+
+def hash_of_response_id(response_id: str) -> int:
+    return xxh3_64_intdigest(response_id.encode("utf-8", "surrogatepass")) >> 1
 
 
 def _tuple_json(items: tuple[object, ...]) -> str:
