@@ -103,7 +103,7 @@ def _coroutine_function(function: Callable[..., Any], start: Start) -> Callable[
 
 
 class GeneratorFunction:
-    """Stands in for a generator function, and notes the caller's place when it is called.
+    """Stands in for a generator function, and notes the caller's context when it is called.
 
     A real generator function runs no code until its first resume, which may be in another task and
     another step. This is an ordinary callable that `inspect`, `pickle` and `copy` take for the function.

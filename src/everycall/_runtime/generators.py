@@ -1,7 +1,7 @@
 """Drivers that run an iterator's body inside a step, and its consumer outside.
 
 - The step starts at the first resume and ends once: an iterator that never runs has no step.
-- The body's place is swapped in for each resume and saved afterwards, so steps that the body opens
+- The body's context is swapped in for each resume and saved afterwards, so steps that the body opens
   itself survive its yields and never reach the consumer. No token is held across a yield.
 - Every exception thrown in is thrown on, GeneratorExit included. The body's answer to it (raise, return
   or yield) then becomes ours, and the interpreter applies its own rules for `close` to that.
