@@ -205,3 +205,11 @@ def test_messages_of_no_known_shape_are_still_shown(cli):
     store_run([attempt(id="odd", encoded=encoded, system_prompt="x"), attempt(1)])
     assert "seen" in cli("show", "-a", "odd")
     assert "content was not recorded" in cli("show", "-a", 2)
+
+
+def test_a_tools_arguments_and_result_are_drawn_under_it(cli):
+    """Each takes one line, and cannot steer the terminal."""
+    store_run([step("find", 0, kind="tool", arguments='{"city":"Oslo"}', result=f"Rain\n{HOSTILE}" * 99)])
+    _, arguments, result = drawn(cli("show"))
+    assert arguments.strip() == 'arguments: {"city":"Oslo"}'
+    assert result.strip().startswith("result: Rain ") and "\x1b" not in result and len(result) < 300

@@ -97,10 +97,20 @@ async def test_swallowed_tool_errors(provider):
 
 
 async def test_a_confirmation_waits(provider):
-    provider.script(calling("weather", city="Oslo"))
+    """A tool that is declared to need one does not run. Another asks for one itself."""
+
+    def pay(tool_context):
+        """Pays."""
+        tool_context.request_confirmation(hint="Sure?")
+        tool_context.actions.skip_summarization = True
+
+    provider.script(calling("weather", city="Oslo"), calling("pay"))
     with everycall.record() as run:
         await ask(agent_of("boss", FunctionTool(weather, require_confirmation=True)))
-    assert_tree(run, "agent boss waiting\n  > gemini-boss\n  tool weather waiting")
+        await ask(agent_of("clerk", pay))
+    assert_tree(
+        run, "agent boss waiting\n  > gemini-boss\nagent clerk waiting\n  > gemini-clerk\n  tool pay waiting"
+    )
 
 
 async def test_a_failed_model_call(provider):

@@ -13,7 +13,7 @@ from agent_framework.observability import OBSERVABILITY_SETTINGS
 from agent_framework.openai import OpenAIChatCompletionClient
 
 import everycall
-from tests.integrations.trees import BOSS_WITH_TWO_TOOLS, all_ended, assert_tree
+from tests.integrations.trees import BOSS_WITH_TWO_TOOLS, all_ended, assert_tree, calling, content_of, weather
 from tests.support.provider import Answer, Failure, ToolCall
 
 
@@ -214,3 +214,10 @@ async def test_a_run_that_never_starts(models, monkeypatch):
 
     assert run.steps == []
     assert [str(each.message) for each in warned if each.category is RuntimeWarning] == []
+
+
+async def test_a_tool_keeps_its_arguments_and_result(models):
+    models.provider.script(calling("weather", city="Oslo"), "Wet")
+    with everycall.record() as run:
+        await agent_of(models, "boss", tool(weather)).run("Hello")
+    assert content_of(run, "weather") == ({"city": "Oslo"}, "Rain in Oslo")

@@ -18,7 +18,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Command, RetryPolicy, interrupt
 
 import everycall
-from tests.integrations.trees import HELLO, all_ended, assert_tree
+from tests.integrations.trees import HELLO, all_ended, assert_tree, calling, content_of, weather
 from tests.support.provider import Answer
 
 
@@ -308,3 +308,72 @@ async def test_a_dropped_stream(models):
         await all_ended(run)
 
     assert_tree(run, "> between\nnode model cancelled\n  > boss")
+
+
+async def test_a_tool_keeps_its_arguments_and_result(models):
+    models.provider.script(calling("weather", city="Oslo"), "Wet")
+    with everycall.record() as run:
+        await agent_of(models, "boss", weather).ainvoke({"messages": HELLO})
+    assert content_of(run, "weather") == ({"city": "Oslo"}, "Rain in Oslo")
+
+
+def named_agent(models, name, *tools, **options):
+    model = ChatOpenAI(model=name, base_url=models.url, api_key="key", max_retries=0)
+    return create_agent(model, tools, name=name, **options)
+
+
+@pytest.mark.parametrize("way", ["invoke", "ainvoke", "stream", "astream", "astream_events"])
+async def test_a_named_agent_has_a_step(models, way):
+    @tool
+    def ask_scout() -> str:
+        """Asks."""
+        return named_agent(models, "scout").invoke({"messages": HELLO})["messages"][-1].content
+
+    models.provider.script(calling("ask_scout"))
+    with everycall.record() as run:
+        await drive(named_agent(models, "boss", ask_scout), way, {"messages": HELLO})
+
+    assert_tree(
+        run,
+        """
+        agent boss
+          node model
+            > boss
+          node model
+            > boss
+          node tools
+            tool ask_scout
+              agent scout
+                node model
+                  > scout
+        """,
+    )
+
+
+@sync_and_async
+async def test_a_named_agent_waits_with_its_node(models, way):
+    @tool
+    def pay() -> str:
+        """Pays."""
+        return interrupt("Sure?")
+
+    models.provider.script(calling("pay"))
+    agent = named_agent(models, "boss", pay, checkpointer=InMemorySaver())
+    with everycall.record() as run:
+        await drive(agent, way, {"messages": HELLO}, {"configurable": {"thread_id": "1"}})
+    assert_tree(
+        run, "agent boss waiting\n  node model\n    > boss\n  node tools waiting\n    tool pay waiting"
+    )
+
+
+@pytest.mark.parametrize("name", [None, "boss"])
+def test_the_thread_is_the_session_where_none_is_set(models, name):
+    agent = named_agent(models, name) if name else agent_of(models, "boss")
+    with everycall.record() as run:
+        agent.invoke({"messages": HELLO}, {"configurable": {"thread_id": 7}})
+        with everycall.turn(session_id="alice"):
+            agent.invoke({"messages": HELLO}, {"configurable": {"thread_id": 8}})
+        agent.invoke({"messages": HELLO})
+
+    assert [attempt.session_id for attempt in run.attempts] == ["7", "alice", None]
+    assert run.steps[0].session_id == "7"

@@ -11,7 +11,7 @@ from agents.tracing import get_trace_provider, set_trace_provider
 from agents.tracing.provider import DefaultTraceProvider
 
 import everycall
-from tests.integrations.trees import BOSS_WITH_TWO_TOOLS, all_ended, assert_tree
+from tests.integrations.trees import BOSS_WITH_TWO_TOOLS, all_ended, assert_tree, calling, content_of, weather
 from tests.support.provider import Answer, Failure, Raw, ToolCall
 
 
@@ -238,3 +238,10 @@ async def test_a_dropped_stream(models):
         await all_ended(run)
 
     assert_tree(run, "> between\nagent boss\n  > boss")
+
+
+async def test_a_tool_keeps_its_arguments_and_result(models):
+    models.provider.script(calling("weather", city="Oslo"), "Wet")
+    with everycall.record() as run:
+        await Runner.run(agent_of(models, "boss", function_tool(weather)), "Hello")
+    assert content_of(run, "weather") == ({"city": "Oslo"}, "Rain in Oslo")

@@ -15,7 +15,7 @@ from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.result import StreamedRunResult
 
 import everycall
-from tests.integrations.trees import BOSS_WITH_TWO_TOOLS, all_ended, assert_tree
+from tests.integrations.trees import BOSS_WITH_TWO_TOOLS, all_ended, assert_tree, calling, content_of, weather
 from tests.support.provider import Answer, Failure
 
 
@@ -277,3 +277,10 @@ async def test_a_dropped_generator_that_holds_a_run(models, caplog):
 
     assert [step.outcome for step in run.steps] == ["abandoned"]
     assert "everycall" not in {record.name for record in caplog.records}
+
+
+async def test_a_tool_keeps_its_arguments_and_result(models):
+    models.provider.script(calling("weather", city="Oslo"), "Wet")
+    with everycall.record() as run:
+        await agent_of(models, "boss", weather).run("Hello")
+    assert content_of(run, "weather") == ({"city": "Oslo"}, "Rain in Oslo")

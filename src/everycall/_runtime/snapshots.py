@@ -36,7 +36,7 @@ def snapshot(value: object) -> Snapshot:
     copier = _Copier()
     try:
         copy = copier.copy(value, 0)
-    except RuntimeError:  # Another thread has changed a container, or the stack is nearly full.
+    except Exception:  # Another thread has changed a container, say, or a number is too long to print.
         copy = _type_of(value)
     return Snapshot(copy, MAX_CHARS - copier.room)
 
@@ -62,8 +62,10 @@ class _Copier:
         if issubclass(kind, str):
             # A text in a container leaves room for those after it.
             return self._text(value, self.room // 2 if depth else self.room)
-        if value is None or kind is bool or (kind is int and value.bit_length() < _MAX_INT_BITS):
+        if value is None or kind is bool:
             return value
+        if issubclass(kind, int) and int.bit_length(value) < _MAX_INT_BITS:
+            return int.__int__(value)
         if issubclass(kind, float):
             number = float.__float__(value)
             return number if math.isfinite(number) else str(number)

@@ -56,7 +56,23 @@ def _install_on_dspy(module: ModuleType) -> AbstractContextManager[object]:
     return hook(module, "wrap_error", _keep_refusal) if hasattr(module, "wrap_error") else nullcontext()
 
 
+def _stop_retrying(wrapped: Any, _: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    wrapped(*args, **kwargs)  # This tells CrewAI's listeners, and raises if no retry is left.
+    error = args[0] if args else None
+    # An agent with a time limit has wrapped it.
+    for candidate in (error, getattr(error, "__cause__", None)):
+        if isinstance(candidate, Refusal):
+            raise candidate
+
+
+def _install_on_crewai(module: ModuleType) -> AbstractContextManager[object]:
+    """An agent starts its task afresh after any error."""
+    agent, name = getattr(module, "Agent", None), "_check_execution_error"
+    return hook(agent, name, _stop_retrying) if hasattr(agent, name) else nullcontext()
+
+
 INSTALLERS: dict[str, Installer] = {
+    "crewai.agent.core": _install_on_crewai,
     "dspy.clients.errors": _install_on_dspy,
     "openai._base_client": partial(_install, _OPENAI_STYLE),
     "anthropic._base_client": partial(_install, _OPENAI_STYLE),
