@@ -47,6 +47,8 @@ class Asked(_Line, tag="request"):
     endpoint: str
     model: str | None
     body: Any
+    api: str | None = None
+    """Set for a request that comes from a store, whose `body` has a record's fields and not the wire's."""
 
 
 class _Item(_Line, tag="item"):

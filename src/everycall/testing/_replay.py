@@ -18,9 +18,10 @@ from everycall._taps import intercepting
 from everycall.testing import _file
 from everycall.testing._block import Block
 from everycall.testing._file import Asked, Entry
+from everycall.testing._matching import Ignored, Matcher
 from everycall.testing._misses import ReplayMiss, fake_miss
 from everycall.testing._replies import LiveExchange, fake_reply
-from everycall.testing._requests import Fields, describe, difference, distance, fields_of, redacted
+from everycall.testing._requests import describe
 
 log = logging.getLogger("everycall.testing")
 
@@ -32,13 +33,18 @@ Pattern = str | re.Pattern[str]
 
 
 def replay(
-    path: str | os.PathLike[str], mode: str | None = None, ignore: Pattern | Iterable[Pattern] = ()
+    path: str | os.PathLike[str],
+    mode: str | None = None,
+    ignore: Pattern | Iterable[Pattern] = (),
+    *,
+    ignore_fields: str | Iterable[str] = (),
 ) -> Block[None]:
     """Answer every model call of this process from the file at `path`, or record them to it.
 
     `mode` is `once` (play the file, or record it if there is none), `none` (never record) or `rewrite`
     (always record). The default is `EVERYCALL_REPLAY_MODE`, else `once`, or `none` when `CI` is set.
     `ignore` holds regular expressions for text, such as dates and ids, that may differ between runs.
+    `ignore_fields` names whole fields of the body that may, such as `seed` or `metadata.trace_id`.
 
     A request that the file does not hold raises `ReplayMiss`, and so does the end of the block. A block that
     raises while it records leaves the file as it was.
@@ -50,8 +56,16 @@ def replay(
     if mode not in MODES:
         raise ValueError(f"{origin} must be one of {', '.join(MODES)}, not {mode!r}.")
     several = [ignore] if isinstance(ignore, str | bytes | re.Pattern) else ignore or ()
-    patterns = [_compile(each) for each in several]
-    return Block(_replaying(Path(os.path.realpath(path)), mode, patterns))
+    ignored = Ignored([_compile(each) for each in several], _field_paths(ignore_fields))
+    return Block(_replaying(Path(os.path.realpath(path)), mode, ignored))
+
+
+def _field_paths(given: str | Iterable[str]) -> list[str]:
+    paths = [given] if isinstance(given, str) else list(given or ())
+    if not all(isinstance(path, str) for path in paths):
+        raise TypeError(f'ignore_fields takes the names of fields, such as "seed", not {given!r}.')
+    # A miss shows paths with indexes, and people copy them from there.
+    return [re.sub(r"\[\d*\]", "", path.strip()) for path in paths]
 
 
 def _compile(pattern: object) -> re.Pattern[str]:
@@ -68,11 +82,11 @@ def _compile(pattern: object) -> re.Pattern[str]:
 
 
 @contextmanager
-def _replaying(path: Path, mode: str, ignore: list[re.Pattern[str]]) -> Iterator[None]:
+def _replaying(path: Path, mode: str, ignored: Ignored) -> Iterator[None]:
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Give replay() a file's name, such as refund.jsonl.")
     records = mode == "rewrite" or (mode == "once" and not path.exists())
-    with _recording(path) if records else _playing(path, ignore):
+    with _recording(path) if records else _playing(path, ignored):
         yield
 
 
@@ -95,8 +109,8 @@ def _recording(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _playing(path: Path, ignore: list[re.Pattern[str]]) -> Iterator[None]:
-    player = _Player(path, ignore)
+def _playing(path: Path, ignored: Ignored) -> Iterator[None]:
+    player = _Player(path, ignored)
     try:
         with intercepting(player, process=True):
             yield
@@ -144,12 +158,11 @@ class _Recorder:
 class _Player:
     stage = Stage.REPLIES
 
-    def __init__(self, path: Path, ignore: list[re.Pattern[str]]) -> None:
-        self._path, self._ignore = path, ignore
-        self._entries = _file.read(path) if path.exists() else []
+    def __init__(self, path: Path, ignored: Ignored) -> None:
+        self._path = path
+        self.entries = _file.read(path) if path.exists() else []
+        self._matcher = Matcher(self.entries, ignored)
         self._played: set[int] = set()
-        self._redactor = Redactor()
-        self._index: dict[frozenset[tuple[str, str]], list[Entry]] = {}
         self._lock = native.Lock()
         self._misses: dict[str, None] = {}
 
@@ -157,32 +170,23 @@ class _Player:
         if _has_inner_replay(request):
             return None
         with self._lock:
-            asked = describe(request, self._redactor)
-            sent = fields_of(asked, self._ignore)
-            alike = self._alike(sent)
+            asked, alike = self._matcher.find(request)
             waiting = [entry for entry in alike if entry.line not in self._played]
             if not waiting:
-                message = self._used_up(asked, alike) if alike else self._not_held(asked, sent)
-                again = message in self._misses
-                self._note(message)
-                return fake_miss(message, request, again=again)
-            entry = next((entry for entry in waiting if entry.asked.url == asked.url), waiting[0])
+                message = self._used_up(asked, alike) if alike else self._not_held(request, asked)
+                return self._miss(message, request)
+            entry = max(
+                waiting, key=lambda each: (each.asked.url == asked.url, each.asked.body == asked.body)
+            )
             self._played.add(entry.line)
         return fake_reply(entry, lambda: ReplayMiss(self._note(self._read_too_far(entry))))
 
     def ended(self, *_: object) -> None:
         pass
 
-    def _alike(self, sent: Fields) -> list[Entry]:
-        key = frozenset(sent.items())
-        if key not in self._index:
-            # The key now in use may be a placeholder that the recorded text holds too, so the file is
-            # redacted with every credential seen so far.
-            self._index = {}
-            for entry in self._entries:
-                fields = fields_of(redacted(entry.asked, self._redactor), self._ignore)
-                self._index.setdefault(frozenset(fields.items()), []).append(entry)
-        return self._index.get(key, [])
+    def _miss(self, message: str, request: Interception) -> FakeReply:
+        again = message in self._misses
+        return fake_miss(self._note(message), request, again=again)
 
     def _note(self, miss: str) -> str:
         self._misses[miss] = None
@@ -192,23 +196,20 @@ class _Player:
     def first_miss(self) -> str | None:
         return next(iter(self._misses.copy()), None)
 
-    def _not_held(self, asked: Asked, sent: Fields) -> str:
-        if not self._entries:
+    def _not_held(self, request: Interception, asked: Asked) -> str:
+        if not self.entries:
             state = "holds no requests" if self._path.exists() else "does not exist"
             return (
                 f"{self._path} {state}, so it cannot answer {_name(asked)}. "
                 'Record it with mode="rewrite" (pytest: --replay-mode=rewrite).'
             )
-
-        def rank(key: frozenset[tuple[str, str]]) -> tuple[float, bool]:
-            return distance(dict(key), sent), self._index[key][-1].line in self._played
-
-        nearest = min(self._index, key=rank)
+        unplayed_first = sorted(self.entries, key=lambda entry: entry.line in self._played)
+        nearest = self._matcher.nearest(request, unplayed_first)
         return (
             f"{self._path} does not hold {_name(asked)}. "
-            f"The nearest, on line {self._index[nearest][0].line}, differs in:\n"
-            f"{difference(dict(sorted(nearest)), sent)}\n"
-            f"If the change is meant, {_RECORD_AGAIN}. If the text varies, add a pattern to ignore=."
+            f"The nearest, on line {nearest.entry.line}, differs in:\n{nearest.difference}\n"
+            f"If the change is meant, {_RECORD_AGAIN}. "
+            "If the text varies, add a pattern to ignore=; if a field does, name it in ignore_fields=."
         )
 
     def _used_up(self, asked: Asked, alike: list[Entry]) -> str:

@@ -10,15 +10,18 @@ from email.parser import BytesHeaderParser
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
+from everycall._records.attempts import Attempt
 from everycall._records.jsontext import loads
 from everycall._records.redaction import Redactor
 from everycall._runtime.interceptors import Interception
+from everycall._wire.apis.equivalence import canonical
 from everycall._wire.apis.registry import HISTORY_FIELDS
 from everycall._wire.compression import decompress
-from everycall._wire.parsed import MAX_BODY
+from everycall._wire.parsed import MAX_BODY, Request
 from everycall.testing._file import Asked
 
 _MASK = "<ignored>"
+_EMPTY = ("null", '""', "[]", "{}")
 _SHOWN_FIELDS = 8
 _SHOWN_CHARACTERS = 160
 
@@ -29,16 +32,41 @@ Fields = dict[str, str]
 def describe(request: Interception, redactor: Redactor) -> Asked:
     """The request as a file holds it: without headers, port, query, credentials or media."""
     redactor.learn_request(request.url, request.headers)
-    url = urlsplit(request.url)
+    return redacted(as_sent(request), redactor)
+
+
+def as_sent(request: Interception) -> Asked:
+    """The request with its own body, not yet redacted."""
     # Of the query only this changes the reply: Gemini streams in another format without it.
-    alt = "".join(f"?alt={value}" for value in parse_qs(url.query).get("alt", ()))
-    asked = Asked(
-        f"{url.scheme}://{url.hostname}{url.path}",
-        request.route.suffix + alt,
-        request.parsed.model,
-        _body(request),
-    )
-    return redacted(asked, redactor)
+    alt = "".join(f"?alt={value}" for value in parse_qs(urlsplit(request.url).query).get("alt", ()))
+    return Asked(_bare(request.url), request.route.suffix + alt, request.parsed.model, _body(request))
+
+
+def as_stored(request: Interception) -> Asked:
+    """The request as `of_attempt` would give it once it was stored, not yet redacted."""
+    call = request.parsed
+    messages, tools = ([loads(bytes(part)) for part in parts or ()] for parts in (call.messages, call.tools))
+    return _stored(call, loads(call.params), tools, messages)
+
+
+def of_attempt(attempt: Attempt) -> Asked:
+    """What a store has kept of a request."""
+    return _stored(attempt, attempt.params, attempt.tools, attempt.messages or [])
+
+
+def _stored(call: Request | Attempt, params: dict[str, Any], tools: list[Any], messages: list[Any]) -> Asked:
+    prompt = {
+        "stream": call.streaming,
+        "system_prompt": call.system_prompt,
+        "tools": tools,
+        "messages": messages,
+    }
+    return Asked(_bare(call.base_url or ""), call.api, call.model, params | prompt, call.api)
+
+
+def _bare(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.hostname}{parts.path}"
 
 
 def redacted(asked: Asked, redactor: Redactor) -> Asked:
@@ -49,8 +77,8 @@ def redacted(asked: Asked, redactor: Redactor) -> Asked:
         body = redactor.value(settings, settings=True) | redactor.value(history)
     else:
         body = redactor.value(body)
-    model = asked.model and redactor.text(asked.model)
-    return Asked(redactor.text(asked.url), redactor.text(asked.endpoint), model, body)
+    model = asked.model and redactor.label(asked.model)
+    return Asked(redactor.label(asked.url), redactor.label(asked.endpoint), model, body, asked.api)
 
 
 def _body(request: Interception) -> Any:
@@ -79,13 +107,34 @@ def _digest(data: bytes) -> dict[str, Any]:
     return {"size": len(data), "sha256": hashlib.sha256(data).hexdigest()}
 
 
-def fields_of(asked: Asked, ignore: Sequence[re.Pattern[str]]) -> Fields:
+def fields_of(asked: Asked, ignore: Sequence[re.Pattern[str]], ignore_fields: Sequence[str] = ()) -> Fields:
     """Requests match if these are equal. The model is never masked: dates tell its versions apart."""
-    body = asked.body
+    body = canonical(asked.body)
     if isinstance(body, dict) and body.get("model") == asked.model:
         body = {name: value for name, value in body.items() if name != "model"}
-    fields = {"(endpoint)": _json(asked.endpoint), "(model)": _json(asked.model)}
-    return fields | dict(_leaves(body, "", ignore))
+    for path in ignore_fields:
+        body = _without(body, path.split("."))
+    fields = dict(_leaves(body, "", ignore))
+    if asked.api:
+        # The history repeats earlier replies, and one that was written anew may have other empty fields.
+        fields = {
+            path: leaf
+            for path, leaf in fields.items()
+            if leaf not in _EMPTY or not path.startswith("messages[")
+        }
+    return {"(endpoint)": _json(asked.endpoint), "(model)": _json(asked.model)} | fields
+
+
+def _without(value: Any, path: list[str]) -> Any:
+    """Remove the field at `path`, in every item of any list on the way. An object left empty goes too."""
+    if isinstance(value, list):
+        return [_without(item, path) for item in value]
+    name, *rest = path
+    if not isinstance(value, dict) or name not in value:
+        return value
+    others = {key: item for key, item in value.items() if key != name}
+    inner = _without(value[name], rest) if rest else {}
+    return others if inner == {} else others | {name: inner}
 
 
 def _leaves(value: Any, path: str, ignore: Sequence[re.Pattern[str]]) -> Iterator[tuple[str, str]]:
