@@ -11,6 +11,8 @@ COMMANDS = {
     "runs": "List the recorded runs.",
     "show": "Draw a run's steps and attempts, or one attempt's conversation.",
     "costs": "Sum tokens and cost by model, provider, side task, step, session or leg.",
+    "explain": "Say where a run's money went, and what would have saved it.",
+    "diff": "Show what changed between two runs, or fail if the cost grew.",
     "export": "Write a run as JSON Lines.",
     "coverage": "Report which prompts, tools and decisions were exercised.",
     "report": "Write a run as one offline HTML file.",

@@ -59,6 +59,11 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[Cell]], left: Contain
     return map(str.rstrip, align([[Cell(name, "faint") for name in headings], *rows], left=left, paint=paint))
 
 
+def contrast(before: str, after: str) -> list[str]:
+    """Two painted lines that set one text above the other."""
+    return [paint(f"  - {before or '(nothing)'}", "bad"), paint(f"  + {after or '(nothing)'}", "good")]
+
+
 def write(lines: Iterable[str], *, err: bool = False) -> None:
     """Write painted lines. What the stream's encoding lacks is spelt out."""
     encoding = (sys.stderr if err else sys.stdout).encoding or "ascii"

@@ -123,6 +123,8 @@ class Tool(_Cacheable, frozen=True):
     """The JSON Schema of its arguments."""
     by_provider: bool = False
     """Whether the provider runs it, rather than the client."""
+    is_deferred: bool = False
+    """Whether the model is shown it only once a search for tools has found it."""
 
 
 class OutputFormat(_Value, frozen=True):
@@ -152,6 +154,10 @@ class Settings(_Cacheable, frozen=True):
     """The name of the tool that the model must call."""
     continues: str | None = None
     """The id of the earlier reply, conversation or cache whose messages the provider puts before these."""
+    cache_ttl: str | None = None
+    """How long an automatic cache is asked to keep the prompt, such as "24h"."""
+    caches_only_marked: bool = False
+    """Whether an automatic cache is told to keep only what has a `CacheMarker`."""
 
 
 class Conversation(_Value, frozen=True):

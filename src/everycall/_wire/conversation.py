@@ -88,7 +88,8 @@ def read_tools(api: str, entries: Iterable[bytes]) -> tuple[Tool, ...]:
     for data in entries:
         with suppress(*_UNREADABLE):
             entry = reading.object_in(reading.decode(data))
-            found += next(filter(None, (reader.tools(entry) for reader in _readers(api))), ())
+            tools = next(filter(None, (reader.tools(entry) for reader in _readers(api))), ())
+            found += map(_deferred, tools) if entry.get("defer_loading") is True else tools
             found += filter(None, [reading.cache_marker(entry)])
     return _marked(found)
 
@@ -102,6 +103,10 @@ def read_settings(api: str, params: bytes) -> Settings:
         for settings in filter(None, (reader.settings(fields) for reader in reversed(_readers(api)))):
             found |= {name: value for name, value in structs.asdict(settings).items() if value != blank[name]}
     return Settings(**found)
+
+
+def _deferred(item: Tool | CacheMarker) -> Tool | CacheMarker:
+    return structs.replace(item, is_deferred=True) if isinstance(item, Tool) else item
 
 
 def _reply(answer: Attempt | Choice, server_tool_calls: Sequence[ToolCall] = ()) -> Message:

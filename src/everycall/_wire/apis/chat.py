@@ -126,10 +126,13 @@ def _request_settings(params: Object) -> Settings:
         object_in(params, "response_format"),
         object_in(first(params, "tool_choice", "function_call")),
     )
+    caching = object_in(params, "prompt_cache_options")
     return Settings(
         reading.sampling(params),
         reading.output_format(object_in(wanted, "json_schema") or wanted, "schema"),
         string(object_in(first(choice, "function", "custom")) or choice, "name"),
+        cache_ttl=string(caching, "ttl") or string(params, "prompt_cache_retention"),
+        caches_only_marked=caching.get("mode") == "explicit",
     )
 
 
