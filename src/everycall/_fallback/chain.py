@@ -2,13 +2,14 @@
 
 import os
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from everycall._fallback.clients import log
 from everycall._fallback.errors import RejectedReply
 from everycall._fallback.legs import Leg
-from everycall._fallback.machine import Machine, Verdict
+from everycall._fallback.machine import LegState, Machine, Verdict
 from everycall._fallback.own_observers import OwnObservers
 from everycall._fallback.reports import Wording
 from everycall._runtime.locks import fork_safe_lock
@@ -88,6 +89,21 @@ class Chain:
         if hook not in self._complaints:
             self._complaints.add(hook)
             log.warning("%s: `%s` %s, so %s. This is logged once.", self.name, hook, trouble, result)
+
+
+@contextmanager
+def healthy_legs() -> Iterator[None]:
+    """For a test's rerun: every `Fallback` starts the block with no leg cooling, and ends it as before."""
+    with lock:
+        earlier = [(chain.machine, chain.machine.legs) for chain in _chains]
+        for machine, legs in earlier:
+            machine.legs = [LegState() for _ in legs]
+    try:
+        yield
+    finally:
+        with lock:
+            for machine, legs in earlier:
+                machine.legs = legs
 
 
 def _after_fork() -> None:

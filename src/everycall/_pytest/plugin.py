@@ -38,9 +38,28 @@ _SHARED: dict[str, dict[str, Any]] = {
 }
 _FAIL_UNDER, _DELEGATIONS = "agent-cov-fail-under", "agent-cov-delegations"
 
+_SWEEP = "--fault-sweep"
+_SWEEP_SETTINGS: dict[str, dict[str, Any]] = {
+    "--fault-sweep-json": {"metavar": "FILE", "help": "Write the sweep's results as JSON."},
+    "--fault-sweep-fail-on": {
+        "metavar": "VERDICT,...",
+        "help": "Exit with status 1 on any of these verdicts: raised, wrong, runaway, diverged.",
+    },
+    "--fault-sweep-call": {
+        "type": int,
+        "metavar": "N",
+        "help": "Fault only each test's Nth call, and show the tracebacks.",
+    },
+    "--fault-sweep-timeout": {
+        "type": float,
+        "metavar": "SECONDS",
+        "help": "When a rerun has hung. Default: 5 s more than five times the test's own time.",
+    },
+}
+
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
-    group = parser.getgroup("everycall", "agent coverage and replay (everycall)")
+    group = parser.getgroup("everycall", "agent coverage, replay and fault sweeps (everycall)")
     group.addoption(
         "--replay-mode",
         choices=("once", "none", "rewrite"),
@@ -52,6 +71,15 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
     group.addoption(
         f"--{_DELEGATIONS}", action="store_true", help="Count handoffs between agents in the total."
     )
+    group.addoption(
+        _SWEEP,
+        nargs="?",
+        const="all",
+        metavar="FAULT,...",
+        help="Rerun each passing test with each fault, or with these, at each of its model calls.",
+    )
+    for name, attributes in _SWEEP_SETTINGS.items():
+        group.addoption(name, **attributes)
     if pluginmanager.is_blocked("agent_cover") or importlib.util.find_spec("agent_cover") is None:
         _add_shared_options(parser)
 
@@ -60,9 +88,12 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
 def pytest_load_initial_conftests(
     early_config: pytest.Config, parser: pytest.Parser, args: list[str]
 ) -> None:
-    """agent-cover may be installed and yet not load, which shows only now that all plugins have."""
-    if not _agent_cover_is_active(early_config) and _add_shared_options(parser):
-        # Until now the options' values passed for paths, from which conftest files are looked for.
+    # agent-cover may be installed and yet not load, which shows only now that all plugins have.
+    has_more_options = not _agent_cover_is_active(early_config) and _add_shared_options(parser)
+    if has_more_options or _SWEEP in args:
+        # In `--fault-sweep tests/`, the path is not the option's value.
+        args[:] = [f"{_SWEEP}=all" if each == _SWEEP else each for each in args]
+        # Until now paths and options' values were mixed up, and conftest files are looked for from the paths.
         early_config.known_args_namespace.file_or_dir = parser.parse_known_args(args).file_or_dir
 
 
@@ -104,6 +135,18 @@ def pytest_configure(config: pytest.Config) -> None:
         from everycall._pytest.measuring import start
 
         start(config, given)
+    _configure_sweep(config)
+
+
+def _configure_sweep(config: pytest.Config) -> None:
+    if config.getoption(_SWEEP) is None:
+        for name in _SWEEP_SETTINGS:
+            if config.getoption(name) is not None:
+                raise pytest.UsageError(f"{name} does nothing by itself. Add {_SWEEP}.")
+    elif not (config.getoption("help") or config.getoption("collectonly")):
+        from everycall._pytest.sweep.report import start
+
+        start(config)
 
 
 def pytest_report_header(config: pytest.Config) -> str | None:

@@ -30,6 +30,7 @@ _TRANSPORTS = (
     *("httplib2", "websockets", "anyio", "trio", "uvloop", "gevent", "eventlet", "tenacity", "backoff"),
 )
 _WRAPPERS = ("everycall", "wrapt", "opentelemetry", "sentry_sdk", "ddtrace", "vcr", "respx")
+_SDK_MODULES = tuple(f"{name}." for name in _SDKS)
 _PLUMBING = tuple(f"{name}." for name in (*_SDKS, *_TRANSPORTS, *_WRAPPERS))
 _PACKAGE_FOLDERS = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 _STANDARD_LIBRARY = os.path.dirname(threading.__file__) + os.sep
@@ -96,6 +97,19 @@ def _current_task() -> Any:
 
 def author_of(frame: FrameType) -> Author:
     return (_files.get(frame.f_code.co_filename) or _learn(frame)).author
+
+
+def is_sdk(frame: FrameType) -> bool:
+    return f"{frame.f_globals.get('__name__')}.".startswith(_SDK_MODULES)
+
+
+def sdk_frame() -> FrameType | None:
+    """The frame of the SDK's function that the program called. An SDK's own retries all run within one."""
+    frame: FrameType | None = sys._getframe(1)  # noqa: SLF001
+    outermost = None
+    while frame is not None and author_of(frame) is Author.PLUMBING:
+        outermost, frame = frame if is_sdk(frame) else outermost, frame.f_back
+    return outermost
 
 
 def _caller_at(frame: FrameType, file: _File) -> Caller:
