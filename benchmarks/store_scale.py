@@ -1,20 +1,26 @@
-"""How long the commands and the viewer take on a store of a million attempts.
+"""How long every reading command, and the viewer, take on a store of a million attempts.
 
-    python benchmarks/store_scale.py [--store PATH|URL] [--attempts N]
+    python benchmarks/store_scale.py [--store PATH|URL]... [--attempts N] [--repeat N] [--only TEXT]
 
-The store is built through the real sink, unless it is there already. Half of the attempts are in runs of
-100, and half in one server's run, ten to a session; the newest run has 10,000.
+Without `--store`, it measures a new SQLite file and a private PostgreSQL server in turn. A store is built
+through the real sink, unless it is there already. Half of the attempts are in runs of 100, and half in one
+server's run, ten to a session; the newest run has 10,000. Each attempt adds a message of its own.
 """
 
 import argparse
 import json
+import os
 import re
+import resource
+import shlex
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 import urllib.request
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
@@ -22,22 +28,53 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 from msgspec.structs import replace
 
 from everycall._records.attempts import Encoded
-from everycall._records.runs import Run
 from everycall._store.database import chunks
 from everycall._store.errors import StoreError
 from everycall._store.queries import open_queries
 from everycall._store.sums import KEYS
 from tests.store import samples
+from tests.support.postgres import Server
 
 EVERYCALL = [sys.executable, "-m", "everycall"]
 SMALL_RUN = 100
 LAST_RUN = 10_000
-MESSAGES = [samples.message(number, 200) for number in range(5000)]
+SENTENCE = "Please look into my parcel, which should have come last week, and tell me what will happen next."
+COMMANDS = [
+    "runs --help",
+    "runs",
+    "runs --search nothing",
+    "runs --where attr:customer=customer-7",
+    "show",
+    "show --json",
+    "show --attempt 5000 --curl",
+    "export",
+    "export --where session=session-70000",
+    "explain",
+    "diff {newest} {newest}",
+    "report --output {folder}/report.html",
+    *(f"costs --by {by}" for by in KEYS),
+    "costs --by day --by model --since 2023-11-16T12:00",
+    "costs --where session=session-70000",
+    "costs --where attr:customer=customer-7",
+    "costs --where model=model-1 --by aux",
+    "costs --where outcome=ok",
+    "costs --by attr:customer",
+    "search nothing",
+    "search 'order 700003.'",
+    "search 'Grüße 700003.'",
+    "search parcel",
+]
+
+
+def message(number):
+    content = f"Grüße {number}. It is about order {number}. {SENTENCE}"
+    return json.dumps({"role": "user", "content": content}).encode()
 
 
 def records(run_id, numbers):
     """Sessions of ten calls, each a turn with a growing history, and one call in ten retried."""
     typical = samples.attempt(0, run_id)
+    history = ()
     for number in numbers:
         session, turn = divmod(number, 10)
         began = samples.EPOCH + number
@@ -45,7 +82,7 @@ def records(run_id, numbers):
             yield samples.step(
                 session, run_id, name="turn", kind="turn", started_at=began, ended_at=began + 10
             )
-        first = session % 4990
+        history = (*history[:turn], message(number))
         record = replace(
             typical,
             id=f"{number:024x}",
@@ -58,7 +95,7 @@ def records(run_id, numbers):
             started_at=began,
             ended_at=began + 0.5,
             message_count=turn + 1,
-            encoded=Encoded(messages=tuple(MESSAGES[first : first + turn + 1])),
+            encoded=Encoded(messages=history, attributes=b'{"customer":"customer-%d"}' % (session % 1000)),
         )
         yield replace(record, outcome="error", status=429, usage=None, cost_usd=None) if turn == 4 else record
 
@@ -81,24 +118,43 @@ def build(where, attempts):
                     assert sink.flush(120)
 
 
-def report(name, action):
-    times = []
-    for _ in range(3):
+def cpu_s(server):
+    """Of this process's ended children, and of those of the database server, which has one a connection."""
+    ours = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    if server is None:
+        return ours
+    time.sleep(0.2)  # The last of them is still exiting.
+    fields = Path(f"/proc/{server}/stat").read_text().rpartition(")")[2].split()
+    return ours + (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+
+
+def server_pid(where):
+    """That of a PostgreSQL server on this machine, where the role may ask for it."""
+    if where.startswith("postgresql:"):
+        ((lock_file,),) = samples.sql(where, "SELECT pg_read_file('postmaster.pid')")
+        return int(lock_file.split()[0])
+    return None
+
+
+def report(name, action, repeat, cpu=None):
+    wall_s, before = [], cpu and cpu()
+    for _ in range(repeat):
         began = time.perf_counter()
         action()
-        times.append(time.perf_counter() - began)
-    print(f"| {name} | {sorted(times)[1]:.2f} s |", flush=True)
+        wall_s.append(time.perf_counter() - began)
+    used = f"{(cpu() - before) / repeat:.2f} s" if cpu else ""
+    print(f"| {name} | {statistics.median(wall_s):.2f} s | {used} |", flush=True)
 
 
-def time_commands(where):
-    for line in ("runs --help", "runs", "show", *(f"costs --by {by}" for by in KEYS)):
-        command = [*EVERYCALL, *line.split(), "--store", where]
-        report(
-            f"`everycall {line}`", lambda c=command: subprocess.run(c, stdout=subprocess.DEVNULL, check=True)
-        )
+def time_commands(where, options, **names):
+    cpu = partial(cpu_s, server_pid(where))
+    for line in (line for line in COMMANDS if re.search(options.only, line)):
+        command = [*EVERYCALL, *shlex.split(line.format(**names)), "--store", where]
+        run = partial(subprocess.run, command, capture_output=True, check=True)
+        report(f"`everycall {line}`", run, options.repeat, cpu)
 
 
-def time_viewer(where, run: Run):
+def time_viewer(where, run_id, repeat):
     def get(*paths):
         return [opener.open(url + path).read() for path in paths]
 
@@ -107,30 +163,41 @@ def time_viewer(where, run: Run):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             url = re.search(r"http://127\S+", server.stdout.readline())[0]
-            assert json.loads(get("api/runs")[0])["runs"][0]["id"] == run.id
-            report("the viewer's first page, as served", lambda: get("", "api/runs"))
-            report("a search of its runs that finds nothing", lambda: get("api/runs?q=nothing"))
-            report(f"its run of {LAST_RUN:,} attempts", lambda: get(f"api/run?id={run.id}"))
+            assert json.loads(get("api/runs")[0])["runs"][0]["id"] == run_id
+            report("the viewer's first page, as served", lambda: get("", "api/runs"), repeat)
+            report("a search of its runs that finds nothing", lambda: get("api/runs?q=nothing"), repeat)
+            report(f"its run of {LAST_RUN:,} attempts", lambda: get(f"api/run?id={run_id}"), repeat)
         finally:
             server.terminate()
 
 
+def measure(where, options, folder):
+    queries = None
+    with suppress(StoreError):
+        queries = open_queries(where)
+    if queries is None:
+        build(where, options.attempts)
+        queries = open_queries(where)
+    attempts = sum(totals.attempts for _, totals in queries.costs("leg"))
+    size = f"{attempts:,} attempts in {queries.count_runs():,} runs"
+    print(f"\n{queries.location}\n\n| {size} | median of {options.repeat} | CPU |\n|---|---|---|")
+    newest = queries.resolve().id
+    time_commands(where, options, newest=newest, folder=folder)
+    if re.search(options.only, "viewer"):
+        time_viewer(where, newest, options.repeat)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--store", help="kept afterwards; by default a temporary file")
+    parser.add_argument("--store", action="append", help="kept afterwards; a server must be on this machine")
     parser.add_argument("--attempts", type=int, default=1_000_000)
+    parser.add_argument("--repeat", type=int, default=3)
+    parser.add_argument("--only", default="", help="a regular expression for the commands, or `viewer`")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        where, queries = options.store or f"{folder}/scale.db", None
-        with suppress(StoreError):
-            queries = open_queries(where)
-        if queries is None:
-            build(where, options.attempts)
-            queries = open_queries(where)
-        attempts = sum(totals.attempts for _, totals in queries.costs("leg"))
-        print(f"| {attempts:,} attempts in {queries.count_runs():,} runs | median of 3 |\n|---|---|")
-        time_commands(where)
-        time_viewer(where, queries.resolve())
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        for where in options.store or [f"{folder}/scale.db", stack.enter_context(Server()).url("postgres")]:
+            measure(where, options, folder)
 
 
 if __name__ == "__main__":
