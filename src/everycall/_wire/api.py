@@ -9,6 +9,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
 
+from everycall._records.attempts import Attempt
 from everycall._wire.answers import Writer
 from everycall._wire.apis.fields import Fields, Prompt
 from everycall._wire.apis.reading import Reader
@@ -16,6 +17,7 @@ from everycall._wire.decoding import Schema
 from everycall._wire.draft import Draft
 from everycall._wire.framing import SSE, Framing
 from everycall._wire.parsed import Request
+from everycall._wire.resending import Resend
 from everycall._wire.routes import Route
 from everycall._wire.sse import Event
 
@@ -97,6 +99,8 @@ class Api(Struct, frozen=True, kw_only=True):
     """The server holds the conversation, so every request is billed for more than it sends."""
     read_prompt: Callable[[Fields], Prompt]
     """Takes the system prompt, history and tools out of a request's fields. What is left is `params`."""
+    write_request: Callable[[Attempt], Resend | None] = lambda _: None
+    """Puts a recorded request together again, or gives `None` where the record does not say how."""
     conversation: Reader = Reader()
 
     # Replies.

@@ -2,6 +2,7 @@
 
 import re
 
+from everycall._records.attempts import Attempt
 from everycall._records.conversation import (
     Message,
     Part,
@@ -11,6 +12,7 @@ from everycall._records.conversation import (
     Tool,
     ToolResult,
 )
+from everycall._wire import resending
 from everycall._wire.api import Api, Json
 from everycall._wire.apis import chat_replies, gemini, hosting, openai_errors, reading
 from everycall._wire.apis.fields import (
@@ -24,6 +26,7 @@ from everycall._wire.apis.fields import (
 from everycall._wire.apis.reading import Object, Reader, ReadParts, first, object_in, string
 from everycall._wire.apis.writers.chat import WRITER
 from everycall._wire.objects import fields_of
+from everycall._wire.resending import Resend
 from everycall._wire.routes import Route
 
 _NAME = "openai.chat"
@@ -40,6 +43,14 @@ def _read_prompt(fields: Fields) -> Prompt:
         tools,
         as_limit(fields.get("max_tokens") if limit is None else limit),
     )
+
+
+def _write_request(attempt: Attempt) -> Resend:
+    fields = resending.usual_fields(attempt) | {"messages": resending.items(attempt.encoded.messages)}
+    if all(isinstance(tool, dict) and "name" in tool and "type" not in tool for tool in attempt.tools):
+        fields["functions"] = fields.pop("tools")
+    path = gemini.vertex_path(attempt) or "/chat/completions"
+    return resending.in_openai_style(attempt, path, resending.body(attempt, **fields))
 
 
 def _choices(fields: Json) -> list[Json] | None:
@@ -146,6 +157,7 @@ API = Api(
         Route(_NAME, "/v1/chat", ("messages",), accepts=hosting.has_messages),
     ),
     read_prompt=_read_prompt,
+    write_request=_write_request,
     conversation=Reader(read_request_message, _request_part, _request_tools, _request_settings),
     parser=chat_replies.PARSER,
     is_content=_is_content,

@@ -6,7 +6,9 @@ a line, named by `event_type`, up to `stream-end`, which holds the whole reply.
 
 from msgspec import Raw, structs
 
+from everycall._records.attempts import Attempt
 from everycall._records.conversation import Message, Part, Settings, Tool, ToolResult, ToolUse
+from everycall._wire import resending
 from everycall._wire.api import Api, Json, Parser, ProviderError
 from everycall._wire.apis import cohere, reading
 from everycall._wire.apis.fields import (
@@ -25,6 +27,7 @@ from everycall._wire.decoding import WireObject
 from everycall._wire.draft import Draft, text_of
 from everycall._wire.framing import NDJSON
 from everycall._wire.objects import fields_of
+from everycall._wire.resending import Key, Resend
 from everycall._wire.routes import Route
 
 _NAME = "cohere.chat"
@@ -157,6 +160,14 @@ def _read_prompt(fields: Fields) -> Prompt:
     return Prompt(system, messages, raw_items(fields.pop("tools", None)), as_limit(fields.get("max_tokens")))
 
 
+def _write_request(attempt: Attempt) -> Resend | None:
+    if not resending.has_only_messages(attempt):
+        return None
+    messages = resending.items(attempt.encoded.messages)
+    body = resending.body(attempt, **resending.usual_fields(attempt), messages=messages)
+    return Resend("/v2/chat", body, Key("CO_API_KEY"))
+
+
 def _is_content(event: Json) -> bool:
     kind = event.get("type") or event.get("event_type")
     if kind in ("message-start", "content-start"):
@@ -240,6 +251,7 @@ API = Api(
         ),
     ),
     read_prompt=_read_prompt,
+    write_request=_write_request,
     conversation=Reader(_v1_results, _v1_tool_call, _v1_tools, _request_settings),
     parser=Parser(Event, _read_document, Event, _read_events),
     is_content=_is_content,

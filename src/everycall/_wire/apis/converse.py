@@ -2,6 +2,7 @@
 
 from msgspec import Raw
 
+from everycall._records.attempts import Attempt
 from everycall._records.conversation import (
     CacheMarker,
     Part,
@@ -10,6 +11,7 @@ from everycall._records.conversation import (
     Tool,
     ToolResult,
 )
+from everycall._wire import resending
 from everycall._wire.api import Api, Json, Parser
 from everycall._wire.apis import bedrock, reading
 from everycall._wire.apis.fields import (
@@ -25,6 +27,7 @@ from everycall._wire.decoding import Count, Schema, WireObject
 from everycall._wire.draft import Draft, text_of, usage_of
 from everycall._wire.framing import AWS_FRAMES
 from everycall._wire.objects import fields_of
+from everycall._wire.resending import Resend
 from everycall._wire.routes import Route
 
 _NAME = "bedrock.converse"
@@ -190,6 +193,18 @@ def _read_prompt(fields: Fields) -> Prompt:
     return Prompt(plain_text(system), raw_items(fields.pop("messages", None)), tools, limit, blocks)
 
 
+def _write_request(attempt: Attempt) -> Resend:
+    encoded = attempt.encoded
+    tools = {"tools": attempt.tools, **attempt.params.get("toolConfig", {})} if encoded.tools else None
+    text = [{"text": attempt.system_prompt}] if attempt.system_prompt else None  # All that format 1 kept.
+    system = resending.items(encoded.system) or text
+    body = resending.body(
+        attempt, system=system, messages=resending.items(encoded.messages), toolConfig=tools
+    )
+    path = f"/model/{resending.model_in_path(attempt)}/converse{'-stream' if attempt.streaming else ''}"
+    return Resend(path, body, resending.BEDROCK_KEY)
+
+
 def _is_content(event: Json) -> bool:
     is_known = not {"role", "contentBlockIndex", "start", "stopReason", "usage", "metrics"}.isdisjoint(event)
     return not is_known or "delta" in event or bool(event.get("start"))
@@ -256,6 +271,7 @@ API = Api(
         Route(_NAME, "/converse-stream", within="/model/", names_model=True, streaming=True),
     ),
     read_prompt=_read_prompt,
+    write_request=_write_request,
     conversation=Reader(part=_request_part, tools=_request_tools, settings=_request_settings),
     parser=Parser(Response, _read_response, Event, _read_events),
     framing=AWS_FRAMES,

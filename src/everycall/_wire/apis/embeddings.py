@@ -2,8 +2,9 @@
 
 from msgspec import Raw
 
-from everycall._records.attempts import Usage
+from everycall._records.attempts import Attempt, Usage
 from everycall._records.jsontext import dumps
+from everycall._wire import resending
 from everycall._wire.api import Api, Parser
 from everycall._wire.apis import openai_errors
 from everycall._wire.apis.errors import (
@@ -19,6 +20,7 @@ from everycall._wire.apis.openai_usage import Counts
 from everycall._wire.apis.stated_cost import read_stated_cost
 from everycall._wire.decoding import WireObject
 from everycall._wire.draft import Draft
+from everycall._wire.resending import Resend
 from everycall._wire.routes import Route
 
 _NAME = "openai.embeddings"
@@ -60,6 +62,11 @@ def _read_prompt(fields: Fields) -> Prompt:
     return Prompt(None, inputs, [], None)
 
 
+def _write_request(attempt: Attempt) -> Resend:
+    body = resending.body(attempt, model=attempt.model, input=resending.inputs(attempt))
+    return resending.in_openai_style(attempt, "/embeddings", body)
+
+
 API = Api(
     name=_NAME,
     operation="embeddings",
@@ -67,6 +74,7 @@ API = Api(
     routes=(Route(_NAME, "/embeddings", ("input",), accepts=lambda request: "prompt" not in request.fields),),
     history_field="input",
     read_prompt=_read_prompt,
+    write_request=_write_request,
     parser=Parser(Embeddings, _read_document, Embeddings, _read_events, flat=True),
     has_output_tokens=False,
     errors=openai_errors.ERRORS,

@@ -2,6 +2,7 @@
 
 from msgspec import Raw
 
+from everycall._records.attempts import Attempt
 from everycall._records.conversation import (
     Message,
     Part,
@@ -12,6 +13,7 @@ from everycall._records.conversation import (
     ToolUse,
 )
 from everycall._records.jsontext import dumps
+from everycall._wire import resending
 from everycall._wire.api import Api, ErrorFormat, Json, Parser, ProviderError
 from everycall._wire.apis import reading
 from everycall._wire.apis.errors import (
@@ -37,9 +39,11 @@ from everycall._wire.decoding import Count, WireObject
 from everycall._wire.draft import Draft, add, text_of, usage_of
 from everycall._wire.framing import SSE
 from everycall._wire.objects import fields_of
+from everycall._wire.resending import Key, Resend
 from everycall._wire.routes import Route
 
 _NAME = "gemini.generate"
+KEY = Key("GEMINI_API_KEY", "x-goog-api-key", "")
 # With `enum-encoding=int`. From 6 on, the two services number their reasons differently.
 _FINISH_REASONS = {1: "STOP", 2: "MAX_TOKENS", 3: "SAFETY", 4: "RECITATION", 5: "OTHER"}
 _BLOCK_REASONS = {1: "SAFETY", 2: "OTHER", 3: "BLOCKLIST", 4: "PROHIBITED_CONTENT"}
@@ -264,6 +268,27 @@ def _read_prompt(fields: Fields) -> Prompt:
     )
 
 
+def _write_request(attempt: Attempt) -> Resend:
+    body = resending.body(
+        attempt,
+        systemInstruction=attempt.system_prompt and {"parts": [{"text": attempt.system_prompt}]},
+        contents=resending.items(attempt.encoded.messages),
+        tools=resending.items(attempt.encoded.tools),
+    )
+    model = resending.model_in_path(attempt).replace("%2F", "/")
+    resource = model if model.startswith(("tunedModels/", "endpoints/")) else f"models/{model}"
+    verb = "streamGenerateContent?alt=sse" if attempt.streaming else "generateContent"
+    return Resend(f"/{resource}:{verb}", body, resending.key_of(attempt, KEY))
+
+
+def vertex_path(attempt: Attempt) -> str | None:
+    """The path of a request for another maker's model, if it went to Vertex."""
+    if "/publishers/" not in (attempt.base_url or ""):
+        return None
+    verb = "streamRawPredict" if attempt.streaming else "rawPredict"
+    return f"/models/{resending.model_in_path(attempt)}:{verb}"
+
+
 def _candidates(chunk: Json) -> list[Json] | None:
     """The candidates of a reply or chunk, or `None` if it is not Gemini's."""
     listed = [] if chunk.get("candidates") is None else chunk["candidates"]
@@ -379,9 +404,10 @@ API = Api(
     name=_NAME,
     operation="generate_content",
     routes=(Route(_NAME, ":generateContent"), Route(_NAME, ":streamGenerateContent", streaming=True)),
-    key_header="x-goog-api-key",
+    key_header=KEY.header,
     history_field="contents",
     read_prompt=_read_prompt,
+    write_request=_write_request,
     conversation=Reader(_request_message, _request_part, _request_tools, _request_settings),
     parser=Parser(Response, _read_response, Response, _read_responses),
     is_content=_is_content,

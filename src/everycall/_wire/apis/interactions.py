@@ -6,9 +6,11 @@ The API's first version had `outputs` for the steps, and `content.*` for their e
 
 from msgspec import Raw
 
+from everycall._records.attempts import Attempt
 from everycall._records.conversation import Message, Part, Settings, ToolResult
+from everycall._wire import resending
 from everycall._wire.api import Api, ErrorFormat, Json, Parser, ProviderError
-from everycall._wire.apis import reading
+from everycall._wire.apis import gemini, reading
 from everycall._wire.apis.errors import (
     BAD_KEY,
     FILTERED,
@@ -26,6 +28,7 @@ from everycall._wire.decoding import Count, Schema, WireObject
 from everycall._wire.draft import Draft, add, text_of, usage_of
 from everycall._wire.framing import SSE
 from everycall._wire.objects import fields_of
+from everycall._wire.resending import Resend
 from everycall._wire.routes import Route
 
 _NAME = "gemini.interactions"
@@ -208,6 +211,12 @@ def _read_prompt(fields: Fields) -> Prompt:
     )
 
 
+def _write_request(attempt: Attempt) -> Resend:
+    prompt = {"system_instruction": attempt.system_prompt, "input": resending.inputs(attempt)}
+    body = resending.body(attempt, **resending.usual_fields(attempt), **prompt)
+    return Resend("/interactions", body, resending.key_of(attempt, gemini.KEY))
+
+
 def _is_content(event: Json) -> bool:
     kind = event.get("event_type")
     if kind in ("step.start", "step.delta"):
@@ -288,6 +297,7 @@ API = Api(
     key_header="x-goog-api-key",
     history_field="input",
     read_prompt=_read_prompt,
+    write_request=_write_request,
     conversation=Reader(_request_message, _request_part, settings=_request_settings),
     parser=Parser(Interaction, _read_interaction, Event, _read_events),
     is_content=_is_content,

@@ -2,12 +2,14 @@
 
 from msgspec import Raw, structs
 
+from everycall._records.attempts import Attempt
 from everycall._records.conversation import (
     Part,
     Settings,
     Tool,
     ToolResult,
 )
+from everycall._wire import resending
 from everycall._wire.api import Api, ErrorFormat, Json, Parser, ProviderError
 from everycall._wire.apis import bedrock, gemini, reading
 from everycall._wire.apis.anthropic_usage import Counts, Refusal, note_handover, read_usage
@@ -33,6 +35,7 @@ from everycall._wire.apis.writers.messages import WRITER
 from everycall._wire.decoding import WireObject
 from everycall._wire.draft import Draft, text_of
 from everycall._wire.framing import SSE
+from everycall._wire.resending import Key, Resend
 from everycall._wire.routes import Candidate, Route
 
 _NAME = "anthropic.messages"
@@ -152,6 +155,24 @@ def _read_prompt(fields: Fields) -> Prompt:
     return Prompt(plain_text(system), messages, tools, as_limit(fields.get("max_tokens")), blocks)
 
 
+def _write_request(attempt: Attempt) -> Resend:
+    encoded = attempt.encoded
+    prompt = {
+        "system": resending.items(encoded.system) or attempt.system_prompt,
+        "messages": resending.items(encoded.messages),
+        "tools": resending.items(encoded.tools),
+    }
+    stream = attempt.streaming or None
+    if path := gemini.vertex_path(attempt):
+        return Resend(path, resending.body(attempt, stream=stream, **prompt), resending.VERTEX_KEY)
+    if str(attempt.params.get("anthropic_version")).startswith("bedrock"):
+        path = f"/model/{resending.model_in_path(attempt)}/invoke{'-with-response-stream' if stream else ''}"
+        return Resend(path, resending.body(attempt, **prompt), resending.BEDROCK_KEY)
+    body = resending.body(attempt, model=attempt.model, stream=stream, **prompt)
+    key = resending.key_of(attempt, Key("ANTHROPIC_API_KEY", "x-api-key", ""))
+    return Resend("/messages", body, key, {"anthropic-version": "2023-06-01"})
+
+
 def _is_claude_on_bedrock(request: Candidate) -> bool:
     if "prompt" in request.fields:  # The older text completions.
         return False
@@ -248,6 +269,7 @@ API = Api(
     ),
     key_header="x-api-key",
     read_prompt=_read_prompt,
+    write_request=_write_request,
     conversation=Reader(part=_request_part, tools=_request_tools, settings=_request_settings),
     parser=Parser(WireMessage, _read_document, Event, _read_events),
     is_content=_is_content,

@@ -6,7 +6,9 @@ the last, and a plain reply is that line alone.
 
 from msgspec import Raw
 
+from everycall._records.attempts import Attempt
 from everycall._records.conversation import Settings
+from everycall._wire import resending
 from everycall._wire.api import Api, ErrorFormat, Json, Parser, ProviderError
 from everycall._wire.apis import openai_usage, reading
 from everycall._wire.apis.errors import (
@@ -32,6 +34,7 @@ from everycall._wire.apis.writers.ollama import WRITER
 from everycall._wire.decoding import Count, WireObject
 from everycall._wire.draft import Draft, text_of, usage_of
 from everycall._wire.framing import NDJSON
+from everycall._wire.resending import Key, Resend
 from everycall._wire.routes import Route
 
 _NAME = "ollama.chat"
@@ -106,6 +109,14 @@ def _read_prompt(fields: Fields) -> Prompt:
     return Prompt(system, messages, tools, limit_in(fields.get("options"), "num_predict"))
 
 
+def _write_request(attempt: Attempt) -> Resend | None:
+    if not resending.has_only_messages(attempt):
+        return None
+    fields = resending.usual_fields(attempt) | {"stream": attempt.streaming}
+    body = resending.body(attempt, **fields, messages=resending.items(attempt.encoded.messages))
+    return Resend("/api/chat", body, Key("OLLAMA_API_KEY") if attempt.provider == "ollama.com" else None)
+
+
 def _request_settings(params: Object) -> Settings:
     """The messages and tools are written as Chat writes them. `format` is a schema, or the word `json`."""
     output_format = reading.output_format(params, "format") if object_in(params, "format") else None
@@ -134,6 +145,7 @@ API = Api(
         Route(_NAME, "/api/generate", ("prompt",), streaming=True),
     ),
     read_prompt=_read_prompt,
+    write_request=_write_request,
     conversation=Reader(settings=_request_settings),
     parser=Parser(Line, _read_document, Line, _read_lines),
     framing=NDJSON,

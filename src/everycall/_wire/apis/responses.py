@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from msgspec import Raw, structs
 
+from everycall._records.attempts import Attempt
 from everycall._records.conversation import (
     Part,
     Settings,
@@ -13,6 +14,7 @@ from everycall._records.conversation import (
     ToolUse,
 )
 from everycall._records.jsontext import dumps
+from everycall._wire import resending
 from everycall._wire.api import Api, Json, Parser, ProviderError
 from everycall._wire.apis import openai_errors, reading
 from everycall._wire.apis.errors import (
@@ -34,6 +36,7 @@ from everycall._wire.apis.writers.responses import WRITER
 from everycall._wire.decoding import Schema, WireObject
 from everycall._wire.draft import Draft, text_of
 from everycall._wire.framing import SSE
+from everycall._wire.resending import Resend
 from everycall._wire.routes import Route
 
 _NAME = "openai.responses"
@@ -259,6 +262,14 @@ def _read_prompt(fields: Fields) -> Prompt:
     )
 
 
+def _write_request(attempt: Attempt) -> Resend:
+    is_copy = attempt.system_prompt == leading_system_prompt(resending.items(attempt.encoded.messages) or [])
+    instructions = None if is_copy else attempt.system_prompt
+    fields = resending.usual_fields(attempt)
+    body = resending.body(attempt, **fields, instructions=instructions, input=resending.inputs(attempt))
+    return resending.in_openai_style(attempt, "/responses", body)
+
+
 def _is_content(event: Json) -> bool:
     parts = [event[name] for name in ("delta", "item", "part") if name in event]
     return says_something(parts) if parts else event.get("type") not in _EVENTS_WITHOUT_CONTENT
@@ -334,6 +345,7 @@ API = Api(
     ),
     history_field="input",
     read_prompt=_read_prompt,
+    write_request=_write_request,
     conversation=Reader(part=_request_part, tools=_request_tools, settings=_request_settings),
     parser=Parser(Response, _read_response, Event, _read_events),
     is_content=_is_content,
