@@ -6,21 +6,30 @@ of earlier epochs. A prune that is cut short leaves a sound store, and the next 
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
-from math import isfinite
+from functools import partial
+from math import inf, isfinite, nextafter
 
 from msgspec import Struct
 
-from everycall._store import budgets, full_disk, liveness, rows, schema
+from everycall._store import budgets, forgetting, full_disk, liveness, rows, schema
 from everycall._store.database import Connection, Database, Row, chunks
 from everycall._store.errors import StoreError, Unreachable
+from everycall._store.filters import Filter
 from everycall._store.location import Where, locate
 from everycall._store.parts import split
 from everycall._store.sums import DAY_S
 
 _RECORDS = (rows.ATTEMPTS, rows.STEPS, rows.EVENTS)
 _ROWS_A_TRANSACTION = 5000
+_ROW_BYTES = 500
+_AIM = 0.8
+_LEAST_SHARE = 0.02
+_SHORT_RUN_S = 3600
+
+_Job = Callable[[Connection, Counter[str]], None]
+"""Deletes, and counts the rows that it removes, by table."""
 
 
 class Pruned(Struct, frozen=True, kw_only=True):
@@ -44,17 +53,30 @@ def prune(where: Where, before: float) -> Pruned:
     """
     if not isfinite(before):
         raise StoreError(f"Cannot prune before {before}. Give a time in epoch seconds.")
-    before = max(float(before), 0.0)
+    return _carry_out(where, partial(_remove_old, max(float(before), 0.0)))
+
+
+def forget(where: Where, chosen: Filter) -> Pruned:
+    """Remove the records that a filter keeps, and rewrite the store so that it holds no trace of them."""
+    return _carry_out(where, partial(_remove_chosen, chosen))
+
+
+def limit_size(where: Where, most_bytes: int, before: float | None = None) -> Pruned:
+    """Remove what `prune` would before this time, and then the oldest, until the store takes no more."""
+    return _carry_out(where, partial(_remove_down_to, most_bytes, max(before or 0.0, 0.0)))
+
+
+def _carry_out(where: Where, job: _Job) -> Pruned:
     database = locate(where)
     removed: Counter[str] = Counter()
     try:
-        size_before, size_after = _prune(database, before, removed)
+        size_before, size_after = _prune(database, job, removed)
     except Unreachable as error:
         if error.brief or not full_disk.is_full(database.location):
             raise
         size_before = full_disk.size(database.location)
         with full_disk.copied_elsewhere(database.location) as copy:
-            _, size_after = _prune(locate(copy), before, removed)
+            _, size_after = _prune(locate(copy), job, removed)
     return Pruned(
         runs=removed[rows.RUNS.name],
         attempts=removed[rows.ATTEMPTS.name],
@@ -66,7 +88,7 @@ def prune(where: Where, before: float) -> Pruned:
     )
 
 
-def _prune(database: Database, before: float, removed: Counter[str]) -> tuple[int, int]:
+def _prune(database: Database, job: _Job, removed: Counter[str]) -> tuple[int, int]:
     """Count the rows removed, by table, and return the store's size before and after."""
     with suppress(Unreachable):
         database.inspect()
@@ -76,17 +98,78 @@ def _prune(database: Database, before: float, removed: Counter[str]) -> tuple[in
                 raise schema.missing(database.location)
             size = connection.size()
         schema.migrate(connection, database.location)
-        with connection.transaction("read"):
-            over = _runs_over(connection, before)
-        for runs in chunks(over):
-            _remove_runs(connection, runs, removed)
-        _trim_long_runs(connection, before, removed)
-        with connection.transaction("exclusive"):
-            budgets.prune(connection)
-        removed["stored_parts"] += _collect_parts(connection)
-        connection.reclaim()
+        job(connection, removed)
         with connection.transaction("read"):
             return size, connection.size()
+
+
+def _remove_old(before: float, connection: Connection, removed: Counter[str]) -> None:
+    with connection.transaction("read"):
+        over = _runs_over(connection, before)
+    for runs in chunks(over):
+        _remove_runs(connection, runs, removed)
+    _trim_long_runs(connection, before, removed)
+    with connection.transaction("exclusive"):
+        budgets.prune(connection)
+    removed["stored_parts"] += _collect_parts(connection)
+    connection.reclaim()
+
+
+def _remove_chosen(chosen: Filter, connection: Connection, removed: Counter[str]) -> None:
+    _remove_records(connection, chosen, removed)
+    connection.scrub()
+
+
+def _remove_records(connection: Connection, chosen: Filter, removed: Counter[str]) -> None:
+    emptied = forgetting.remove(connection, chosen, removed)
+    with connection.transaction("read"):
+        live = {run for run, _ in liveness.live_writers(connection).values()}
+    for runs in chunks([run for run in emptied if run not in live]):
+        _remove_runs(connection, runs, removed)
+    removed["stored_parts"] += _collect_parts(connection)
+
+
+def _remove_down_to(most_bytes: int, before: float, connection: Connection, removed: Counter[str]) -> None:
+    """Content is shared, so what a record frees is known only afterwards. Each round aims a little short."""
+    if before:
+        _remove_old(before, connection, removed)
+    with connection.transaction("read"):
+        if connection.size() <= most_bytes:
+            return
+    while (size := connection.shrink()) > most_bytes:
+        share = max(_AIM * (size - most_bytes) / size, _LEAST_SHARE)
+        with connection.transaction("read"):
+            cut = _end_of_oldest(connection, share)
+        if cut is None or cut <= before:
+            return
+        before = cut
+        _remove_records(connection, Filter(until=cut), removed)
+
+
+def _end_of_oldest(connection: Connection, share: float) -> float | None:
+    """A time before which about this share of the records lie, by size. `None` if there are none."""
+    newest_message = "coalesce(request_bytes / nullif(message_count, 0), 0)"
+    sizes = (
+        f"SELECT started_at, {_ROW_BYTES} + {newest_message} + coalesce(length(text), 0) AS size"
+        f" FROM stored_attempts UNION ALL SELECT started_at, {_ROW_BYTES} FROM stored_steps"
+        f" UNION ALL SELECT at, {_ROW_BYTES} FROM stored_events"
+        f" UNION ALL SELECT started_at, {_ROW_BYTES} FROM stored_runs r"
+        " WHERE NOT EXISTS (SELECT 1 FROM stored_attempts WHERE run = r.seq)"
+    )
+    so_far = "sum(size) OVER (ORDER BY started_at) AS so_far, sum(size) OVER () AS whole"
+    ((last,),) = connection.rows(
+        f"SELECT min(started_at) FROM (SELECT started_at, {so_far} FROM ({sizes}) s) t"
+        f" WHERE so_far >= whole * {share!r}"
+    )
+    if last is None:
+        return None
+    # A short run that the time falls in goes whole, unless it is the newest.
+    ((run_end,),) = connection.rows(
+        "SELECT max(ended_at) FROM stored_runs WHERE started_at <= ? AND ended_at - started_at < ?"
+        " AND ended_at < (SELECT max(started_at) FROM stored_runs)",
+        *(last, _SHORT_RUN_S),
+    )
+    return nextafter(max(last, run_end or last), inf)
 
 
 def _runs_over(connection: Connection, before: float) -> list[int]:

@@ -15,9 +15,9 @@ from everycall._records.runs import Run
 from everycall._records.steps import Step
 from everycall._records.totals import GroupTotals, Totals
 from everycall._records.unrecorded import Unrecorded, of_run, summed
-from everycall._store import changes, costs, rows, runs, schema, search, sums
+from everycall._store import belonging, changes, costs, keys, rows, runs, schema, search, sums
 from everycall._store.costs import KeyedTotals
-from everycall._store.database import Connection, Database
+from everycall._store.database import Connection, Database, chunks
 from everycall._store.errors import BadQuestion, StoreError, Unreachable
 from everycall._store.filters import EVERYTHING, Filter, parse_key
 from everycall._store.location import Where, locate
@@ -166,22 +166,25 @@ class Queries:
             found = runs.select(connection, "WHERE id = ?", rows.printable(run_id))
             return runs.with_totals(connection, found)[0] if found else None
 
-    def runs(self) -> Iterator[Run]:
-        where = ""
-        after: tuple[object, ...] = ()
-        while True:
+    def runs(self, chosen: Filter = EVERYTHING) -> Iterator[Run]:
+        with self._snapshot() as connection:
+            sql = f"SELECT seq FROM stored_runs WHERE {runs.kept_by(connection, chosen)}"
+            kept = connection.rows(f"{sql} ORDER BY started_at, seq")
+        for some in chunks(kept):
             with self._snapshot() as connection:
-                found = runs.select(connection, f"{where} ORDER BY started_at, seq LIMIT 500", *after)
-                page = runs.with_totals(connection, found)
+                among = f"WHERE seq IN ({', '.join(str(seq) for (seq,) in some)}) ORDER BY started_at, seq"
+                page = runs.with_totals(connection, runs.select(connection, among))
             yield from page
-            if len(page) < 500:
-                return
-            where, after = "WHERE (started_at, seq) > (?, ?)", (found[-1]["started_at"], found[-1]["seq"])
 
-    def attempts(self, run_id: str | None = None) -> Iterator[Attempt]:
+    def attempts(self, run_id: str | None = None, chosen: Filter = EVERYTHING) -> Iterator[Attempt]:
         """With their content. Equal messages are mostly the same bytes object."""
         build = partial(_with_content, unpacker=Unpacker())
-        return self._pages(rows.ATTEMPTS, run_id, None, None, build, _CONTENT_PAGE_ROWS)
+        return self._pages(rows.ATTEMPTS, run_id, None, None, build, _CONTENT_PAGE_ROWS, chosen)
+
+    def related(self, run_id: str, chosen: Filter) -> belonging.Related:
+        """The calls and steps that go with the run's chosen attempts."""
+        with self._snapshot() as connection:
+            return belonging.related(connection, chosen.in_run(run_id))
 
     def outlines(
         self, run_id: str | None = None, *, since: str | None = None, newest: int | None = None
@@ -253,12 +256,14 @@ class Queries:
         newest: int | None,
         build: Callable[[Connection, list[Fields]], Iterable[T]],
         size: int = _PAGE_ROWS,
+        chosen: Filter = EVERYTHING,
     ) -> Iterator[T]:
         """Records, a snapshot a page. Rows that `build` leaves at a page's end start the next page."""
         after: tuple[object, ...] = ()
         while True:
             with self._snapshot() as connection:
                 where = f"t.{table.time} >= ? AND (t.{table.time} > ? OR t.seq > ?)" if after else "TRUE"
+                where += f" AND {keys.attempts(connection, chosen)}"
                 if run_id is not None:
                     run = run_key(connection, run_id)
                     where += f" AND t.run = {run}"

@@ -17,7 +17,7 @@ import re
 from collections.abc import Sequence
 
 from everycall._store.database import Connection
-from everycall._store.errors import StoreError
+from everycall._store.errors import Missing, StoreError
 
 _FORMAT_1 = """
 -- One row. `epoch` rises with each prune and migration, and tells writers to forget what they know.
@@ -419,8 +419,8 @@ def begin_epoch(connection: Connection) -> int:
     return int(connection.rows("UPDATE everycall_store SET epoch = epoch + 1 RETURNING epoch")[0][0])
 
 
-def missing(location: str) -> StoreError:
-    return StoreError(
+def missing(location: str) -> Missing:
+    return Missing(
         f"There is no store at {location}. Record something first, with `everycall run` or "
         "everycall.record(store=...), or name another store."
     )

@@ -92,7 +92,7 @@ class SQLite:
 
     def _connect_to_record(self) -> "SQLiteConnection":
         path = self.location
-        os.makedirs(os.path.dirname(path), exist_ok=True)
+        files.make_folder(path)
         with files.folder_lock(path, _LOCK_WAIT_S["record"]):
             files.create(path)
             connection = SQLiteConnection(path, "mode=rw", "record")

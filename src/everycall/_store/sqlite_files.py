@@ -37,6 +37,15 @@ def in_use(path: str) -> bool:
     return os.path.exists(path + "-wal") or os.path.exists(path + "-journal")
 
 
+def make_folder(path: str) -> None:
+    """Make the store's folder. Our own tells git to ignore it, as prompts do not belong in a repository."""
+    folder = os.path.dirname(path)
+    os.makedirs(folder, exist_ok=True)
+    if os.path.basename(folder) == ".everycall":
+        with suppress(OSError), open(os.path.join(folder, ".gitignore"), "x") as ignore:
+            ignore.write("*\n")
+
+
 def create(path: str) -> None:
     """Leave a file that only its owner can read. SQLite gives the side files the same mode."""
     if not os.path.exists(path):
