@@ -34,7 +34,7 @@ def test_the_tree_rolls_up_and_tells_each_ending(cli):
     assert drawn(cli("show")) == [
         "turn | 0 ms | 5.00 s | 200+ | 20+ | $0.2500+ | session s1",
         "├─ call | 0 ms | 900 ms | 100 | 10 | $0.2500 | 2 attempts, 400 ms lost",
-        "│  ├─ #1 big | 0 ms | 100 ms | - | - | - | error 429 rate_limit",
+        "│  ├─ #1 big | 0 ms | 100 ms | \u2013 | \u2013 | \u2013 | error 429 rate_limit",
         "│  │     Slow down.",
         "│  └─ #2 big | 400 ms | 500 ms | 100 | 10 | $0.2500 | retry 1 after 300 ms",
         "├─ tool find | 1.00 s | 1.00 s | ? | ? | ? | error KeyError",
@@ -62,7 +62,7 @@ def test_fallback_events_stand_among_their_attempts(cli):
     output = cli("show")
     assert drawn(output) == [
         "call through llm | 0 ms | 800 ms | 100 | 10 | $0.2500 | 2 attempts, 300 ms lost",
-        "├─ #1 big | 0 ms | 100 ms | - | - | - | error 429 rate_limit, leg primary",
+        "├─ #1 big | 0 ms | 100 ms | \u2013 | \u2013 | \u2013 | error 429 rate_limit, leg primary",
         "├─ degrade from primary to backup: exhausted, cooling for 59.00 s",
         "└─ #2 big | 300 ms | 500 ms | 100 | 10 | $0.2500 | retry 1 after 200 ms, leg backup",
         "call through llm | 2.00 s | 500 ms",

@@ -10,14 +10,15 @@ COMMANDS = {
     "proxy": "Record programs in any language, through a proxy on this machine.",
     "runs": "List the recorded runs.",
     "show": "Draw a run's steps and attempts, or one attempt's conversation.",
-    "costs": "Sum tokens and cost by model, provider, side task, step, session or leg.",
+    "costs": "Sum tokens and cost by model, day, session, attribute or another key.",
     "explain": "Say where a run's money went, and what would have saved it.",
     "diff": "Show what changed between two runs, or fail if the cost grew.",
+    "search": "Find the attempts whose messages, reply or error hold a text.",
     "export": "Write a run as JSON Lines.",
     "coverage": "Report which prompts, tools and decisions were exercised.",
     "report": "Write a run as one offline HTML file.",
     "view": "Browse the store in a web browser.",
-    "prune": "Delete old runs and free their space.",
+    "prune": "Delete old runs, or one customer's records, and free their space.",
     "doctor": "Say which clients here are covered, and whether the store works.",
 }
 

@@ -8,7 +8,7 @@ from importlib.metadata import entry_points, version
 import click
 
 from everycall._cli import terminal
-from everycall._cli.options import store_option
+from everycall._cli.options import recording_store_option
 from everycall._cli.terminal import paint
 from everycall._records.formats import counted
 from everycall._records.tables import Cell
@@ -26,7 +26,7 @@ _NEVER_SEEN = (
 
 
 @click.command("doctor")
-@store_option
+@recording_store_option
 def command(store: str) -> None:
     """Say which clients here are covered, and whether the store works. Changes nothing."""
     clients = survey()

@@ -1,22 +1,87 @@
 """Options that several commands share."""
 
+import functools
+import os
 import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
 
 import click
 from click.core import ParameterSource
 
+from everycall._store.errors import BadQuestion
+from everycall._store.filters import parse_filter
+
 DEFAULT_STORE = ".everycall/runs.db"
 
-store_option = click.option(
-    "--store",
-    metavar="PATH|URL",
-    envvar="EVERYCALL_STORE",
-    default=DEFAULT_STORE,
-    help=f"A SQLite file or a postgresql:// URL. Default: EVERYCALL_STORE, else {DEFAULT_STORE}.",
-)
+
+def _nearest_store() -> str:
+    """The default store of this folder or the nearest one above it, within the git repository if any."""
+    with suppress(OSError):
+        here = Path.cwd()
+        for folder in (here, *here.parents):
+            if (store := folder / DEFAULT_STORE).exists():
+                # Anyone can leave a store in a shared folder such as /tmp.
+                return (
+                    str(store)
+                    if folder != here and store.stat().st_uid == here.stat().st_uid
+                    else DEFAULT_STORE
+                )
+            if os.path.exists(folder / ".git"):
+                break
+    return DEFAULT_STORE
+
+
+def _store_option(default: Callable[[], str], described: str) -> Callable[[Any], Any]:
+    return click.option(
+        "--store",
+        metavar="PATH|URL",
+        envvar="EVERYCALL_STORE",
+        default=default,
+        help=f"A SQLite file or a postgresql:// URL. Default: EVERYCALL_STORE, else {described}.",
+    )
+
+
+store_option = _store_option(_nearest_store, f"{DEFAULT_STORE}, here or in a folder above")
+recording_store_option = _store_option(lambda: DEFAULT_STORE, DEFAULT_STORE)
 no_content_option = click.option(
     "--no-content", is_flag=True, help="Keep no messages, replies, tool arguments or error text."
 )
+
+
+def filter_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command `--since`, `--until` and `--where`, which reach it as one `Filter`, `chosen`."""
+
+    @click.option(
+        "--since", metavar="TIME", help="From this time on: 7d, a date, or an ISO time. UTC by default."
+    )
+    @click.option("--until", metavar="TIME", help="Before this time.")
+    @click.option(
+        "--where",
+        metavar="KEY=VALUE",
+        multiple=True,
+        help="Only with exactly this value, such as session=user-1 or attr:customer=acme. May be repeated.",
+    )
+    @functools.wraps(command)
+    def with_filter(since: str | None, until: str | None, where: tuple[str, ...], **others: object) -> None:
+        with usage_errors():
+            command(chosen=parse_filter(since, until, where), **others)
+
+    return with_filter
+
+
+@contextmanager
+def usage_errors() -> Iterator[None]:
+    try:
+        yield
+    except BadQuestion as error:
+        raise click.UsageError(str(error)) from None
+
+
+def is_default_store() -> bool:
+    return click.get_current_context().get_parameter_source("store") is ParameterSource.DEFAULT
 
 
 def store_words(location: str) -> str:

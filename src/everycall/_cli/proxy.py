@@ -13,7 +13,7 @@ import click
 
 from everycall._cli import child, run_settings, run_summary, terminal
 from everycall._cli.observers import check_observers, observer_option
-from everycall._cli.options import no_content_option, store_option
+from everycall._cli.options import no_content_option, recording_store_option
 from everycall._cli.run_settings import RunSettings
 from everycall._prices import Prices
 from everycall._recording.children import locate
@@ -51,7 +51,7 @@ class Command(NamedTuple):
 
 
 @click.command("proxy")
-@store_option
+@recording_store_option
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from everycall._cli import caps, child, program, proxy, run_settings, run_summary, terminal
 from everycall._cli.observers import check_observers, observer_option
-from everycall._cli.options import no_content_option, store_option
+from everycall._cli.options import no_content_option, recording_store_option
 from everycall._recording import children, losses
 from everycall._recording.budget import run_budget
 from everycall._recording.children import locate
@@ -42,7 +42,7 @@ class _OptionsFirst(click.Command):
 
 
 @click.command("run", cls=_OptionsFirst)
-@store_option
+@recording_store_option
 @observer_option
 @no_content_option
 @run_settings.prices_option

@@ -5,10 +5,11 @@ import json
 import click
 
 from everycall._cli import figures, terminal
-from everycall._cli.options import store_option
+from everycall._cli.options import filter_options, store_option
 from everycall._records.formats import format_seconds
 from everycall._records.runs import Run
 from everycall._records.tables import Cell
+from everycall._store.filters import Filter
 from everycall._store.queries import open_queries
 
 _HEADINGS = ("id", "started", "took", "outcome", *figures.COUNT_HEADINGS, "cost", "name")
@@ -16,6 +17,7 @@ _HEADINGS = ("id", "started", "took", "outcome", *figures.COUNT_HEADINGS, "cost"
 
 @click.command("runs")
 @store_option
+@filter_options
 @click.option(
     "-n", "--limit", type=click.IntRange(0), default=50, help="At most this many; 0 for all. Default: 50."
 )
@@ -23,15 +25,15 @@ _HEADINGS = ("id", "started", "took", "outcome", *figures.COUNT_HEADINGS, "cost"
     "--search", metavar="TEXT", help="Only runs with this in their name, a model, a session or a step."
 )
 @click.option("--json", "as_json", is_flag=True, help="Write a JSON array.")
-def command(store: str, limit: int, search: str | None, as_json: bool) -> None:
+def command(store: str, chosen: Filter, limit: int, search: str | None, as_json: bool) -> None:
     """List the recorded runs, newest first."""
     with open_queries(store) as queries:
-        count = queries.count_runs(search=search)
-        runs = queries.newest_runs(limit or count, search=search)
+        count = queries.count_runs(search=search, chosen=chosen)
+        runs = queries.newest_runs(limit or count, search=search, chosen=chosen)
     if as_json:
         click.echo(json.dumps([run.to_dict() for run in runs], indent=2))
     elif not runs:
-        click.echo("No run matches." if search else "No runs yet. Record one with `everycall run`.")
+        click.echo("No run matches." if search or chosen else "No runs yet. Record one with `everycall run`.")
     else:
         lines = list(terminal.table(_HEADINGS, list(map(_row, runs)), left=(0, 1, 3, 8)))
         if count > len(runs):

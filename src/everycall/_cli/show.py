@@ -1,6 +1,8 @@
 """`everycall show`."""
 
+import json
 import re
+import sys
 from collections.abc import Iterator
 from itertools import islice
 from math import inf
@@ -8,9 +10,11 @@ from typing import TypeVar
 
 import click
 
-from everycall._cli import figures, terminal, transcript, tree
+from everycall._cli import curl, figures, terminal, transcript, tree
 from everycall._cli.options import store_option, store_words
 from everycall._cli.terminal import paint
+from everycall._records.attempts import Attempt
+from everycall._records.base import Record
 from everycall._records.formats import counted, format_seconds
 from everycall._records.runs import Run
 from everycall._store.queries import Queries, open_queries
@@ -32,20 +36,52 @@ _OTHERS_AN_ATTEMPT = 5
     default=DEFAULT_LIMIT,
     help=f"Draw at most this many attempts; 0 for all. Default: {DEFAULT_LIMIT}.",
 )
-def command(reference: str | None, store: str, attempt: str | None, limit: int) -> None:
+@click.option("--json", "as_json", is_flag=True, help="Write the run's records, or the attempt, as JSON.")
+@click.option("--curl", "as_curl", is_flag=True, help="Write a command that sends the attempt again.")
+def command(
+    reference: str | None, store: str, attempt: str | None, limit: int, as_json: bool, as_curl: bool
+) -> None:
     """Draw the steps and attempts of a RUN (an id, or its start; by default the newest)."""
+    if as_json and as_curl:
+        raise click.UsageError("Give --json or --curl, not both.")
+    if as_curl and attempt is None:
+        raise click.UsageError("--curl resends one attempt. Name it, as in --attempt 1.")
     with open_queries(store) as queries:
         run = queries.resolve(reference)
-        terminal.write(_tree(queries, run, limit) if attempt is None else _attempt(queries, run, attempt))
+        if attempt is None and as_json:
+            sys.stdout.writelines(_as_json(queries, run))
+        elif attempt is None:
+            terminal.write(_tree(queries, run, limit))
+        elif as_json:
+            click.echo(json.dumps(_attempt(queries, run, attempt).to_dict(), indent=2))
+        elif as_curl:
+            curl.write(_attempt(queries, run, attempt))
+        else:
+            terminal.write(transcript.draw(_attempt(queries, run, attempt)))
 
 
-def _attempt(queries: Queries, run: Run, reference: str) -> Iterator[str]:
+def _as_json(queries: Queries, run: Run) -> Iterator[str]:
+    """One object, written a record at a time, since a run's content may not fit in memory."""
+    yield f'{{"version": 1,\n"run": {json.dumps(run.to_dict())}'
+    lists: dict[str, Iterator[Record]] = {
+        "steps": queries.steps(run.id),
+        "attempts": queries.attempts(run.id),
+        "fallback_events": queries.fallback_events(run.id),
+    }
+    for name, records in lists.items():
+        yield f',\n"{name}": ['
+        yield from (f"{',' if n else ''}\n{json.dumps(each.to_dict())}" for n, each in enumerate(records))
+        yield "]"
+    yield "}\n"
+
+
+def _attempt(queries: Queries, run: Run, reference: str) -> Attempt:
     found = queries.attempt(run.id, reference)
     if found is None and (number := re.fullmatch(r"#?([1-9][0-9]{0,11})", reference)):
         attempt_id = queries.attempt_id_at(run.id, int(number[1]) - 1)
         found = queries.attempt(run.id, attempt_id) if attempt_id else None
     if found is not None:
-        return transcript.draw(found)
+        return found
     raise click.ClickException(
         f"Run {run.id} has no attempt {reference!r}. It has {counted(run.totals.attempts, 'attempt')}, "
         "numbered from 1 as `everycall show` draws them."

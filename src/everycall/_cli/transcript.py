@@ -51,7 +51,7 @@ def _facts(attempt: Attempt, tools: Iterable[model.Tool]) -> dict[str, str | Non
         + ("" if first_chunk is None else f", first chunk after {format_seconds(first_chunk)}"),
         "outcome": ", ".join(["ok", *said] if attempt.outcome == "ok" else said),
         "tokens": ", ".join(counts) or "not reported",
-        "cost": figures.cost(total([attempt])).text,
+        "cost": figures.cost(total([attempt]), figures.dash()).text,
         "caller": attempt.caller,
         "session": attempt.session_id,
         "request id": attempt.provider_request_id,

@@ -89,7 +89,11 @@ def _label_width(node: _Node) -> int:
 def _figures(node: _Node, origin: float) -> list[Cell]:
     if node.is_event:
         return [Cell("")] * len(_HEADINGS)
-    spend = figures.spend(node.totals) if node.totals else [Cell("")] * len(figures.SPEND_HEADINGS)
+    spend = (
+        figures.spend(node.totals, figures.dash())
+        if node.totals
+        else [Cell("")] * len(figures.SPEND_HEADINGS)
+    )
     at = Cell(format_seconds(max(node.at - origin, 0.0)), "faint")
     return [at, Cell(format_seconds(node.took)), *spend]
 

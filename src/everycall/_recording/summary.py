@@ -16,15 +16,16 @@ _ESTIMATED = (
 
 
 def summarize(
-    run: Run, by_model: Iterable[tuple[str | None, Totals]], event_counts: Mapping[str, int]
+    run: Run, by_model: Iterable[tuple[str | None, Totals]], event_counts: Mapping[str, int], dash: str = "-"
 ) -> str:
+    """`dash` stands for the tokens and cost of a model whose attempts were all turned away."""
     totals, dropped = run.totals, run.dropped
     if totals.attempts:
         head = f"{counted(totals.calls, 'call')}, {counted(totals.attempts, 'attempt')}"
         head += f", {totals.failed:,} failed"
         lines = [
             f"everycall: {head}, {format_seconds(totals.lost_s)} lost to retries",
-            *_table(by_model, totals),
+            *_table(by_model, totals, dash),
         ]
     else:
         lines = [f"everycall: no model calls were {'kept' if dropped else 'seen'}."]
@@ -52,17 +53,19 @@ def caveats(totals: Totals) -> Iterator[str]:
         yield f"Not in cost: fees of unknown price on {counted(totals.unpriced_fees, 'attempt')}."
 
 
-def _table(by_model: Iterable[tuple[str | None, Totals]], totals: Totals) -> list[str]:
+def _table(by_model: Iterable[tuple[str | None, Totals]], totals: Totals, dash: str) -> list[str]:
     models = dearest_first(by_model)
     if len(models) > 1:
         models.append(GroupTotals("total", totals))
-    rows = [_HEADINGS, *(_row(model, sums) for model, sums in models)]
+    rows = [_HEADINGS, *(_row(model, sums, dash) for model, sums in models)]
     return [f"  {line}" for line in align([list(map(Cell, row)) for row in rows], left=[0])]
 
 
-def _row(model: str | None, totals: Totals) -> tuple[str, ...]:
+def _row(model: str | None, totals: Totals, dash: str) -> tuple[str, ...]:
     usage = totals.usage
     counts = (totals.calls, totals.attempts, totals.failed)
     tokens = (usage.input_tokens, usage.cache_read_tokens, usage.output_tokens)
     cost = with_estimate(format_cost(totals.cost_usd), totals.estimated_cost_usd)
-    return (model or "(unknown model)", *map(format_count, counts + tokens), cost)
+    is_free = usage == Totals().usage and totals.cost_usd == 0
+    spend = [dash] * 4 if is_free else [*map(format_count, tokens), cost]
+    return (model or "(unknown model)", *map(format_count, counts), *spend)
