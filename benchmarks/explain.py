@@ -12,6 +12,7 @@ import json
 import sys
 import tempfile
 import time
+from itertools import islice
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
@@ -25,7 +26,7 @@ from everycall._cli import main as everycall
 from everycall._cli import run_summary
 from everycall._store.queries import open_queries
 from tests.analysis.traffic import POLICY, Anthropic, Traffic, chat
-from tests.cli.stores import store_run
+from tests.store.samples import writing
 
 AT_ONCE = 10
 
@@ -52,6 +53,7 @@ def attempts(count, turns):
         yield replace(
             typical,
             id=f"a{number}",
+            run_id="big",
             call_id=f"c{number}",
             started_at=typical.started_at + number,
             ended_at=typical.ended_at + number,
@@ -76,7 +78,11 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         store = f"{folder}/runs.db"
-        store_run(attempts(options.attempts, options.turns), id="big", where=store)
+        with writing(store, "big") as sink:
+            records = attempts(options.attempts, options.turns)
+            while batch := list(islice(records, 200)):
+                sink.put(batch)
+                assert sink.flush(120)
 
         def read():
             with open_queries(store) as queries:

@@ -150,6 +150,21 @@ def test_the_users_own_rates_are_worked_out_from_the_costs(model):
     assert only_miss(traffic, "system_changed", ("a3",)).cost_usd == pytest.approx(6020 * 3 / 1e6)
 
 
+def test_own_rates_that_never_read_the_cache_are_assumed_to_have_the_lists_discount():
+    traffic = Traffic(OpenAI(), Prices({"*": {"input": 10, "output": 11}}))
+    traffic.with_clock(2)
+    found = only_miss(traffic, "system_changed", ("a2",))
+    assert found.cost_usd == pytest.approx(6000 * 7.5 / 1e6, rel=0.01) and "assume" in found.message
+
+
+@pytest.mark.parametrize("fault", [{"marked": False}, {"system": f"New. {POLICY}"}])
+def test_a_prefix_that_would_have_expired_anyway_has_no_other_cure(fault):
+    traffic = Traffic(Anthropic())
+    traffic.call(chat(1), 6000, **fault)
+    traffic.call(chat(2), 6020, after_s=900)
+    assert findings(traffic) == ()
+
+
 def test_own_rates_that_give_no_discount_lose_nothing():
     traffic = Traffic(OpenAI(), Prices({"*": {"input": 10, "output": 11}}))
     traffic.healthy([chat(1), chat(2)])

@@ -2,15 +2,17 @@
 
 import json
 
+import anthropic
 import click
 import pytest
 from msgspec.structs import replace
 
-from everycall import ToolCall
+from everycall import ToolCall, record
 from everycall._cli import run_summary
 from everycall._cli.options import DEFAULT_STORE
 from tests.analysis.traffic import POLICY, Anthropic, OpenAI, Traffic, Use, chat
 from tests.cli.stores import attempt, refused, step, store_run
+from tests.support.provider import Answer, Usage
 
 
 @pytest.fixture
@@ -30,6 +32,21 @@ def test_explain_names_the_place_the_dollars_and_the_cure(cli, traffic):
     [finding] = report["findings"]
     assert (report["version"], list(report["context"])) == (1, ["system", "tools", "history", "tool_results"])
     assert (finding["kind"], finding["attempt_ids"]) == ("cache_miss", ["a2", "a3"])
+
+
+def test_a_real_sdks_calls_are_explained_at_their_own_line(cli, provider):
+    provider.default = Answer("Hello", usage=Usage(input=6000, output=5))
+    messages = []
+    with anthropic.Anthropic(base_url=provider.url, api_key="key") as client, record(store=DEFAULT_STORE):
+        for question in ("Hi", "And?"):
+            messages.append({"role": "user", "content": question})
+            reply = client.messages.create(
+                model=Anthropic.model, max_tokens=99, system=POLICY, messages=messages
+            )
+            messages.append({"role": "assistant", "content": reply.content})
+    [finding] = json.loads(cli("explain", "--json"))["findings"]
+    assert (finding["reason"], finding["cost_usd"]) == ("not_requested", pytest.approx(6000 * 1.95 / 1e6))
+    assert "test_explain_and_diff.py:" in finding["message"]
 
 
 def test_explain_on_a_healthy_run_and_an_empty_one(cli, traffic):
@@ -96,7 +113,7 @@ def test_diff_pairs_calls_by_step_and_finds_the_first_difference_past_new_ids(cl
     assert (report["a"]["input_tokens"], report["b"]["input_tokens"], report["version"]) == (3000, 3500, 1)
 
     text = " ".join(cli("diff", "old", "new").split())
-    assert "calls 3 4 +1 (+33%)" in text and "cost $0.006480 $0.007640 +$0.001160 (+18%)" in text
+    assert "calls 3 4 +1 (+33.3%)" in text and "cost $0.006480 $0.007640 +$0.001160 (+17.9%)" in text
     assert "time in calls 3.00 s 4.00 s" in text and "plan 0 1" in text
     assert "call 3 of the step agent > work, in message 5 (tool): - In stock + Sold out" in text
     assert "No difference was found" in cli("diff", "old", "old")

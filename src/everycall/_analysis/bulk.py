@@ -56,6 +56,8 @@ class _Result(NamedTuple):
 def large_results(charges: Sequence[Charge], pieces: Iterable[Piece]) -> Iterator[Finding]:
     """What is wasted is each sending after the first. `pieces` are all the messages of the run."""
     large = {piece: sizes for piece in pieces if (sizes := _large_parts(piece))}
+    if not large:
+        return
     conversations: defaultdict[int, list[Charge]] = defaultdict(list)
     for charge in charges:
         conversations[charge.conversation].append(charge)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from everycall._analysis.cache_rules import CacheRule, rule_for
 from everycall._analysis.charges import Charge, ids_of, known_sum, where
 from everycall._analysis.conversations import is_same_agent
-from everycall._analysis.differences import common_text_length, first_difference, steady_words
+from everycall._analysis.differences import common_text_length, first_difference, in_model, steady_words
 from everycall._analysis.prompts import last_reply_at, size_of, text_of
 from everycall._analysis.results import Difference, Finding, Reason, Section
 from everycall._records.formats import format_seconds
@@ -77,14 +77,15 @@ def _miss(previous: Charge, charge: Charge) -> _Miss | None:
     has_expired = _pause_s(previous, charge) > rule.lifetime_s
     is_unmarked = rule.needs_markers and not (_is_marked(previous) and _is_marked(charge))
 
+    if has_expired and rule.needs_markers and (difference or is_unmarked):
+        return None  # It would have expired all the same, so no one cure saves it.
+
     reason: Reason
     if difference:
         reason, reusable = _REASONS[difference.section], min(reusable, cached or reusable)
     elif not rule.is_documented:
         return None
-    elif is_unmarked or (rule.needs_markers and read >= _READ_ENOUGH * cached):
-        if has_expired:
-            return None  # A marker would not have helped.
+    elif is_unmarked or (rule.needs_markers and not has_expired and read >= _READ_ENOUGH * cached):
         reason = "not_requested"
     else:
         reason, reusable = "expired" if has_expired else "unknown", min(reusable, cached)
@@ -123,9 +124,7 @@ def _difference(previous: Charge, charge: Charge) -> Difference | None:
     before, now = previous.attempt, charge.attempt
     is_alias = before.response_model is not None and before.response_model == now.response_model
     if before.model != now.model and not is_alias:
-        return Difference(
-            section="model", place="the model", before=before.model or "", after=now.model or ""
-        )
+        return in_model(before.model, now.model)
     return first_difference(previous.prompt, charge.prompt, as_cache=True)
 
 
@@ -165,7 +164,7 @@ def _pause_s(previous: Charge, charge: Charge) -> float:
 
 def _cost(charge: Charge, read: int, tokens: float) -> float | None:
     """What the tokens that follow the cache's reads cost, beyond what reading them would have."""
-    if charge.pricing is None or not charge.pricing.knows_discount:
+    if charge.pricing is None or charge.pricing.discount == "unknown":
         return None
     return (charge.cost_of(read, tokens) or 0) - tokens * charge.pricing.rates.cache_read
 
@@ -192,6 +191,8 @@ def _finding(misses: Sequence[_Miss]) -> Finding:
     first, charges = misses[0], [miss.charge for miss in misses]
     tokens = round(sum(miss.tokens for miss in misses))
     cause, cure = _cause_and_cure(first)
+    if any(each.pricing and each.pricing.discount == "assumed" for each in charges):
+        cure += " The dollars assume that your own rates discount a cache read as the list prices do."
     return Finding(
         kind="cache_miss",
         attempt_ids=ids_of(charges),

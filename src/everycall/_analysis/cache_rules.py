@@ -31,7 +31,8 @@ _CLAUDE = CacheRule(
     1024,
     300,
     needs_markers=True,
-    to_request='Add cache_control={"type": "ephemeral"} to the request, or to its last message.',
+    to_request='Add cache_control={"type": "ephemeral"} to the request or its last message '
+    "(in Bedrock's Converse, a cachePoint block).",
     to_keep_longer='For pauses of up to an hour, give the cache markers "ttl": "1h", at a dearer write.',
 )
 _GPT = CacheRule(

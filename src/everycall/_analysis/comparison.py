@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from everycall._analysis.differences import first_difference
+from everycall._analysis.differences import first_difference, in_model
 from everycall._analysis.prompts import PromptReader
 from everycall._analysis.results import Call, CallPair, Comparison, Difference, Figures, StepPair, ToolCount
 from everycall._records.attempts import SPEND_SOURCES, Attempt
@@ -122,7 +122,7 @@ def _difference(reader: PromptReader, old: Attempts, new: Attempts) -> Differenc
     was, now = old[0], new[0]
     before, after = reader.read(was), reader.read(now)
     if was.model != now.model:
-        return Difference(section="model", place="the model", before=was.model or "", after=now.model or "")
+        return in_model(was.model, now.model)
     found = first_difference(before, after, as_cache=False)
     has_content = was.encoded.messages is not None and now.encoded.messages is not None
     return found if found and (has_content or found.section == "tools") else None

@@ -38,6 +38,10 @@ def first_difference(before: Prompt, after: Prompt, *, as_cache: bool) -> Differ
     return None
 
 
+def in_model(before: str | None, after: str | None) -> Difference:
+    return Difference(section="model", place="the model", before=before or "", after=after or "")
+
+
 def are_alike(first: str, second: str) -> bool:
     """Whether one text is an edit of the other: most of their words are the same, numbers and ids apart."""
     if first == second:

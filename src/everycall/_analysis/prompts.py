@@ -6,7 +6,7 @@ in their cache markers, or in how their JSON was written, are one `Piece`, and p
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import filterfalse, takewhile
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -152,7 +152,7 @@ class PromptReader:
         return prompt
 
     def _messages(self, api: str, messages: tuple[bytes, ...]) -> tuple[Piece, ...]:
-        for data in set(messages).difference(self._by_bytes):
+        for data in filterfalse(self._by_bytes.__contains__, messages):
             message = conversation.read_message(api, data)
             self._by_bytes[data] = self._piece(message)
             if markers := tuple(_markers(message.parts)):

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from math import isclose, sqrt
 from operator import mul
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from everycall._prices import Prices
 from everycall._prices.rates import MILLION
@@ -28,10 +28,13 @@ class TokenRates(NamedTuple):
     output: float
 
 
+Discount = Literal["known", "assumed", "unknown"]
+"""How sure the rate of a cache read is. Where no cost shows the user's own, the list's ratio is assumed."""
+
+
 class AttemptRates(NamedTuple):
     rates: TokenRates
-    knows_discount: bool
-    """False where neither the price list nor any cost shows what a cache read is billed at."""
+    discount: Discount
 
 
 class Priced(NamedTuple):
@@ -62,8 +65,14 @@ def rates_by_attempt(attempts: Iterable[Priced]) -> dict[str, AttemptRates]:
         shows_reads = own is not None and any(each.usage.cache_read_tokens for each in group)
         for each, rates in zip(group, listed, strict=True):
             scaled = _scaled_to_cost(own or rates or _USUAL, each)
-            found[each.attempt.id] = AttemptRates(scaled, shows_reads or rates is not None)
+            found[each.attempt.id] = AttemptRates(scaled, _discount(each, rates, shows_reads))
     return found
+
+
+def _discount(priced: Priced, listed: TokenRates | None, shows_reads: bool) -> Discount:
+    if shows_reads:
+        return "known"
+    return "unknown" if listed is None else "assumed" if priced.attempt.cost_source == "own" else "known"
 
 
 def token_counts(usage: Usage) -> tuple[int, int, int, int]:

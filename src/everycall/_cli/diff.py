@@ -151,7 +151,7 @@ def _row(name: str, a: float | None, b: float | None, written: Callable[[float],
 def _change(a: float | None, b: float | None, written: Callable[[float], str]) -> Cell:
     if a is None or b is None or math.isclose(a, b, rel_tol=_ROUNDING):
         return Cell("")
-    share = f" ({(b - a) / a:+.0%})" if a else ""
+    share = f" ({(b - a) / a:+.1%})" if a else ""
     return Cell(f"{'+' if b > a else '-'}{written(abs(b - a))}{share}")
 
 

@@ -7,6 +7,7 @@ from everycall._cli.options import store_words
 from everycall._records.attempts import Attempt
 from everycall._records.formats import counted, format_cost
 from everycall._records.runs import Run
+from everycall._runtime.guard import fault
 from everycall._store.errors import StoreError
 from everycall._store.queries import Queries, open_queries
 
@@ -39,7 +40,12 @@ def _waste(queries: Queries, run: Run) -> Iterator[str]:
     from everycall._analysis import explain
 
     attempts = list(_first_attempts(queries, run))
-    explanation, is_partial = explain(attempts), len(attempts) < run.totals.attempts
+    try:
+        explanation = explain(attempts)
+    except Exception:  # The exit status is the program's, whatever goes wrong here.
+        fault("looking for waste")
+        return
+    is_partial = len(attempts) < run.totals.attempts
     # A tool may well be called in the part that was not read.
     findings = [each for each in explanation.findings if not (is_partial and each.kind == "unused_tools")]
     wasted = (findings[0].cost_usd or 0) if findings else 0

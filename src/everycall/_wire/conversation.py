@@ -6,7 +6,7 @@ through many attempts reads the pieces instead, and caches each by its bytes.
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from itertools import takewhile
 
 from msgspec import structs
@@ -118,6 +118,7 @@ def _reply(answer: Attempt | Choice, server_tool_calls: Sequence[ToolCall] = ())
     return Message("assistant", tuple(parts), finish_reason=answer.finish_reason)
 
 
+@lru_cache(maxsize=64)
 def _readers(api: str) -> list[Reader]:
     """The attempt's own API first. The generic one claims what the rest leave, so it stays last."""
     return [

@@ -52,9 +52,12 @@ class Reader(NamedTuple):
     """Reads the request's `params`. Each setting is taken from the first API that finds it."""
 
 
+_DECODER = json.JSONDecoder(parse_float=msgspec.Raw, parse_constant=_not_ours)
+
+
 def decode(data: bytes) -> Any:
     """Decode JSON, leaving each fraction as the digits that were sent, for `as_written`."""
-    return json.loads(data.decode("utf-8", "replace"), parse_float=msgspec.Raw, parse_constant=_not_ours)
+    return _DECODER.decode(data.decode("utf-8", "replace"))
 
 
 def as_written(value: object) -> str:
