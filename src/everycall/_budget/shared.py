@@ -6,7 +6,6 @@
 - A settlement is owed until it is stored, however long the store is down. It goes before any later decision.
 """
 
-import os
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable
@@ -21,6 +20,7 @@ from everycall._budget.local import OnSettled
 from everycall._budget.tickets import Ticket
 from everycall._runtime import native
 from everycall._runtime.guard import fault
+from everycall._runtime.locks import at_fork
 from everycall._runtime.threads import spawn
 from everycall._store import budgets, liveness
 from everycall._store.database import Connection, Database
@@ -254,5 +254,4 @@ def _client(database: Database) -> _Client:
     return _clients.get(database.location) or _clients.setdefault(database.location, _Client(database))
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_clients.clear)
+at_fork(after_in_child=_clients.clear)

@@ -5,13 +5,13 @@ itself, is a task of a loop that the waiter blocks, or is in turn waiting only f
 budgets of the process share these tables, since nested ones can wait for each other.
 """
 
-import os
 from concurrent.futures import Future
 
 from everycall._budget.account import Claim, Decision
 from everycall._runtime import native
 from everycall._runtime.ids import new_id
 from everycall._runtime.interceptors import Wait
+from everycall._runtime.locks import at_fork
 from everycall._runtime.owners import current_owner
 
 _tickets: dict[str, "Ticket"] = {}
@@ -73,5 +73,4 @@ def _forget_parents() -> None:
     _waiters.clear()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_parents)
+at_fork(after_in_child=_forget_parents)

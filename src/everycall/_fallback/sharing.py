@@ -9,7 +9,6 @@
 """
 
 import atexit
-import os
 import weakref
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,6 +21,7 @@ from everycall._fallback.machine import LegState, Machine
 from everycall._runtime import native
 from everycall._runtime.guard import fault
 from everycall._runtime.ids import new_id
+from everycall._runtime.locks import at_fork
 from everycall._runtime.threads import spawn
 from everycall._store import cooldowns
 from everycall._store.cooldowns import Cooldown
@@ -219,5 +219,4 @@ def _restart_in_child() -> None:
         sharing.start()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_restart_in_child)
+at_fork(after_in_child=_restart_in_child)

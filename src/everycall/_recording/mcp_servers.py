@@ -6,8 +6,7 @@ Where the store needs one, or there is no store, the server only reports its cal
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from types import ModuleType
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -16,9 +15,7 @@ from everycall._runtime import proxies
 from everycall._runtime.context import Listener, current_context
 from everycall._runtime.guard import fault
 from everycall._runtime.imports import Installer
-from everycall._runtime.patches import hook
-
-_SPAWN = "_create_platform_compatible_process"
+from everycall._runtime.patches import hook_existing
 
 
 class Invitation(NamedTuple):
@@ -90,12 +87,6 @@ def _needs_password(store: str) -> bool:
     return ":" in user or "password" in options or has_variables
 
 
-@contextmanager
-def _install(module: ModuleType) -> Iterator[None]:
-    with ExitStack() as patches:
-        if hasattr(module, _SPAWN):
-            patches.enter_context(hook(module, _SPAWN, _spawn))
-        yield
-
-
-INSTALLERS: dict[str, Installer] = {"mcp.client.stdio": _install}
+INSTALLERS: dict[str, Installer] = {
+    "mcp.client.stdio": lambda module: hook_existing(module, {"_create_platform_compatible_process": _spawn})
+}

@@ -14,7 +14,8 @@ from typing import Any, Protocol
 
 from everycall._runtime.endings import ABANDONED, INTERRUPTED, Ending
 from everycall._runtime.guard import fault
-from everycall._runtime.patches import hook
+from everycall._runtime.locks import at_fork
+from everycall._runtime.patches import hook_existing
 
 
 class Member(Protocol):
@@ -47,9 +48,9 @@ def flushing_on_sudden_exit() -> Iterator[None]:
     the program has set, or sets later, is left alone.
     """
     with ExitStack() as stack:
-        stack.enter_context(hook(os, "_exit", _before_exit))
-        for name in ("execv", "execve"):
-            stack.enter_context(hook(os, name, _before_exec))
+        stack.enter_context(
+            hook_existing(os, {"_exit": _before_exit, "execv": _before_exec, "execve": _before_exec})
+        )
         if _on_main_thread() and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
             signal.signal(signal.SIGTERM, _on_sigterm)
             stack.callback(_release_sigterm)
@@ -140,7 +141,4 @@ def _after_fork_in_child() -> None:
 
 
 atexit.register(_each, lambda member: member.process_ending(ABANDONED))
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
-    )
+at_fork(before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child)

@@ -55,6 +55,11 @@ class Cache(Generic[K, V]):
         self._bytes -= self._sizes.pop(key, 0)
         return self._values.pop(key, None)
 
+    def clear(self) -> None:
+        self._values.clear()
+        self._sizes.clear()
+        self._bytes = 0
+
     def _trim(self) -> None:
         values = self._values
         while len(values) > self._max_entries or self._bytes > self._max_bytes:

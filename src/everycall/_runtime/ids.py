@@ -3,6 +3,8 @@
 import itertools
 import os
 
+from everycall._runtime.locks import at_fork
+
 _prefix = os.urandom(8).hex()
 _counter = itertools.count(1)
 
@@ -21,5 +23,4 @@ def _renew_prefix() -> None:
     _prefix = os.urandom(8).hex()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_prefix)
+at_fork(after_in_child=_renew_prefix)

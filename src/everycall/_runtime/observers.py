@@ -1,6 +1,6 @@
 """Tells observers of records, so that none can delay a call or another observer.
 
-Each observer has a bounded lane of its own, and gets its records one at a time, in order. An `async`
+Each observer has a bounded queue of its own, and gets its records one at a time, in order. An `async`
 method runs on the loop given at the start while that loop is running, and otherwise on a private one.
 A queue that nobody could wait for gets its wait when the interpreter exits.
 """
@@ -10,14 +10,14 @@ import inspect
 import os
 import weakref
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from everycall._records.redaction import Redactor
 from everycall._runtime import native
 from everycall._runtime.context import MUTED, InContext
 from everycall._runtime.endings import message_of
 from everycall._runtime.guard import log
-from everycall._runtime.locks import fork_safe_lock
+from everycall._runtime.locks import at_fork, fork_safe_lock
 from everycall._runtime.loops import running_loop
 from everycall._runtime.observer_methods import Methods, label_of, resolve
 from everycall._runtime.queues import WorkerQueue
@@ -31,11 +31,15 @@ EXIT_WAIT_S = 2.0
 _LOOP_POLL_S = 0.05
 _SHUTDOWN_S = 1.0
 
-_Delivery = tuple[str, tuple[object, ...], int]
-
 _lock = fork_safe_lock()
 # A channel with work left is kept alive by its thread.
 _unwaited: "weakref.WeakSet[_Channel]" = weakref.WeakSet()
+
+
+class _Delivery(NamedTuple):
+    method: str
+    arguments: tuple[object, ...] = ()
+    size: int = 0
 
 
 class Observers:
@@ -105,8 +109,7 @@ def _wait_for_the_rest() -> None:
         channel.give_up(EXIT_WAIT_S, "the program")
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_unwaited.clear)
+at_fork(after_in_child=_unwaited.clear)
 
 
 class _Channel:
@@ -130,7 +133,7 @@ class _Channel:
             self._log_once("is too slow or stuck: its queue is full, and it is losing records")
         else:
             self._bytes_in += size
-            self.queue.put((method, (record,), size))
+            self.queue.put(_Delivery(method, (record,), size))
 
     def finish(self) -> None:
         if (
@@ -140,7 +143,7 @@ class _Channel:
             or self._runner
             or self.queue
         ):
-            self.queue.put(("close", (), 0))
+            self.queue.put(_Delivery("close"))
 
     def wait_at_exit(self) -> None:
         with _lock:
@@ -156,7 +159,7 @@ class _Channel:
 
     def give_up(self, waited: float, ended: str) -> None:
         self._given_up = True
-        lost = self._busy + sum(method != "close" for method, _, _ in self.queue.discard())
+        lost = self._busy + sum(each.method != "close" for each in self.queue.discard())
         self.dropped += lost
         self._log_once(f"did not finish within {waited:g} s of the end of {ended}; it lost {lost} records")
         self.finish()

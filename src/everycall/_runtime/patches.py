@@ -12,8 +12,8 @@
 import functools
 import inspect
 import pkgutil
-from collections.abc import Callable, Iterator, Sized
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sized
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
@@ -21,7 +21,9 @@ import wrapt
 
 from everycall._runtime.locks import fork_safe_lock
 
-Wrapper = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+Wrapper = Callable[[Any, Any, Args, Kwargs], Any]
 Method = Callable[..., Any]
 MethodMaker = Callable[[Method, Sized], Method]
 """Is given the method beneath, and a gate. Its own method must only pass calls on while the gate is empty."""
@@ -187,6 +189,16 @@ def patch(owner: object, name: str, wrapper: Wrapper) -> Iterator[None]:
 def hook(owner: object, name: str, wrapper: Wrapper) -> AbstractContextManager[object]:
     """Like `patch`, for our own wrappers, which leave other libraries' on top."""
     return _holding(owner, name, wrapper, None, on_top=False)
+
+
+@contextmanager
+def hook_existing(owner: object, wrappers: Mapping[str, Wrapper]) -> Iterator[None]:
+    """`hook` each of these names that this version of a library has. With no `owner`, it has none."""
+    with ExitStack() as hooks:
+        for name, wrapper in wrappers.items():
+            if owner is not None and hasattr(owner, name):
+                hooks.enter_context(hook(owner, name, wrapper))
+        yield
 
 
 def patch_method(owner: type, name: str, maker: MethodMaker) -> AbstractContextManager[Method]:

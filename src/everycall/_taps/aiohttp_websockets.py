@@ -1,18 +1,14 @@
 """The tap for aiohttp's websocket client. Its other ways to send and receive all call the hooked ones."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from types import ModuleType
 from typing import Any
 
-from everycall._runtime.headers import Headers
-from everycall._runtime.patches import hook
+from everycall._runtime.patches import Args, Kwargs, hook_existing
 from everycall._runtime.pending import current_caller
-from everycall._taps.sockets import Socket, socket_of, watching
-
-Args = tuple[Any, ...]
-Kwargs = dict[str, Any]
+from everycall._taps.sockets import Handshake, Socket, socket_of, watching
 
 
 class ConnectionClosed(ConnectionError):
@@ -21,26 +17,18 @@ class ConnectionClosed(ConnectionError):
 
 @contextmanager
 def install(module: ModuleType) -> Iterator[None]:
-    client = module.ClientWebSocketResponse
-    wrappers = {
-        "send_str": _send,
-        "send_bytes": _send,
-        "send_frame": _send,
-        "receive": _receive,
-        "close": _close,
-    }
-    with watching(), ExitStack() as patches:
-        for name, wrapper in wrappers.items():
-            if hasattr(client, name):  # `send_frame` came with 3.11.
-                patches.enter_context(hook(client, name, wrapper))
+    # `send_frame` came with 3.11.
+    senders = dict.fromkeys(("send_str", "send_bytes", "send_frame"), _send)
+    wrappers = {**senders, "receive": _receive, "close": _close}
+    with watching(), hook_existing(module.ClientWebSocketResponse, wrappers):
         yield
 
 
-def _describe(connection: Any) -> tuple[str, Headers] | None:
+def _describe(connection: Any) -> Handshake | None:
     if (response := getattr(connection, "_response", None)) is None:
         return None
     url, request = str(response.url), response.request_info
-    return f"ws{url[4:]}" if url.startswith("http") else url, list(request.headers.items())
+    return Handshake(f"ws{url[4:]}" if url.startswith("http") else url, list(request.headers.items()))
 
 
 def _send(wrapped: Any, connection: Any, args: Args, kwargs: Kwargs) -> Any:

@@ -11,17 +11,18 @@ import functools
 import sys
 import traceback
 from collections.abc import Awaitable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from types import FrameType, ModuleType
 from typing import Any, TypeVar
 
+from everycall._records.cache import Cache
 from everycall._runtime import loops, sightings
 from everycall._runtime.callers import Author, author_of
 from everycall._runtime.context import current_context, restore
 from everycall._runtime.guard import fault
 from everycall._runtime.imports import Installer
-from everycall._runtime.patches import Wrapper, hook
+from everycall._runtime.patches import Wrapper, hook, hook_existing
 from everycall._taps import forward_proxies, programs
 from everycall._taps.nesting import outer_send
 from everycall._wire import hosts
@@ -32,10 +33,9 @@ _TAPPED = ("httpx.", "httpx2.", "urllib3.", "http.client.", "websockets.")
 _ONLY_CONNECTS = ("everycall", "wrapt", "sentry_sdk", "ddtrace", "opentelemetry", "socks", "uvloop")
 _UNDER_WAY = (0, errno.EINPROGRESS, errno.EWOULDBLOCK)
 _CURL_URL_OPTION = 10002
-_MOST_NAMES = 4096
 
 _is_accounted_for = ContextVar("everycall.connecting", default=False)
-_names: dict[tuple[str, int], str] = {}
+_names: Cache[tuple[str, int], str] = Cache(4096)
 """The host that was last resolved to each IP address and port. Any thread may have resolved it."""
 
 
@@ -66,7 +66,7 @@ def _note(address: object, client: str | None = None, sock: Any = None) -> None:
             return
         if isinstance(address, tuple) and isinstance(address[0], str):
             host, port = address[0], int(address[1])
-            address = hosts.address(_names.get((host, port)) or _names.get((host, 0), host), port)
+            address = hosts.address(_names.get((host, port)) or _names.get((host, 0)) or host, port)
         if not (isinstance(address, str) and (client := client or _untapped_client())):
             return
         if sock is not None and forward_proxies.is_proxy(address):
@@ -104,11 +104,10 @@ def _connects_for_http_client(frame: FrameType) -> bool:
 def _remember(args: tuple[Any, ...], kwargs: dict[str, Any], found: Any) -> None:
     try:
         host = args[0] if args else kwargs.get("host")
-        if len(_names) > _MOST_NAMES:
-            _names.clear()
         if host and isinstance(found, list):
             name = host.decode("ascii", "replace") if isinstance(host, bytes) else str(host)
-            _names.update((entry[4][:2], name) for entry in found)
+            for *_, address in found:
+                _names.put(address[:2], name)
     except Exception:
         fault("noting a host's addresses")
 
@@ -180,18 +179,13 @@ def _install_on_sockets(module: ModuleType) -> Iterator[None]:
             _names.clear()
 
 
-@contextmanager
-def _install(class_name: str, wrappers: dict[str, Wrapper], module: ModuleType) -> Iterator[None]:
-    with ExitStack() as hooks:
-        for name, wrapper in wrappers.items():
-            # A test may have put a function or a mock in the class's place.
-            if isinstance(owner := getattr(module, class_name, None), type) and hasattr(owner, name):
-                hooks.enter_context(hook(owner, name, wrapper))
-        yield
-
-
 def _on(class_name: str, **wrappers: Wrapper) -> Installer:
-    return functools.partial(_install, class_name, wrappers)
+    def install(module: ModuleType) -> AbstractContextManager[None]:
+        owner = getattr(module, class_name, None)
+        # A test may have put a function or a mock in the class's place.
+        return hook_existing(owner if isinstance(owner, type) else None, wrappers)
+
+    return install
 
 
 INSTALLERS: dict[str, Installer] = {

@@ -8,7 +8,7 @@ its connections then get the warning.
 import errno
 import importlib
 from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 from everycall._runtime import loops
 from everycall._runtime.guard import fault
 from everycall._runtime.interceptors import FakeReply, has_interceptors
-from everycall._runtime.patches import hook
+from everycall._runtime.patches import hook_existing
 from everycall._taps.capture import Capture, SeenRequest, ask, ask_async, start_capture
 from everycall._taps.connections import AccountedFor
 from everycall._taps.framing import framed_headers
@@ -27,11 +27,10 @@ PACKAGE = "dspy._vendor.lm15.transports"
 
 @contextmanager
 def install(module: ModuleType) -> Iterator[None]:
-    seams = (("StdlibTransport", "stream", _stream), ("StdlibAsyncTransport", "_do_stream", _stream_async))
-    with ExitStack() as patches:
-        for class_name, method, wrapper in seams:
-            if hasattr(owner := getattr(module, class_name, None), method):
-                patches.enter_context(hook(owner, method, wrapper))
+    with (
+        hook_existing(getattr(module, "StdlibTransport", None), {"stream": _stream}),
+        hook_existing(getattr(module, "StdlibAsyncTransport", None), {"_do_stream": _stream_async}),
+    ):
         yield
 
 

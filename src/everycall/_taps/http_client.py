@@ -9,14 +9,14 @@ urllib3 sends through http.client too. Its own tap has those requests, and says 
 import errno
 import functools
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from types import ModuleType
 from typing import Any
 
 from everycall._runtime.guard import fault
 from everycall._runtime.headers import by_name
 from everycall._runtime.interceptors import Refusal, has_interceptors
-from everycall._runtime.patches import hook
+from everycall._runtime.patches import hook_existing
 from everycall._taps.capture import SeenRequest, ask, start_capture
 from everycall._taps.fake_socket import FakeSocket
 from everycall._taps.http_bodies import Body, follow
@@ -29,13 +29,9 @@ _HTTPS_PORT = 443
 Send = Callable[[bytes], object]
 
 
-@contextmanager
-def install(module: ModuleType) -> Iterator[None]:
+def install(module: ModuleType) -> AbstractContextManager[None]:
     wrappers = {"endheaders": _end_headers, "send": _send, "getresponse": _get_response, "close": _close}
-    with ExitStack() as patches:
-        for name, wrapper in wrappers.items():
-            patches.enter_context(hook(module.HTTPConnection, name, wrapper))
-        yield
+    return hook_existing(module.HTTPConnection, wrappers)
 
 
 class _Request:

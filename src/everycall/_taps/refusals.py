@@ -6,14 +6,14 @@ functions with which it does so are hooked to raise the refusal again, so a call
 
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from types import ModuleType
 from typing import Any
 
 from everycall._runtime.imports import Installer
 from everycall._runtime.interceptors import Refusal
-from everycall._runtime.patches import hook
+from everycall._runtime.patches import hook_existing
 
 _OPENAI_STYLE = {"BaseClient": "_calculate_retry_timeout", "APIConnectionError": "__init__"}
 _SDK_PACKAGES = ("openai.", "anthropic.", "botocore.", "aiobotocore.", "litellm.")
@@ -43,8 +43,7 @@ def _is_caught_by_an_sdk(error: BaseException) -> bool:
 def _install(methods: dict[str, str], module: ModuleType) -> Iterator[None]:
     with ExitStack() as hooks:
         for class_name, method in methods.items():
-            if (owner := getattr(module, class_name, None)) and hasattr(owner, method):
-                hooks.enter_context(hook(owner, method, _raise_refusal))
+            hooks.enter_context(hook_existing(getattr(module, class_name, None), {method: _raise_refusal}))
         yield
 
 
@@ -52,11 +51,8 @@ def _keep_refusal(wrapped: Any, _: object, args: tuple[Any, ...], kwargs: dict[s
     return args[0] if args and isinstance(args[0], Refusal) else wrapped(*args, **kwargs)
 
 
-def _install_on_dspy(module: ModuleType) -> AbstractContextManager[object]:
-    return hook(module, "wrap_error", _keep_refusal) if hasattr(module, "wrap_error") else nullcontext()
-
-
 def _stop_retrying(wrapped: Any, _: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A CrewAI agent starts its task afresh after any error."""
     wrapped(*args, **kwargs)  # This tells CrewAI's listeners, and raises if no retry is left.
     error = args[0] if args else None
     # An agent with a time limit has wrapped it.
@@ -65,15 +61,11 @@ def _stop_retrying(wrapped: Any, _: object, args: tuple[Any, ...], kwargs: dict[
             raise candidate
 
 
-def _install_on_crewai(module: ModuleType) -> AbstractContextManager[object]:
-    """An agent starts its task afresh after any error."""
-    agent, name = getattr(module, "Agent", None), "_check_execution_error"
-    return hook(agent, name, _stop_retrying) if hasattr(agent, name) else nullcontext()
-
-
 INSTALLERS: dict[str, Installer] = {
-    "crewai.agent.core": _install_on_crewai,
-    "dspy.clients.errors": _install_on_dspy,
+    "crewai.agent.core": lambda module: hook_existing(
+        getattr(module, "Agent", None), {"_check_execution_error": _stop_retrying}
+    ),
+    "dspy.clients.errors": lambda module: hook_existing(module, {"wrap_error": _keep_refusal}),
     "openai._base_client": partial(_install, _OPENAI_STYLE),
     "anthropic._base_client": partial(_install, _OPENAI_STYLE),
     "botocore.exceptions": partial(_install, {"HTTPClientError": "__init__"}),

@@ -9,7 +9,7 @@ Only the connection holds its socket, so dropping the connection ends its attemp
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from everycall._runtime import native, proxies
 from everycall._runtime.context import EMPTY, MUTED, InContext, current_context
@@ -25,14 +25,16 @@ from everycall._wire.sockets import ModelSocket, may_be_unread_api, model_socket
 
 T = TypeVar("T")
 
-Describe = Callable[[Any], tuple[str, Headers] | None]
-"""Gives a connection's URL and request headers, or `None` before its handshake."""
-
 _SOCKET = "_everycall_socket"
 _lock = fork_safe_lock()
 _installed = 0
 _gaps = 0
 """How many times the last of these taps has come off. Messages may have passed unseen each time."""
+
+
+class Handshake(NamedTuple):
+    url: str
+    headers: Headers
 
 
 @contextmanager
@@ -49,15 +51,15 @@ def watching() -> Iterator[None]:
             _gaps += not _installed
 
 
-def socket_of(connection: Any, describe: Describe) -> "Socket | None":
-    """`None` unless the connection may be a model's."""
+def socket_of(connection: Any, describe: Callable[[Any], Handshake | None]) -> "Socket | None":
+    """`None` unless the connection may be a model's. `describe` gives `None` before the handshake."""
     try:
         attributes = connection.__dict__
-        if _SOCKET not in attributes and (described := describe(connection)) is not None:
-            found = model_socket(described[0])
-            if found is None and may_be_unread_api(described[0]):
-                note_unread(described[0], "a websocket")
-            attributes.setdefault(_SOCKET, found and Socket(found, described[1]))
+        if _SOCKET not in attributes and (handshake := describe(connection)) is not None:
+            found = model_socket(handshake.url)
+            if found is None and may_be_unread_api(handshake.url):
+                note_unread(handshake.url, "a websocket")
+            attributes.setdefault(_SOCKET, found and Socket(found, handshake.headers))
         socket: Socket | None = attributes.get(_SOCKET)
     except Exception:
         fault("reading a websocket's address")

@@ -10,12 +10,8 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from everycall._runtime.headers import Headers
-from everycall._runtime.patches import Wrapper, hook
-from everycall._taps.sockets import Socket, socket_of, watching
-
-Args = tuple[Any, ...]
-Kwargs = dict[str, Any]
+from everycall._runtime.patches import Args, Kwargs, Wrapper, hook
+from everycall._taps.sockets import Handshake, Socket, socket_of, watching
 
 
 def install_sync(module: ModuleType) -> AbstractContextManager[None]:
@@ -37,7 +33,7 @@ def _hooked(client: type, send: Wrapper, recv: Wrapper) -> Iterator[None]:
         yield
 
 
-def _describe(connection: Any) -> tuple[str, Headers] | None:
+def _describe(connection: Any) -> Handshake | None:
     if (request := getattr(connection, "request", None)) is not None:
         # The attribute was `wsuri` before version 15.
         uri = getattr(connection.protocol, "uri", None) or connection.protocol.wsuri
@@ -46,7 +42,8 @@ def _describe(connection: Any) -> tuple[str, Headers] | None:
         is_secure, path = connection._secure, connection.path  # noqa: SLF001
     else:
         return None
-    return f"{'wss' if is_secure else 'ws'}://{headers.get_all('Host')[0]}{path}", list(headers.raw_items())
+    url = f"{'wss' if is_secure else 'ws'}://{headers.get_all('Host')[0]}{path}"
+    return Handshake(url, list(headers.raw_items()))
 
 
 def _send(wrapped: Any, connection: Any, args: Args, kwargs: Kwargs) -> Any:
