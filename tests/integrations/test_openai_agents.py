@@ -227,6 +227,7 @@ async def test_a_custom_tool(models):
         await Runner.run(agent_of(models, "boss", custom), "Hello")
 
     assert_tree(run, "agent boss\n  > boss\n  > boss\n  tool grep error OSError\n    > grep")
+    assert run.steps[1].arguments == "x"
 
 
 async def test_a_dropped_stream(models):
