@@ -23,6 +23,7 @@ from everycall._records.memory import AnyRecord, is_final, size_of
 from everycall._records.runs import Run
 from everycall._records.unrecorded import Clue
 from everycall._runtime import native
+from everycall._runtime.dropped import DROPPED
 from everycall._runtime.endings import ABANDONED, Ending
 from everycall._runtime.fetches import PendingFetch
 from everycall._runtime.guard import fault, log
@@ -75,6 +76,7 @@ class Pipeline:
         self._results_read = 0
         self._is_counted = False
         inbox.open(self._queue, self)
+        DROPPED.add(self)
 
     @property
     def dropped(self) -> int:
@@ -120,6 +122,7 @@ class Pipeline:
         self.observers.close(OBSERVER_WAIT_S)
         if self.sink is not None:
             self.sink.close(ended, max(_left(deadline), _THREADS_END_S))
+        DROPPED.end(self)
         if not caught_up and self._lost:
             log.warning("everycall's worker was still behind when the recording ended. Is `redact` slow?")
         if self.dropped:

@@ -15,6 +15,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 
 from everycall._runtime.context import current_context
+from everycall._runtime.dropped import DROPPED
 from everycall._runtime.guard import fault
 from everycall._runtime.patches import patch
 from everycall.otel import _environment as environment
@@ -62,6 +63,7 @@ class Providers:
         self._built: dict[Signal, Any] = {}
         self._tracer: tuple[object, trace.Tracer] | None = None
         self._instruments: tuple[object, Instruments] | None = None
+        self._dropped_before = DROPPED.total()
 
     def after_fork(self) -> None:
         self._resource = environment.in_forked_child(self._resource)
@@ -86,7 +88,7 @@ class Providers:
         provider = self._provider("METRICS", self._own.meter_provider)
         if self._instruments is None or self._instruments[0] is not provider:
             meter = provider.get_meter(SCOPE) if provider else metrics.NoOpMeter(SCOPE)
-            self._instruments = provider, Instruments(meter)
+            self._instruments = provider, Instruments(meter, self._dropped_before)
         return self._instruments[1]
 
     def _provider(self, signal: Signal, build: Callable[[list[ExporterClass]], object]) -> Any:

@@ -111,6 +111,7 @@ class Spans:
         self._hold((attempt.run_id, attempt.call_id), attempt.step_id, attempt.started_at).in_flight += 1
 
     def end_attempt(self, attempt: Attempt) -> None:
+        self._providers.instruments().count(attempt)
         key = attempt.run_id, attempt.call_id
         call = self._hold(key, attempt.step_id, _end_of(attempt))
         call.in_flight = max(call.in_flight - 1, 0)
@@ -122,6 +123,7 @@ class Spans:
         self._send_if_complete(key, call)
 
     def add_event(self, event: FallbackEvent) -> None:
+        self._providers.instruments().count_event(event)
         key = event.run_id, event.call_id
         call = self._hold(key, event.step_id, event.at)
         call.events.append(event)
