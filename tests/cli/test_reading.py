@@ -110,6 +110,7 @@ def test_costs_never_shows_the_unknown_as_zero(cli):
         "lost_s": 0.0,
         "unpriced_fees": 0,
         "estimated_cost_usd": 0.0,
+        "refused": 0,
     }
 
 
@@ -160,7 +161,7 @@ def test_doctor_says_what_is_covered_and_whether_the_store_works(cli, folder):
     """A store that is not made yet is no fault, and is not made; a foreign one fails the check."""
     output = cli("doctor")
     assert any(line.split()[:1] == ["openai"] and "  covered" in line for line in output.splitlines())
-    assert "gRPC, WebRTC" in output and "does not exist yet" in output
+    assert "gRPC and WebRTC" in output and "does not exist yet" in output
     assert not list(folder.iterdir())
     store_run()
     assert "holds 1 run" in cli("doctor")

@@ -10,8 +10,9 @@ from everycall._cli import figures, spreadsheet, terminal
 from everycall._cli.options import filter_options, store_option
 from everycall._recording.summary import caveats
 from everycall._records import gaps
+from everycall._records.attempts import Usage
 from everycall._records.tables import Cell
-from everycall._records.totals import Totals
+from everycall._records.totals import ZEROS, Totals, summed
 from everycall._records.unrecorded import by_address
 from everycall._store.costs import KeyedTotals
 from everycall._store.filters import KEY_NAMES, Filter, parse_key
@@ -72,7 +73,15 @@ def command(
 
 
 def _sum(groups: Sequence[KeyedTotals]) -> Totals:
-    return sum((sums for _, sums in groups), Totals())
+    """A field at a time, which for 100,000 sessions is several times as fast as adding them one by one."""
+    tokens = [
+        [c for _, sums in groups if (c := getattr(sums.usage, name)) is not None]
+        for name in Usage.__struct_fields__
+    ]
+    numbers = {
+        name: sum((getattr(sums, name) or 0 for _, sums in groups), zero) for name, zero in ZEROS.items()
+    }
+    return summed(Usage(*(sum(counts) if counts else None for counts in tokens)), numbers)
 
 
 def _report(by: Sequence[str], run_id: str | None, groups: Sequence[KeyedTotals]) -> dict[str, Any]:

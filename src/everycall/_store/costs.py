@@ -19,22 +19,24 @@ from everycall._store.sums import DAY_S
 _SPENT = f"(t.source IN {SPEND_SOURCES} AND t.outcome <> 'refused')"
 _NO_PRICE = "t.cost_usd IS NULL AND t.has_usage"
 _UNPRICED_FEE = "t.unpriced_fees <> '[]' AND t.cost_usd IS NOT NULL"
-# `totals.total` in SQL. A test holds the two together.
-_SUMS = {
+# `totals.total` in SQL; a test holds the two together. `_SPENDING` counts only where `_SPENT` is true.
+_COUNTS = {
     "calls": "count(*) FILTER (WHERE t.retry_count = 0)",
     "attempts": "count(*)",
     "failed": "count(*) FILTER (WHERE t.outcome = 'error')",
     "refused": "count(*) FILTER (WHERE t.outcome = 'refused')",
     "lost_s": "sum(t.lost_s) FILTER (WHERE t.retry_count <> 0)",
-    "cost_usd": f"sum(t.cost_usd) FILTER (WHERE {_SPENT})",
-    "unknown_usage": f"count(*) FILTER (WHERE NOT t.has_usage AND coalesce(t.status, 0) < 300 AND {_SPENT})",
-    "unpriced": f"count(*) FILTER (WHERE ({_NO_PRICE} OR {_UNPRICED_FEE}) AND {_SPENT})",
-    "unpriced_fees": f"count(*) FILTER (WHERE {_UNPRICED_FEE} AND {_SPENT})",
-    "estimated_cost_usd": f"sum(t.estimated_cost_usd) FILTER (WHERE t.cost_usd IS NULL AND {_SPENT})",
-} | {
-    name: f"sum(CAST(t.{name} AS DOUBLE PRECISION)) FILTER (WHERE {_SPENT})"
-    for name in Usage.__struct_fields__
 }
+_SPENDING = {
+    "cost_usd": "sum(t.cost_usd)",
+    "unknown_usage": "count(*) FILTER (WHERE NOT t.has_usage AND coalesce(t.status, 0) < 300)",
+    "unpriced": f"count(*) FILTER (WHERE {_NO_PRICE} OR {_UNPRICED_FEE})",
+    "unpriced_fees": f"count(*) FILTER (WHERE {_UNPRICED_FEE})",
+    "estimated_cost_usd": "sum(t.estimated_cost_usd) FILTER (WHERE t.cost_usd IS NULL)",
+    **{name: f"sum(CAST(t.{name} AS DOUBLE PRECISION))" for name in Usage.__struct_fields__},
+}
+_SUMS = _COUNTS | _SPENDING
+_NOTHING_SPENT = dict.fromkeys(_SPENDING)
 _STAND_INS = {"unpriced_fees": "'[]'", "estimated_cost_usd": "0.0"}
 """What a store of format 1 has in place of these columns."""
 
@@ -94,7 +96,10 @@ def _shares(connection: Connection, by: Sequence[str], chosen: Filter) -> Iterat
 
 
 def scan(connection: Connection, by: Sequence[str], where: str, runs: str) -> Iterator[tuple[Row, Totals]]:
-    """Sum the attempts that meet `where`. `runs` selects on `run`, and says where their steps are found."""
+    """Sum the attempts that meet `where`. A group may come in two shares.
+
+    `runs` selects on `run`, and says where the attempts' steps are found.
+    """
     source = "stored_attempts t"
     if "step" in by:
         names = (
@@ -102,12 +107,14 @@ def scan(connection: Connection, by: Sequence[str], where: str, runs: str) -> It
         )
         source += f" LEFT JOIN ({names}) s ON s.its_run = t.run AND s.id = t.step_id"
     values = ["s.name" if key == "step" else keys.value(connection, key) for key in by]
-    selection = ", ".join([*values, *_SUMS.values()])
+    selection = ", ".join([*values, _SPENT, *_SUMS.values()])
     for column in _STAND_INS.keys() - schema.present(connection, rows.ATTEMPTS.name, list(_STAND_INS)):
         selection = selection.replace(f"t.{column}", _STAND_INS[column])
-    grouping = f" GROUP BY {', '.join(str(place + 1) for place in range(len(by)))}" if by else ""
-    for row in connection.rows(f"SELECT {selection} FROM {source} WHERE {where}{grouping}"):
-        yield row[: len(by)], sums.totals_of(dict(zip(_SUMS, row[len(by) :], strict=True)))
+    grouping = ", ".join(str(place + 1) for place in range(len(by) + 1))
+    for row in connection.rows(f"SELECT {selection} FROM {source} WHERE {where} GROUP BY {grouping}"):
+        is_spent, *numbers = row[len(by) :]
+        found = dict(zip(_SUMS, numbers, strict=True))
+        yield row[: len(by)], sums.totals_of(found if is_spent else found | _NOTHING_SPENT)
 
 
 def _summed(

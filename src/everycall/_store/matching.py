@@ -16,7 +16,7 @@ from everycall._store.rows import printable
 
 _PATTERN_CHARACTERS = 60
 _CONTEXT_CHARACTERS = 60
-_NEVER_ESCAPED = re.compile(r"[0-9A-Za-z ,.:_-]")
+_NEVER_ESCAPED = re.compile(r"[0-9A-Za-z ,.:_-]+")
 _ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4})+|\\["\\/bfnrt]')
 _STARTS_AS_JSON = re.compile(r'\s*([\w.-]+\()?[{\["]')
 _SHORT_ESCAPES = dict(zip('"\\/\b\f\n\r\t', ['"', r"\\", "/", *"bfnrt"], strict=True))
@@ -37,12 +37,11 @@ class Needle:
     def __init__(self, text: str) -> None:
         self._pattern = re.compile(re.escape(text), re.IGNORECASE)
         start = text[:_PATTERN_CHARACTERS]
-        self.is_plain = all(map(_NEVER_ESCAPED.match, start))
-        """Whether `like` is as strict as `regex`."""
-        self.like = f"%{''.join(c if _NEVER_ESCAPED.match(c) else '%' for c in start)}%"
-        """For a LIKE that ignores the case of ASCII letters."""
+        self.core = max(_NEVER_ESCAPED.findall(start), key=len, default="").lower()
+        """Its longest stretch that JSON always writes as it is, in lower case. It is quick to look for."""
         self.regex = "".join(f"(?:{'|'.join(_spellings(character))})" for character in start)
-        """In the syntax that Python and PostgreSQL share."""
+        """Matches every spelling of it, in the syntax that Python and PostgreSQL share."""
+        self.needs_regex = len(self.core) < len(start)
 
     def find(self, message: model.Message) -> Iterator[Match]:
         for part in message.parts:

@@ -6,7 +6,7 @@ decoded. A message counts once in each session of a run: at the first attempt th
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -24,6 +24,10 @@ _REPLY_COLUMNS = ("text", "reasoning", "refusal", "tool_calls", "server_tool_cal
 _REPLIES = rows.OUTLINES._replace(columns=tuple({*rows.OUTLINES.columns, *_REPLY_COLUMNS}))
 _PAGE_ROWS = 10_000
 _DECODED_TOGETHER = 100
+_TRIED_IN_SQL = 12
+
+Suspects = dict[bytes, tuple[bytes, ...]]
+"""The parts that may hold the text, by hash. A list of parts comes with those of its members that may."""
 
 
 class Hit(NamedTuple):
@@ -53,21 +57,36 @@ def hits(connection: Connection, text: str, chosen: Filter, limit: int | None) -
 
 
 def _may_hold(connection: Connection, columns: Sequence[str], needle: Needle) -> str:
-    regex = keys.literal(connection, needle.regex)
-    if connection.dialect == "postgres":
-        return f"(concat({', '.join(columns)}) ~ {regex})"
-    tests = [f"{column} LIKE {keys.literal(connection, needle.like)}" for column in columns]
-    if not needle.is_plain:
-        tests = [f"{like} AND {column} REGEXP {regex}" for like, column in zip(tests, columns, strict=True)]
-    return f"({' OR '.join(tests)})"
+    """A condition that is true, at least, wherever one of the columns holds the text."""
+
+    def test(text: str) -> str:
+        if connection.dialect == "sqlite":
+            quick, regex = f"{text} LIKE {keys.literal(connection, f'%{needle.core}%')}", "REGEXP"
+        else:
+            quick, regex = (
+                f'strpos(lower({text} COLLATE "C"), {keys.literal(connection, needle.core)}) > 0',
+                "~",
+            )
+        thorough = (
+            f"{text} {regex} {keys.literal(connection, needle.regex)}" if needle.needs_regex else "TRUE"
+        )
+        return f"WHEN {text} <> '[]' AND {quick} AND {thorough} THEN TRUE"
+
+    # Outside WHERE and CASE, SQLite would try every test even after one has failed.
+    return f"CASE {' '.join(map(test, columns))} ELSE FALSE END"
 
 
-def _suspects(connection: Connection, needle: Needle) -> dict[bytes, list[bytes]]:
-    """The parts that may hold the text, by hash. A list of parts comes with those of its members that may."""
-    sql = (
-        f"SELECT hash FROM stored_parts WHERE body IS NOT NULL AND {_may_hold(connection, ['body'], needle)}"
+def _suspects(connection: Connection, needle: Needle) -> Suspects:
+    # As one value, since a common word is in a million of them.
+    joined = (
+        "group_concat(hex(hash), '')"
+        if connection.dialect == "sqlite"
+        else "encode(string_agg(hash, ''), 'hex')"
     )
-    suspects: dict[bytes, list[bytes]] = {digest: [] for (digest,) in connection.rows(sql)}
+    ((found,),) = connection.rows(
+        f"SELECT {joined} FROM stored_parts WHERE {_may_hold(connection, ['body'], needle)}"
+    )
+    suspects: Suspects = dict.fromkeys(split(bytes.fromhex(found or "")), ())
     lists = (
         connection.rows("SELECT hash, members FROM stored_parts WHERE members IS NOT NULL")
         if suspects
@@ -78,9 +97,22 @@ def _suspects(connection: Connection, needle: Needle) -> dict[bytes, list[bytes]
     while level:
         above = {digest: members for digest, members in unpacked if not level.isdisjoint(members)}
         for digest, members in above.items():
-            suspects.setdefault(digest, []).extend(filter(level.__contains__, members))
+            suspects[digest] = (*suspects.get(digest, ()), *filter(level.__contains__, members))
         level = set(above)
     return suspects
+
+
+def _may_send(connection: Connection, suspects: Collection[bytes]) -> str:
+    """A condition that spares Python most attempts, where there are few enough suspects to try each."""
+    if len(suspects) > _TRIED_IN_SQL:
+        return "TRUE"
+    if connection.dialect == "sqlite":
+        test = "system_prompt_part = x'{0}' OR instr(message_parts, x'{0}') > 0"
+    else:
+        test = (
+            "system_prompt_part = decode('{0}', 'hex') OR position(decode('{0}', 'hex') IN message_parts) > 0"
+        )
+    return " OR ".join(test.format(digest.hex()) for digest in suspects) or "FALSE"
 
 
 def _candidates(connection: Connection, needle: Needle, chosen: Filter) -> Iterator[list[_Candidate]]:
@@ -88,8 +120,9 @@ def _candidates(connection: Connection, needle: Needle, chosen: Filter) -> Itera
     suspects = _suspects(connection, needle)
     in_reply = _may_hold(connection, schema.present(connection, _REPLIES.name, _REPLY_COLUMNS), needle)
     where = f"{keys.counted_once(chosen)} AND {keys.attempts(connection, chosen)}"
+    may_send = _may_send(connection, suspects)
     selection = f"seq, started_at, run, session_id, system_prompt_part, message_parts, {in_reply}"
-    sql = f"SELECT {selection} FROM stored_attempts t WHERE {where} AND {'TRUE' if suspects else in_reply}"
+    sql = f"SELECT {selection} FROM stored_attempts t WHERE {where} AND ({may_send} OR {in_reply})"
     sent: dict[tuple[int, str | None], set[bytes]] = defaultdict(set)
     after = "TRUE"
     while page := connection.rows(f"{sql} AND {after} ORDER BY started_at, seq LIMIT {_PAGE_ROWS}"):
@@ -108,7 +141,7 @@ def _candidates(connection: Connection, needle: Needle, chosen: Filter) -> Itera
         after = f"started_at >= {at!r} AND (started_at > {at!r} OR seq > {seq:d})"
 
 
-def _new(hashes: list[bytes], suspects: dict[bytes, list[bytes]], known: set[bytes]) -> list[bytes]:
+def _new(hashes: Sequence[bytes], suspects: Suspects, known: set[bytes]) -> list[bytes]:
     """The suspected texts among and beneath these parts that are not `known`, which they then become."""
     found = []
     for digest in hashes:
