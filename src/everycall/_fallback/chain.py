@@ -1,6 +1,5 @@
 """What all the calls of one `Fallback` share: its legs, its machine and the user's hooks."""
 
-import os
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ from everycall._fallback.legs import Leg
 from everycall._fallback.machine import LegState, Machine, Verdict
 from everycall._fallback.own_observers import OwnObservers
 from everycall._fallback.reports import Wording
-from everycall._runtime.locks import fork_safe_lock
+from everycall._runtime.locks import at_fork, fork_safe_lock
 
 if TYPE_CHECKING:
     from everycall._fallback.sharing import Sharing
@@ -112,5 +111,4 @@ def _after_fork() -> None:
         chain.machine.forget_probes()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+at_fork(after_in_child=_after_fork)

@@ -17,6 +17,7 @@ from types import FrameType, ModuleType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from everycall._records.cache import Cache
 from everycall._runtime.guard import fault
 from everycall._runtime.imports import Installer
 from everycall._runtime.patches import Method, patch_method
@@ -34,7 +35,6 @@ _SDK_MODULES = tuple(f"{name}." for name in _SDKS)
 _PLUMBING = tuple(f"{name}." for name in (*_SDKS, *_TRANSPORTS, *_WRAPPERS))
 _PACKAGE_FOLDERS = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 _STANDARD_LIBRARY = os.path.dirname(threading.__file__) + os.sep
-_MOST_FILES = 10_000
 
 
 class Author(Enum):
@@ -45,7 +45,7 @@ class Author(Enum):
 
 
 class Caller(NamedTuple):
-    place: str
+    line: str
     """`path:line function`."""
     author: Author
 
@@ -55,14 +55,14 @@ class _File(NamedTuple):
     author: Author
 
 
-_files: dict[str, _File] = {}
+_files: Cache[str, _File] = Cache(10_000)
 _task_origins: "WeakKeyDictionary[Any, Caller]" = WeakKeyDictionary()
 _job = threading.local()
 
 
 def calling_line() -> str | None:
     """The innermost frame of the user's own code; failing that, of the package that called the SDK."""
-    return caller.place if (caller := find()) else None
+    return caller.line if (caller := find()) else None
 
 
 def find() -> Caller | None:
@@ -119,12 +119,8 @@ def _caller_at(frame: FrameType, file: _File) -> Caller:
 def _learn(frame: FrameType) -> _File:
     path = frame.f_code.co_filename
     file = _describe(path, str(frame.f_globals.get("__name__")))
-    if len(_files) >= _MOST_FILES:
-        _files.clear()
     # `python -c` has this name, but so has any code that a library generates.
-    if path != "<string>":
-        _files[path] = file
-    return file
+    return file if path == "<string>" else _files.put(path, file)
 
 
 def _describe(path: str, module: str) -> _File:
