@@ -13,6 +13,7 @@ from everycall._runtime import native
 from everycall._runtime.endings import OK, Ending
 from everycall._runtime.interceptors import Interception
 from everycall._wire import conversation
+from everycall._wire.apis import signs
 from everycall._wire.apis.demands import read_demands
 from everycall._wire.apis.registry import api_named
 from everycall._wire.parsed import Billing, Reply, Request
@@ -63,7 +64,8 @@ class Costs:
         parts = (*(request.messages or ()), *(request.tools or ()), request.params)
         given = max(len(sent.body), sum(map(len, parts))) + (_TOOL_PREAMBLE_TOKENS if request.tools else 0)
         written = Usage(given, output, cache_write_tokens=given)
-        long_lived = Billing(units=(("cache_write_1h_tokens", given),)) if b'"1h"' in sent.body else None
+        for_an_hour = signs.ONE_HOUR_CACHE in sent.body
+        long_lived = Billing(units=(("cache_write_1h_tokens", given),)) if for_an_hour else None
         bounds = self._amount(request, Usage(given, output)), self._amount(request, written, long_lived)
         return max(bounds, key=lambda amount: amount.usd)
 

@@ -7,6 +7,7 @@ is cut into pieces the way that tokenisers begin: words, short runs of digits, a
 import re
 from typing import NamedTuple
 
+from everycall._wire.apis import signs
 from everycall._wire.apis.registry import api_named
 from everycall._wire.parsed import Reply, Request
 
@@ -20,17 +21,10 @@ _UNSEEN_REASONING_TOKENS = 70
 """Hidden reasoning is taken to be this much longer than the answer."""
 
 _INDENTATION = re.compile(rb"\n\s*")
-_BASE64_SIGNS = (b"base64", b'"data"', b'"bytes"', b'ignature"', b"encrypted_content")
-_SYSTEM_ROLE = re.compile(rb'"role": ?"(?:system|developer)"')
-_SEALED = re.compile(rb'(?:ignature|encrypted_content)": ?"[^"]*"')
-_BASE64 = re.compile(rb'[",][A-Za-z0-9+/_=\\-]{256,}+"')
 _PIECE = re.compile(r"[A-Z]?[a-z]{1,10}|[A-Z]{1,4}|\d{1,3}|[^\w\s]{1,3}\n*|\n+|[\u0080-\u2e7f]{1,3}|\S")
 _REASONS_BY_DEFAULT = re.compile(
     r"(^|[/.])(o\d|gpt-5(?!\.)|grok-[4-9]|gemini-(2\.5|[3-9]))(?!.*(lite|chat|non-))"
 )
-_REASONING_ON = re.compile(rb'ffort": ?"(low|medium|x?high)"')
-_REASONING_OFF = re.compile(rb'(?i)(effort|level)": ?"(none|minimal)"|thinking_?budget": ?0')
-_OUTPUT_SCHEMA = re.compile(rb'chema": ?\{.*\}', re.DOTALL)
 
 
 class _Family(NamedTuple):
@@ -64,21 +58,20 @@ def estimate_input_tokens(request: Request) -> int:
     """The tokens of a request's system prompt, history and tools. It cannot see what the provider keeps."""
     messages, tools = request.messages or (), request.tools or ()
     history, attachments = b"".join(messages), 0
-    if len(history) > 256 and any(sign in history for sign in _BASE64_SIGNS):
-        history, attachments = _BASE64.subn(b"", _SEALED.sub(b"", history))
+    if len(history) > 256 and any(sign in history for sign in signs.BINARY):
+        history, attachments = signs.ATTACHMENT.subn(b"", signs.SEALED.sub(b"", history))
     size = _text_size(history)
     if not api_named(request.api).has_output_tokens:
         return round(size / _BYTES_A_TOKEN) + attachments * _TOKENS_AN_ATTACHMENT
 
     count = len(messages)
     # Chat's system prompt is its first message too.
-    if request.system_prompt and not (messages and _SYSTEM_ROLE.search(messages[0])):
+    if request.system_prompt and not (messages and signs.SYSTEM_ROLE.search(messages[0])):
         size, count = size + len(request.system_prompt.encode()), count + 1
     family = _family(request.model)
-    schemas = sum(map(len, (*tools, *_OUTPUT_SCHEMA.findall(request.params))))
-    tokens = (
-        size + schemas * family.schema_density
-    ) / _BYTES_A_TOKEN * family.density + count * _TOKENS_A_MESSAGE
+    schemas = sum(map(len, (*tools, *signs.OUTPUT_SCHEMA.findall(request.params))))
+    size_for_model = size + schemas * family.schema_density
+    tokens = size_for_model / _BYTES_A_TOKEN * family.density + count * _TOKENS_A_MESSAGE
     tokens += family.preamble + (family.tools_preamble if tools else 0)
     return round(tokens) + attachments * _TOKENS_AN_ATTACHMENT
 
@@ -109,8 +102,8 @@ def _count_pieces(*texts: str | None) -> int:
 def _hides_reasoning(model: str, params: bytes) -> bool:
     """These models bill all their reasoning, and show a summary of it at most."""
     if _REASONS_BY_DEFAULT.search(model):
-        return not _REASONING_OFF.search(params)
-    return "gpt-" in model and "gpt-oss" not in model and bool(_REASONING_ON.search(params))
+        return not signs.REASONING_OFF.search(params)
+    return "gpt-" in model and "gpt-oss" not in model and bool(signs.REASONING_ON.search(params))
 
 
 def _text_size(json: bytes) -> int:

@@ -27,9 +27,7 @@ def refused(request: web.Request, refusal: Refusal) -> web.Response:
 
 
 def refused_on_socket(refusal: Refusal) -> Json:
-    """The event with which OpenAI's websockets answer a message that they will not act on."""
-    error = _signed(ProviderError(*_OTHER_REFUSAL, str(refusal)))
-    return {"type": "error", "status": error.status, **openai_errors.ERRORS.body(error)}
+    return openai_errors.socket_event(_signed(ProviderError(*_OTHER_REFUSAL, str(refusal))))
 
 
 def unreachable(request: web.Request, upstream: Upstream, error: Exception) -> web.Response:

@@ -11,11 +11,12 @@ from itertools import islice
 from everycall._records.jsontext import loads
 from everycall._wire import eventstream, repair, sse
 from everycall._wire.api import Api
+from everycall._wire.apis.aws_events import events_in
 from everycall._wire.apis.errors import error_in_unknown, read_error
-from everycall._wire.apis.fields import is_ping
+from everycall._wire.apis.fields import as_response_event, is_ping
 from everycall._wire.decoding import MAX_SLOW_OBJECTS, TooManyValues, is_cut
 from everycall._wire.draft import Draft
-from everycall._wire.framing import ANY_OBJECT, DONE, SSE_STARTS, WHOLE_BODY, Splitter, events_in
+from everycall._wire.framing import ANY_OBJECT, DONE, WHOLE_BODY, Splitter
 from everycall._wire.sse import Event
 
 _SMALL = 4096
@@ -60,7 +61,7 @@ def _read(draft: Draft, api: Api, body: bytes, streaming: bool) -> None:
         api.parser.read_events(draft, events or [])
     elif opener == b"\0":
         read_events(draft, api, events_in(eventstream.decode(body)))
-    elif body.startswith(SSE_STARTS):
+    elif body.startswith(sse.STARTS):
         _read_sse(draft, api, body)
 
 
@@ -145,11 +146,11 @@ def _read_ends(draft: Draft, api: Api, head: bytes, tail: bytes) -> None:
     if head.startswith(b"\0"):
         for end in (head, tail[eventstream.find_frame(tail) :]):
             read_events(draft, api, events_in(eventstream.decode(end)))
-    elif head.startswith(SSE_STARTS):
+    elif head.startswith(sse.STARTS):
         _read_sse(draft, api, head)
         cut, _, rest = b"".join(sse.blocks(tail)).partition(b"\n\n")
-        # The event that the tail starts in can be the only one with usage: at its top, or in `response`.
-        pieces = (repair.open_tail(cut), b'{"response":%b}' % repair.open_tail(cut, 2))
+        # The event that the tail starts in can be the only one with usage: at its top, or one level in.
+        pieces = (repair.open_tail(cut), as_response_event(repair.open_tail(cut, 2)))
         read_events(draft, api, [Event(None, piece) for piece in pieces])
         _read_sse(draft, api, rest)
         draft.may_end = draft.may_end or not rest.strip()

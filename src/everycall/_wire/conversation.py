@@ -89,7 +89,7 @@ def read_tools(api: str, entries: Iterable[bytes]) -> tuple[Tool, ...]:
         with suppress(*_UNREADABLE):
             entry = reading.object_in(reading.decode(data))
             tools = next(filter(None, (reader.tools(entry) for reader in _readers(api))), ())
-            found += map(_deferred, tools) if entry.get("defer_loading") is True else tools
+            found += map(_deferred, tools) if reading.is_deferred(entry) else tools
             found += filter(None, [reading.cache_marker(entry)])
     return _marked(found)
 

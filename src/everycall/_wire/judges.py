@@ -14,11 +14,11 @@ from everycall._wire.apis.fields import is_ping
 from everycall._wire.apis.registry import APIS, api_named
 from everycall._wire.decoding import TooManyValues
 from everycall._wire.draft import Draft
-from everycall._wire.framing import OPAQUE, WHOLE_BODY
+from everycall._wire.framing import WHOLE_BODY
 from everycall._wire.objects import converter, fields_of
 from everycall._wire.outcomes import judge
 from everycall._wire.parsed import Request
-from everycall._wire.sse import Event
+from everycall._wire.sse import OPAQUE, Event
 
 Override = Callable[[object, bool], bool]
 """The user's own test of content. It is given a chunk, and the built-in answer."""

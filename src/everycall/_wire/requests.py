@@ -9,7 +9,15 @@ from msgspec import structs
 
 from everycall._records.jsontext import dumps
 from everycall._wire import repair
-from everycall._wire.apis.fields import FIELDS, Fields, Prompt, take_model, take_streaming
+from everycall._wire.apis.fields import (
+    FIELDS,
+    Fields,
+    Prompt,
+    has_model,
+    has_prompt,
+    take_model,
+    take_streaming,
+)
 from everycall._wire.apis.registry import APIS, HISTORY_FIELDS
 from everycall._wire.compression import decompress
 from everycall._wire.decoding import TooManyValues
@@ -112,10 +120,8 @@ def _is_model_call(
     unseen: bool,
 ) -> bool:
     """For a suffix that others use too, any two of: a prompt, a model, a provider's host or SDK."""
-    prompted = any(
-        name in fields and (name != "messages" or type(fields[name]) is list) for name in route.prompt_fields
-    )
-    named = type(fields.get("model")) is str or endpoint.model is not None
+    prompted = has_prompt(fields, route.prompt_fields)
+    named = has_model(fields) or endpoint.model is not None
     if prompted and named:
         return True
     agent = headers.get("user-agent", "")

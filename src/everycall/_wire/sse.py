@@ -8,6 +8,9 @@ from msgspec import Struct
 from everycall._wire.parsed import MAX_BODY
 from everycall._wire.repair import BOM
 
+STARTS = (b"data:", b"event:", b":", b"id:", b"retry:")
+"""What a body of server-sent events may begin with."""
+
 # Small enough that a block and its copies stay in the cache and off the allocator's mmap path.
 _BLOCK = 2**15
 _MAX_FAST_BLOCK = 2**20
@@ -29,6 +32,10 @@ class Event(Struct, frozen=True, gc=False):
     data: bytes
     comment: bool = False
     """A line that starts with a colon, as keep-alive pings do. `data` is its text."""
+
+
+OPAQUE = Event(None, b"?")
+"""Stands for bytes that cannot be read as events, such as audio."""
 
 
 def undecided_start(start: bytes | bytearray | memoryview) -> bytes | None:

@@ -12,9 +12,10 @@ from everycall._fallback.errors import BrokenReply, ErrorReply, StreamTimeout, r
 from everycall._fallback.gate import PING
 from everycall._fallback.http import httpx
 from everycall._wire.apis.registry import api_named
-from everycall._wire.framing import DONE, OPAQUE, SSE, Splitter
+from everycall._wire.framing import DONE, SSE, Splitter
 from everycall._wire.judges import failure_in_body
 from everycall._wire.parsed import Request
+from everycall._wire.sse import OPAQUE
 
 _MAX_UNSENT = 16 * 2**20
 _MAX_ERROR_CHARS = 2**16

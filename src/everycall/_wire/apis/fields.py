@@ -118,6 +118,15 @@ def limit_in(config: Value, *names: str) -> int | None:
     return None
 
 
+def has_prompt(fields: Fields, names: tuple[str, ...]) -> bool:
+    """Whether the body has one of these fields. `messages` counts only as a list."""
+    return any(name in fields and (name != "messages" or type(fields[name]) is list) for name in names)
+
+
+def has_model(fields: Fields) -> bool:
+    return type(fields.get("model")) is str
+
+
 def take_model(fields: Fields) -> str | None:
     model = fields.pop("model", None)
     return model if type(model) is str and model else None
@@ -136,6 +145,11 @@ def with_model(body: bytes, model: str, *, add: bool) -> bytes:
         return _FORM_MODEL.sub(lambda found: found[1] + model.encode(), body, count=1)
     fields = _RAW_FIELDS.read(body)
     return dumps({**fields, "model": model}) if fields and (add or "model" in fields) else body
+
+
+def as_response_event(members: bytes) -> bytes:
+    """An event with this object where the last event of a Responses stream has the whole reply."""
+    return b'{"response":%b}' % members
 
 
 def is_ping(event: Mapping[str, Any]) -> bool:

@@ -16,6 +16,11 @@ def _body(error: ProviderError) -> Json:
     return {"error": {"message": error.message, "type": kind, "param": None, "code": error.code}}
 
 
+def socket_event(error: ProviderError) -> Json:
+    """The event with which OpenAI's websockets answer a message that they will not act on."""
+    return {"type": "error", "status": error.status, **_body(error)}
+
+
 def retry_at_once(error: ProviderError) -> list[tuple[str, str]]:
     """The headers that make the openai and anthropic SDKs retry a rate limit without their usual wait."""
     return [("retry-after-ms", "1")] if error.code.startswith("rate_limit") else []

@@ -138,6 +138,11 @@ def cache_marker(fields: Object) -> CacheMarker | None:
     return CacheMarker(string(marker, "ttl")) if isinstance(marker, dict) else None
 
 
+def is_deferred(entry: Object) -> bool:
+    """Whether the model is shown the tools of this entry only once it has searched for them."""
+    return entry.get("defer_loading") is True
+
+
 def tool(fields: Object, schema: object, kind: str = "function", *, by_provider: bool = False) -> Tool:
     name = string(fields, "name") or (kind if by_provider else "")
     return Tool(name, kind, string(fields, "description"), json_text(schema), by_provider)
