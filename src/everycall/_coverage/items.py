@@ -5,9 +5,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
-KINDS = ("prompt", "tool", "decision", "recovery", "delegation")
+Kind = Literal["prompt", "tool", "decision", "recovery", "delegation"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
 TOOL_STATES = ("offered", "requested", "ran", "returned", "failed")
 
 Tests = tuple[str, ...]
@@ -35,9 +36,9 @@ NOWHERE = Spot()
 
 @dataclass(eq=False)
 class Item:
-    """One thing that tests may exercise. Its `kind` is one of `KINDS`."""
+    """One thing that tests may exercise."""
 
-    kind: str
+    kind: Kind
     name: str
     spot: Spot
     value: str | None = None

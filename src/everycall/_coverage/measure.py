@@ -136,7 +136,7 @@ class Meter:
             if not item.spot.excluded and not any(omits(pattern, item) for pattern in settings.omit)
         ]
         # The sort is stable, which keeps a field's values in the order in which they are written.
-        items.sort(key=lambda each: (KINDS.index(each.kind), *_place(each)))
+        items.sort(key=lambda each: (KINDS.index(each.kind), *_position(each)))
         redact = Redactor().text
         for item in items:
             item.description = _shortened(redact(item.description))
@@ -275,7 +275,7 @@ class Meter:
             )
 
 
-def _place(item: Item) -> tuple[bool, str, int, str]:
+def _position(item: Item) -> tuple[bool, str, int, str]:
     name = "" if item.kind == "recovery" else item.name
     return item.spot.file is None, item.spot.file or "", item.spot.line or 0, name
 

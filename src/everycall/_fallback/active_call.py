@@ -11,7 +11,7 @@ from everycall._fallback import exceptions, reports, table
 from everycall._fallback.chain import Chain, lock
 from everycall._fallback.clients import log
 from everycall._fallback.clock import monotonic
-from everycall._fallback.errors import RejectedReply
+from everycall._fallback.errors import RejectedReply, raise_for
 from everycall._fallback.gate import Gate, Restart
 from everycall._fallback.legs import Leg, model_label
 from everycall._fallback.machine import Fact, Failure, Route
@@ -22,7 +22,7 @@ from everycall._runtime.context import Context
 from everycall._runtime.guard import fault
 from everycall._runtime.interceptors import Refusal
 from everycall._runtime.pending import CallLink, FallbackCall
-from everycall._wire.judges import StreamJudge
+from everycall._wire.judges import StreamJudge, failure_in_object
 from everycall._wire.parsed import Request
 
 # Leaves the user's seeded sequence alone, and differs between forked workers.
@@ -118,7 +118,14 @@ class ActiveCall:
         if self._route.facts:
             self._report()
 
-    def check_accepted(self, reply: object) -> None:
+    def check_reply(self, reply: object) -> None:
+        """Raise if a whole reply is empty, holds an error, or is turned down by the user's `accept`."""
+        try:
+            failure = failure_in_object(reply)
+        except Exception:
+            fault("reading a reply")
+        else:
+            raise_for(failure)
         self._chain.check_accepted(reply)
 
     def _reject(self, error: RejectedReply) -> None:
@@ -157,9 +164,8 @@ class ActiveCall:
         # Not even the user's own classifier may send a refused request again.
         verdict = table.FINAL if isinstance(error, Refusal) else self._chain.classify(error) or verdict
         text = wording.message or wording.kind
-        return Failure(
-            verdict, text, type(error).__name__, error_facts.status, error_facts.retry_after
-        ), wording
+        failure = Failure(verdict, text, type(error).__name__, error_facts.status, error_facts.retry_after)
+        return failure, wording
 
     def _final_error(self) -> Exception:
         error = self._error

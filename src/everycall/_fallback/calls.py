@@ -7,12 +7,9 @@ from types import CoroutineType
 from typing import Any, TypeVar
 
 from everycall._fallback.active_call import ActiveCall
-from everycall._fallback.errors import raise_for
 from everycall._fallback.legs import Leg
 from everycall._runtime import loops
 from everycall._runtime.context import InContext
-from everycall._runtime.guard import fault
-from everycall._wire.judges import failure_in_object
 
 T = TypeVar("T")
 
@@ -38,8 +35,7 @@ def call(active: ActiveCall, ask: Callable[[Leg[Any]], T]) -> T:
                 with InContext(active.context):
                     reply = ask(active.leg)
                 refuse_coroutine(reply, "await llm.acall(...)")
-                _check_reply(reply)
-                active.check_accepted(reply)
+                active.check_reply(reply)
             except Exception as error:
                 active.fail(error)
             else:
@@ -54,22 +50,12 @@ async def acall(active: ActiveCall, ask: Callable[[Leg[Any]], Any]) -> Any:
             try:
                 with InContext(active.context):
                     reply = await settled(ask(active.leg))
-                _check_reply(reply)
-                active.check_accepted(reply)
+                active.check_reply(reply)
             except Exception as error:
                 active.fail(error)
             else:
                 active.succeed()
                 return reply
-
-
-def _check_reply(reply: object) -> None:
-    try:
-        failure = failure_in_object(reply)
-    except Exception:
-        fault("reading a reply")
-    else:
-        raise_for(failure)
 
 
 async def settled(result: Any) -> Any:

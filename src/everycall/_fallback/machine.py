@@ -13,9 +13,16 @@ or `cancel`.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 MAX_HOLD_S = 3600.0
+
+Health = Literal["healthy", "cooling", "probing"]
+Mode = Literal["normal", "probe", "cooldown", "degraded"]
+"""Why a call is on its leg: it is the first, it is due a probe, those before are cooling, or one failed."""
+EventName = Literal[
+    "request", "success", "cancel", "reject", "error", "retry", "abandon_stream_retry", "degrade", "recover"
+]
 
 
 class Verdict(NamedTuple):
@@ -43,7 +50,7 @@ REJECTED = Failure(Verdict(retry=False, next_leg=True, cooldown=False), "", "")
 class Fact(NamedTuple):
     """The part of an event that the machine knows."""
 
-    name: str
+    name: EventName
     leg: int
     fields: dict[str, Any]
     is_transition: bool = False
@@ -77,7 +84,7 @@ class LegState:
         """Whether a call has passed this leg by for that reason alone."""
 
     @property
-    def health(self) -> str:
+    def health(self) -> Health:
         return "healthy" if self.down_since is None else "cooling" if self.probe is None else "probing"
 
     def remaining(self, now: float) -> float:
@@ -110,12 +117,12 @@ class Route:
         """Where facts are appended. With `None`, those that no log shows are not even made."""
         self.leg = self.attempt = self.epoch = 0
         self.visited: tuple[int, ...] = ()
-        self.mode = "normal"
+        self.mode: Mode = "normal"
         self.started = 0.0
         self.in_flight = self.retrying = self.waited = False
         self.failure: Failure | None = None
 
-    def note(self, name: str, leg: int, is_transition: bool = False, **fields: Any) -> None:
+    def note(self, name: EventName, leg: int, is_transition: bool = False, **fields: Any) -> None:
         if self.facts is None:
             self.facts = []
         self.facts.append(Fact(name, leg, fields, is_transition))
@@ -229,12 +236,8 @@ class Machine:
         if (state.down_since is None) != (down_since is None):
             state.epoch += 1
             state.announced = False
-        state.down_since, state.until, state.held_until, state.cooldown_s = (
-            down_since,
-            until,
-            held_until,
-            cooldown_s,
-        )
+        state.down_since, state.until = down_since, until
+        state.held_until, state.cooldown_s = held_until, cooldown_s
 
     def forget_probes(self) -> None:
         """For a forked child, in which the calls that were probing will never end."""
@@ -249,7 +252,7 @@ class Machine:
             route.note("request", route.leg, attempt=route.attempt, mode=route.mode)
         return 0.0
 
-    def _end(self, route: Route, name: str, now: float) -> None:
+    def _end(self, route: Route, name: EventName, now: float) -> None:
         self._release(route)
         if route.facts is not None:
             route.note(name, route.leg, attempt=route.attempt, duration_s=now - route.started)

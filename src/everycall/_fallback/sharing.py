@@ -40,15 +40,23 @@ _EXIT_WAIT_S = 1.0
 _open: "weakref.WeakSet[Sharing]" = weakref.WeakSet()
 
 
+class _Cooling(NamedTuple):
+    """The part of a leg's state that is shared."""
+
+    is_healthy: bool
+    until: float
+    held_until: float
+
+
 class _Known(NamedTuple):
     """A leg's state when it was last in step with the store, and the row's version then."""
 
-    state: tuple[bool, float, float]
+    state: _Cooling
     version: int
 
 
-def _state_of(leg: LegState) -> tuple[bool, float, float]:
-    return leg.down_since is None, leg.until, leg.held_until
+def _state_of(leg: LegState) -> _Cooling:
+    return _Cooling(leg.down_since is None, leg.until, leg.held_until)
 
 
 class Sharing:

@@ -32,8 +32,6 @@ def _bypass_outer_proxy() -> dict[str, str]:
     if not any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in os.environ):
         return {}
     hosts = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-    return (
-        {}
-        if hosts == "*"
-        else dict.fromkeys(("no_proxy", "NO_PROXY"), f"{hosts or ''},127.0.0.1".lstrip(","))
-    )
+    if hosts == "*":
+        return {}
+    return dict.fromkeys(("no_proxy", "NO_PROXY"), f"{hosts or ''},127.0.0.1".lstrip(","))

@@ -20,7 +20,8 @@ _HURRY_BYTES = 8 * 2**20
 _OVERHEAD_BYTES = 1024
 _LOOK_EVERY_S = 0.002
 _GIVE_WAY_S = 0.0001
-_STAND_IN_S = 0.05
+_CALLER_WORKS_S = 0.05
+"""How long a caller does the worker's job, where no thread can start."""
 
 
 class WorkItem(Struct, gc=False):
@@ -115,7 +116,7 @@ class Inbox:
             self._bytes_in += size
             if not queue.put(WorkItem(work, False, size)):
                 # Python 3.12 starts no thread once the main one has ended, and others may go on for hours.
-                queue.mark(monotonic() + _STAND_IN_S)
+                queue.mark(monotonic() + _CALLER_WORKS_S)
 
     def handled(self, size: int, *, holds_more: bool) -> None:
         """The worker has let go of `size` bytes. With `holds_more`, it is in the middle of a batch."""

@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from everycall._recording.server_reports import ReportReader
 from everycall._records.unrecorded import ClientKind, Clue, ClueKind, Sightings, Unrecorded, canonical, digest
@@ -13,7 +14,11 @@ from everycall._wire.hosts import address_of
 _MOST_HOSTS = 256
 _UNREADABLE_LIBRARIES = ("pycurl", "curl_cffi", "primp", "awscrt", "llama_cpp", "vllm", "grpc")
 
-_Key = tuple[str, str, ClientKind]
+
+class _Key(NamedTuple):
+    address: str
+    client: str
+    kind: ClientKind
 
 
 class Lookout:
@@ -21,6 +26,7 @@ class Lookout:
         self._lock = native.RLock()
         self._known: Counter[_Key] = Counter()
         self._doubtful: Counter[_Key] = Counter()
+        """Connections to hosts that are not known to serve models. An attempt there makes them known."""
         self._base_urls: set[str | None] = set()
         self._served: dict[str, str] = {}
         """The addresses that have had an attempt, by their canonical spelling."""
@@ -40,7 +46,8 @@ class Lookout:
             self._revision += 1
             seen = news.connection
             is_known = news.serves_models or canonical(seen.address) in self._served
-            counts, key = self._known if is_known else self._doubtful, (seen.address, seen.client, seen.kind)
+            counts = self._known if is_known else self._doubtful
+            key = _Key(seen.address, seen.client, seen.kind)
             if key in counts or len(counts) < _MOST_HOSTS:
                 counts[key] += seen.connections
             self.has_news |= is_known
@@ -53,7 +60,7 @@ class Lookout:
             self._revision += 1
             if base_url and (address := address_of(base_url)) and canonical(address) not in self._served:
                 self._served[canonical(address)] = address
-                for key in [key for key in self._doubtful if canonical(key[0]) == canonical(address)]:
+                for key in [key for key in self._doubtful if canonical(key.address) == canonical(address)]:
                     self._known[key] += self._doubtful.pop(key)
                 self.has_news = True
 
@@ -76,16 +83,14 @@ class Lookout:
         with self._lock:
             for call in self.server_reports.new_calls():
                 self.add(call)
-            clues = list(self._clues.values())
-            clues += [
-                Clue("unknown_host", client) for _, client, kind in self._doubtful if kind == "library"
-            ][:1]
+            doubtful = self._doubtful
+            unknown = [Clue("unknown_host", key.client) for key in doubtful if key.kind == "library"]
             return Sightings(
                 self._revision,
                 tuple(Unrecorded(*key, count) for key, count in self._known.items()),
-                tuple(Unrecorded(digest(key[0]), key[1], key[2], n) for key, n in self._doubtful.items()),
+                tuple(Unrecorded(digest(to), by, kind, n) for (to, by, kind), n in doubtful.items()),
                 tuple(self._served.values()),
-                () if self._base_urls else tuple(clues),
+                () if self._base_urls else (*self._clues.values(), *unknown[:1]),
             )
 
 

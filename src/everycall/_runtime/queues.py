@@ -80,7 +80,7 @@ class WorkerQueue(Generic[T]):
             self._items.append(_MARK)
             self.hurry()
             if not self._wake():
-                self._stand_in(deadline)
+                self._work_on_callers_thread(deadline)
         return marker
 
     def close(self, timeout: float = 0.0) -> None:
@@ -117,7 +117,7 @@ class WorkerQueue(Generic[T]):
                 return False
         return True
 
-    def _stand_in(self, deadline: float) -> None:
+    def _work_on_callers_thread(self, deadline: float) -> None:
         """Do the thread's work on the caller's, unless another caller is doing it."""
         if self._running.acquire(blocking=False):
             self._awake = True

@@ -6,14 +6,14 @@ Only our own ContextVar is carried: the application's stay as Python leaves them
 import contextvars
 import functools
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from types import MethodType, ModuleType
 from typing import Any
 
 from everycall._runtime import callers, native
 from everycall._runtime.context import EMPTY, MUTED, Context, InContext, context_var, current_context
 from everycall._runtime.imports import Installer
-from everycall._runtime.patches import hook
+from everycall._runtime.patches import hook, hook_existing
 
 _POOL_METHODS = ("apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered")
 
@@ -99,12 +99,8 @@ def _make_green_thread(wrapped: Any, thread: Any, args: tuple[Any, ...], kwargs:
     _follow_greenlet(thread)
 
 
-@contextmanager
-def _follow_thread_pool(module: ModuleType) -> Iterator[None]:
-    with ExitStack() as patches:
-        for name in _POOL_METHODS:
-            patches.enter_context(hook(module.ThreadPool, name, _submit))
-        yield
+def _follow_thread_pool(module: ModuleType) -> AbstractContextManager[None]:
+    return hook_existing(module.ThreadPool, dict.fromkeys(_POOL_METHODS, _submit))
 
 
 INSTALLERS: dict[str, Installer] = {

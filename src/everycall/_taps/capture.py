@@ -166,11 +166,8 @@ def _interception_of(request: SeenRequest, is_async: bool) -> Iterator[Intercept
     outer = outer_send()
     is_asked_above = outer is not None and (outer.has_asked or outer.records(request.route, request.body))
     if not is_asked_above and request.route.fetch is None:
-        url, headers, body = (
-            proxies.destination(str(request.url)),
-            by_name(request.headers),
-            request.body or b"",
-        )
+        url = proxies.destination(str(request.url))
+        headers, body = by_name(request.headers), request.body or b""
         if (parsed := read_request(request.route, url, headers, body)) is not None:
             request.interception = Interception(
                 request.route, url, headers, body, parsed, is_async, request.is_on_socket

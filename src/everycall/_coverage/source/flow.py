@@ -21,14 +21,15 @@ from everycall._coverage.source.syntax import (
     Function,
     argument,
     decorator_names,
-    holds,
+    field_names,
+    is_none,
     last_name,
     parameters,
     string_of,
     terms,
 )
-from everycall._coverage.source.values import Frame, Value
-from everycall._coverage.source.writes import Write, Writes, item_of
+from everycall._coverage.source.values import Callee, Frame, Value, reached_from
+from everycall._coverage.source.writes import Write, Writes, item_of, setters
 
 _STEPS = 3000
 _MAX_NESTING = 40
@@ -55,7 +56,7 @@ class Flow:
         self._writes, self._subclasses = cache(Writes), cache(project.subclasses)
         self._callers, self._methods = cache(self._find_callers), cache(self._find_methods)
         self._looping: dict[ast.Name, ast.expr] = {}
-        self._setters, self._item_of = cache(_setters), cache(item_of)
+        self._setters, self._item_of = cache(setters), cache(item_of)
         self._lineage = cache(project.lineage)
         self._steps_left, self._nesting = _STEPS, 0
 
@@ -84,7 +85,7 @@ class Flow:
             if self._steps_left > 0:  # An answer that was cut short is not kept for the next inquiry.
                 self._known[key] = known
         says_more = start.name or start.added or start.returned_by or start.passed
-        return [_reached_from(start, each) for each in known] if says_more else known
+        return [reached_from(start, each) for each in known] if says_more else known
 
     def strings(self, start: Value) -> list[str]:
         """The plain strings that the expression may be."""
@@ -176,15 +177,19 @@ class Flow:
         )
 
     def _dotted(self, node: ast.Attribute, at: Value) -> Iterable[Value]:
-        if not isinstance(self._project.resolve(node.value, at.scope), Binding | None):
+        if self._is_module(at.at(node.value)):
             return self._imported(node, at)
         return [
             each for owner in self._owners(at.at(node.value)) for each in self.attribute(owner, node.attr)
         ]
 
+    def _is_module(self, at: Value) -> bool:
+        """Whether the expression names a module, or something that is imported from outside the project."""
+        return not isinstance(self._project.resolve(at.node, at.scope), Binding | None)
+
     def _owners(self, expression: Value) -> list[Value]:
         """The objects whose attribute is read. An expression that may be very many is mere plumbing."""
-        found = [each for each in self.values(expression) if not _is_none(each.node)]
+        found = [each for each in self.values(expression) if not is_none(each.node)]
         return list({each.node: each for each in found}.values())[:_MAX_OWNERS]
 
     def _class_attribute(self, cls: Value, name: str, instance: Value | None) -> Iterator[Value]:
@@ -201,7 +206,7 @@ class Flow:
         if instance is None and cls.name == "self":
             for each in self._subclasses(cls.binding()):
                 yield from self._own_attribute(each, name, None)
-            if any(name in _fields(each.node) for each in lineage):
+            if any(name in field_names(each.node) for each in lineage):
                 for call in self._callers(cls.binding()):
                     for given in self._field(call, name, [cls]):
                         yield from self.values(given)
@@ -233,7 +238,7 @@ class Flow:
     def _field(self, call: Value, name: str, classes: list[Value]) -> list[Value]:
         """The argument that sets a field of a dataclass or a model."""
         assert isinstance(call.node, ast.Call)
-        fields = _fields(classes[0].node) if classes else []
+        fields = field_names(classes[0].node) if classes else []
         if name in fields or argument(call.node, name):
             return self._arguments(call, name, fields.index(name) if name in fields else None)
         return []
@@ -246,7 +251,7 @@ class Flow:
         keys = list(dict.fromkeys(each.value for each in constants if isinstance(each, ast.Constant)))
         for owner in owners:
             for each in self._items(owner, [] if ... in keys else keys):
-                yield _reached_from(owner, each)
+                yield reached_from(owner, each)
 
     def _items(self, owner: Value, keys: Sequence[object]) -> Iterator[Value]:
         """What a container holds under these keys, or under any key if none is given."""
@@ -296,17 +301,14 @@ class Flow:
 
     def _call(self, call: ast.Call, at: Value) -> Iterable[Value]:
         callees = self._callees(at)
-        if functions := [
-            (each, receiver) for each, receiver in callees if not isinstance(each.node, ast.ClassDef)
-        ]:
-            return [value for each, receiver in functions for value in self._result(at, each, receiver)]
+        if functions := [each for each in callees if not isinstance(each.value.node, ast.ClassDef)]:
+            return [value for each in functions for value in self._result(at, *each)]
         if callees:
             return [at]
         name = last_name(call.func)
-        is_method = isinstance(call.func, ast.Attribute) and not self._project.outside_name(
-            call.func, at.scope
-        )
-        receiver = call.func.value if isinstance(call.func, ast.Attribute) and is_method else None
+        receiver = None
+        if isinstance(call.func, ast.Attribute) and not self._project.outside_name(call.func, at.scope):
+            receiver = call.func.value
         if loaded := paths.loaded_by(call, receiver):
             return self._loaded(paths.patterns(self.values, at.at(loaded)), at.scope)
         if name in ("Field", "field"):
@@ -336,22 +338,19 @@ class Flow:
         documents = (each for pattern in patterns for each in self._documents.matching(pattern, path))
         return [Value(each.root, each.scope) for each in documents]
 
-    def _callees(self, call: Value) -> list[tuple[Value, Value | None]]:
-        """The project's functions and classes that a call may reach, each with its `self`, if known."""
+    def _callees(self, call: Value) -> list[Callee]:
+        """The project's functions and classes that a call may reach."""
         assert isinstance(call.node, ast.Call)
         func = call.node.func
-        found: list[tuple[Value, Value | None]]
-        if not isinstance(func, ast.Attribute) or not isinstance(
-            self._project.resolve(func.value, call.scope), Binding | None
-        ):
-            found = [(each, None) for each in self.values(call.at(func))]
+        if not isinstance(func, ast.Attribute) or self._is_module(call.at(func.value)):
+            found = [Callee(each) for each in self.values(call.at(func))]
         elif isinstance(func.value, ast.Call) and last_name(func.value.func) == "super":
-            found = [(each, None) for each in self._inherited(call.scope, func.attr)]
+            found = [Callee(each) for each in self._inherited(call.scope, func.attr)]
         elif owners := self._owners(call.at(func.value)):
-            found = [(each, owner) for owner in owners for each in self.attribute(owner, func.attr)]
+            found = [Callee(each, owner) for owner in owners for each in self.attribute(owner, func.attr)]
         else:
-            found = [(each, None) for each in self._methods(func.attr)]
-        return [pair for pair in found if isinstance(pair[0].node, Function | ast.Lambda | ast.ClassDef)]
+            found = [Callee(each) for each in self._methods(func.attr)]
+        return [each for each in found if isinstance(each.value.node, Function | ast.Lambda | ast.ClassDef)]
 
     def _inherited(self, method: Scope, name: str) -> Iterator[Value]:
         body = method.parent
@@ -398,7 +397,7 @@ class Flow:
         found = [value for each in given for value in self.values(each._replace(passed=frame is None))]
         if not (frame and found) and (default := dict(parameters(function))[parameter]):
             found += self.values(Value(default, outer, None, parameter.arg, parameter.lineno))
-        if parameter.annotation and all(_is_none(each.node) for each in found):
+        if parameter.annotation and all(is_none(each.node) for each in found):
             names = (each for each in ast.walk(parameter.annotation) if isinstance(each, ast.Name))
             types = self._each(Value(function, outer), names)
             found += [each._replace(name="self") for each in types if isinstance(each.node, ast.ClassDef)]
@@ -430,30 +429,3 @@ class Flow:
 
     def _reaches(self, call: Value, callee: Binding) -> bool:
         return any(each.node is callee.node for each, _ in self._callees(call))
-
-
-def _reached_from(start: Value, found: Value) -> Value:
-    """What was found, with whatever the start of the way says about it and it does not say itself."""
-    name, line = found.name or start.name, found.line
-    if start.line and not line and start.scope is found.scope and holds(start.node, found.node):
-        name, line = start.name, start.line
-    added, returned_by = found.added or start.added, found.returned_by or start.returned_by
-    return Value(
-        found.node, found.scope, found.frame, name, line, added, returned_by, found.passed or start.passed
-    )
-
-
-def _setters(body: Scope, name: str) -> list[Function]:
-    """The methods of a class that may set or add to one of its attributes."""
-    methods = (each for each in body.module.body(body) if isinstance(each, Function))
-    return body.module.spanning(methods, [f"{owner}.{name}" for owner in ("self", "cls")])
-
-
-def _fields(cls: object) -> list[str]:
-    """The names that a class annotates, in order."""
-    body = cls.body if isinstance(cls, ast.ClassDef) else []
-    return [last_name(each.target) for each in body if isinstance(each, ast.AnnAssign)]
-
-
-def _is_none(node: ast.AST) -> bool:
-    return isinstance(node, ast.Constant) and node.value is None

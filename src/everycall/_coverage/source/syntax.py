@@ -93,3 +93,13 @@ def holds(node: object, inner: ast.AST) -> bool:
         return False
     end = (node.end_lineno or 0, node.end_col_offset or 0)
     return (node.lineno, node.col_offset) <= (inner.lineno, inner.col_offset) < end
+
+
+def field_names(cls: object) -> list[str]:
+    """The names that a class annotates, in order."""
+    body = cls.body if isinstance(cls, ast.ClassDef) else []
+    return [last_name(each.target) for each in body if isinstance(each, ast.AnnAssign)]
+
+
+def is_none(node: ast.AST) -> bool:
+    return isinstance(node, ast.Constant) and node.value is None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from everycall._coverage.source.modules import Binding, Scope
-from everycall._coverage.source.syntax import Function
+from everycall._coverage.source.syntax import Function, holds
 
 
 class Value(NamedTuple):
@@ -48,3 +48,22 @@ class Frame:
     receiver: Value | None
     """What `self` is, where that is known."""
     depth: int
+
+
+class Callee(NamedTuple):
+    """A function or class that a call may reach."""
+
+    value: Value
+    receiver: Value | None = None
+    """What `self` is, where that is known."""
+
+
+def reached_from(start: Value, found: Value) -> Value:
+    """What was found, with whatever the start of the way says about it and it does not say itself."""
+    name, line = found.name or start.name, found.line
+    if start.line and not line and start.scope is found.scope and holds(start.node, found.node):
+        name, line = start.name, start.line
+    added, returned_by = found.added or start.added, found.returned_by or start.returned_by
+    return Value(
+        found.node, found.scope, found.frame, name, line, added, returned_by, found.passed or start.passed
+    )

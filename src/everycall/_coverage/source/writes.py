@@ -130,3 +130,9 @@ class Writes:
             case ast.Tuple(elts=parts) | ast.List(elts=parts):
                 for index, part in enumerate(parts):
                     self._write(part, item_of(value, index), until)
+
+
+def setters(body: Scope, name: str) -> list[Function]:
+    """The methods of a class that may set or add to one of its attributes."""
+    methods = (each for each in body.module.body(body) if isinstance(each, Function))
+    return body.module.spanning(methods, [f"{owner}.{name}" for owner in ("self", "cls")])

@@ -20,9 +20,8 @@ _CLOSED = "The reply was closed while it was being read."
 def as_httpx(error: Exception) -> Exception:
     if not isinstance(error, BrokenReply | StreamTimeout):
         return error
-    raised = (httpx.ReadTimeout if isinstance(error, StreamTimeout) else httpx.RemoteProtocolError)(
-        str(error)
-    )
+    kind = httpx.ReadTimeout if isinstance(error, StreamTimeout) else httpx.RemoteProtocolError
+    raised = kind(str(error))
     for note in getattr(error, "__notes__", ()):
         raised.add_note(note)
     return raised
