@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 from everycall._records.jsontext import dumps
 from everycall._wire import eventstream, sse
-from everycall._wire.apis import aws_events
+from everycall._wire.apis.aws_events import events_in, write_chunk, write_named
 from everycall._wire.decoding import Schema, WireObject
 from everycall._wire.repair import BOM
 from everycall._wire.sse import OPAQUE, Event
 
+SSE_STARTS = sse.STARTS
 DONE = b"[DONE]"
 WHOLE_BODY = "(whole body)"
 """The name of the one event that a `Splitter` makes of a body with no framing, at its end."""
@@ -41,9 +42,9 @@ def _payload_part(event: Mapping[str, Any]) -> bytes:
 
 SSE = Framing("text/event-stream", _server_sent)
 NDJSON = Framing("application/x-ndjson", lambda event: dumps(event) + b"\n")
-AWS_FRAMES = Framing(eventstream.CONTENT_TYPE, aws_events.write_named)
+AWS_FRAMES = Framing(eventstream.CONTENT_TYPE, write_named)
 """Takes each event as `{name: payload}`."""
-INVOKE_FRAMES = Framing(eventstream.CONTENT_TYPE, aws_events.write_chunk)
+INVOKE_FRAMES = Framing(eventstream.CONTENT_TYPE, write_chunk)
 """Bedrock's InvokeModel streams the model's own events, each in base64 in a frame named `chunk`."""
 PAYLOAD_PARTS = Framing(eventstream.CONTENT_TYPE, _payload_part)
 """SageMaker passes on a container's own stream, split anywhere, in frames named `PayloadPart`."""
@@ -82,12 +83,12 @@ class Splitter:
                 self._split = lambda data: [OPAQUE]
             else:
                 self.framing, self._split = AWS_FRAMES, self._frames
-        elif start.startswith(sse.STARTS):
+        elif start.startswith(SSE_STARTS):
             self.framing = SSE
             return self._sse.feed(bytes(self._pending))
         elif start.startswith(b"{"):
             self._split = self._lines_or_document
-        elif not any(each.startswith(start) for each in (*sse.STARTS, BOM)):
+        elif not any(each.startswith(start) for each in (*SSE_STARTS, BOM)):
             self._split = lambda data: [OPAQUE]
         else:
             return []
@@ -113,4 +114,4 @@ class Splitter:
     def _frames(self, data: bytes) -> list[Event]:
         frames = list(eventstream.decode(bytes(self._pending)))
         del self._pending[: sum(frame.size for frame in frames)]
-        return list(aws_events.events_in(frames))
+        return list(events_in(frames))
