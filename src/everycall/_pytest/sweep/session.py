@@ -84,7 +84,8 @@ class Sweeper:
         self._switchboard, self._unanswerable = _Switchboard(), _Unanswerable()
         self._rerunner, self._back_offs = Rerunner(), BackOffs()
         self._tests: list[_PassedTest] = []
-        self._is_passing = False
+        self._reports: list[pytest.TestReport] = []
+        """Those of the test that is running."""
         self._for_fixtures = CallListener()
         self._fixtures_calls: list[Call] = []
         """Those of teardowns, and of fixtures that are wider than a test, which belong to no one test."""
@@ -101,16 +102,24 @@ class Sweeper:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         listener, self._for_fixtures = CallListener(), CallListener()
-        self._is_passing, self._unanswerable.were_made, began = True, False, native.monotonic()
+        self._reports, self._unanswerable.were_made, began = [], False, native.monotonic()
         with self._listening(listener):
             result = yield
         self._fixtures_calls += self._for_fixtures.calls()
-        if self._is_passing and self._unanswerable.were_made:
-            reason = "it calls a model through a websocket or attempt(), which a rerun would pay for"
-            self._sweep.not_swept.append(NotSwept(item.nodeid, reason))
-        elif self._is_passing and (calls := listener.calls()):
-            self._tests.append(_PassedTest(item, calls, native.monotonic() - began))
+        if all(report.passed and not hasattr(report, "wasxfail") for report in self._reports):
+            self._note_passed(_PassedTest(item, listener.calls(), native.monotonic() - began))
         return result
+
+    def _note_passed(self, test: _PassedTest) -> None:
+        if self._unanswerable.were_made:
+            self._skip(test, "it calls a model through a websocket or attempt(), which a rerun would pay for")
+        elif test.calls and sum(report.when == "call" for report in self._reports) > 1:
+            self._skip(test, "it has subtests, which pytest would report again at each rerun")
+        elif test.calls:
+            self._tests.append(test)
+
+    def _skip(self, test: _PassedTest, reason: str) -> None:
+        self._sweep.not_swept.append(NotSwept(test.item.nodeid, reason))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: "pytest.FixtureDef[Any]") -> Generator[None, object, object]:
@@ -125,7 +134,7 @@ class Sweeper:
             return (yield)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self._is_passing = self._is_passing and report.passed and not hasattr(report, "wasxfail")
+        self._reports.append(report)
 
     @contextmanager
     def _listening(self, listener: CallListener) -> Iterator[None]:
@@ -171,8 +180,7 @@ class Sweeper:
         control = self._rerun(test.item, test.calls, None, test.seconds).finding
         if control.verdict != "survived":
             where = f" at {control.line}" if control.line else ""
-            reason = f"it fails when it is rerun with no fault: {control.reason}{where}"
-            self._sweep.not_swept.append(NotSwept(test.item.nodeid, reason))
+            self._skip(test, f"it fails when it is rerun with no fault: {control.reason}{where}")
             return
         test = test._replace(seconds=native.monotonic() - began)
         for number, call in enumerate(test.calls, 1):
@@ -183,8 +191,7 @@ class Sweeper:
     def _try_case(self, test: _PassedTest, number: int, case: Case) -> None:
         rerun = self._rerun(test.item, test.calls, case, test.seconds)
         if not rerun.player.has_faulted:
-            reason = f"a rerun ended before call {number} could meet {case.fault}"
-            self._sweep.not_swept.append(NotSwept(test.item.nodeid, reason))
+            self._skip(test, f"a rerun ended before call {number} could meet {case.fault}")
             return
         if rerun.player.was_resent and rerun.finding.verdict != "runaway":
             # Retrying got it past the fault. Would it ever give up?
