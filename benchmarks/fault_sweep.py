@@ -6,6 +6,7 @@ python benchmarks/fault_sweep.py
 import contextlib
 import io
 import statistics
+import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -13,25 +14,17 @@ from pathlib import Path
 
 import pytest
 
+sys.path.insert(0, str(Path(__file__).parent.parent))
+from tests.support.provider import Answer, Provider, ToolCall
+
 ROUNDS = 3
 
 SUITE = """
 import openai, pytest
-from everycall import ToolCall
-from everycall.testing import script
 
 pytestmark = pytest.mark.replay
-client = openai.OpenAI(base_url="http://127.0.0.1:9/v1", api_key="unused")
+client = openai.OpenAI(base_url="PROVIDER/v1", api_key="unused")
 TOOLS = [{"type": "function", "function": {"name": "look", "parameters": {"type": "object"}}}]
-
-
-@pytest.fixture(scope="module", autouse=True)
-def provider(pytestconfig):
-    if pytestconfig.getoption("replay_mode") != "rewrite":
-        yield
-        return
-    with script("done", *[ToolCall(None, "look", "{}")] * 4, "done", "done"):
-        yield
 
 
 def ask(messages, **options):
@@ -85,8 +78,9 @@ def run(folder, *options):
 
 def main():
     replayed, reruns = defaultdict(list), defaultdict(list)
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "test_agent.py").write_text(SUITE)
+    with tempfile.TemporaryDirectory() as folder, Provider() as provider:
+        Path(folder, "test_agent.py").write_text(SUITE.replace("PROVIDER", provider.url))
+        provider.script("done", *[Answer(tool_calls=[ToolCall("look", {})])] * 4, "done", "done")
         run(folder, "--replay-mode=rewrite")
         for _ in range(ROUNDS):
             for name, seconds in run(folder, "--replay-mode=none").items():

@@ -252,20 +252,49 @@ def test_tests_that_cannot_be_swept(sweep, provider):
             runs.append(ask())
             assert len(runs) == 1
 
+        def test_parts(subtests):
+            with subtests.test():
+                ask()
+
         def test_manual():
             with everycall.attempt(provider="own", model="m"):
                 ask()
         """,
         "--fault-sweep",
     )
-    assert (swept.verdicts, swept.run.ret, provider.count) == ({}, 1, 4)
+    assert (swept.verdicts, swept.run.ret, provider.count) == ({}, 1, 5)
     swept.run.stdout.fnmatch_lines(
         [
             "Not swept: *test_manual: *attempt()*",
             "Not swept: *only_once: *no fault: AssertionError at test_agent.py:*",
         ]
     )
-    assert len(swept.report["not_swept"]) == 2
+    assert len(swept.report["not_swept"]) == 3
+
+
+def test_the_table_stays_short_when_many_tests_break_at_one_call(sweep):
+    tests = "".join(f"def test_{number}(): assert ask()\n" for number in range(6))
+    run = sweep(f"from prelude import *\n{tests}", "--fault-sweep=empty_reply").run
+    lines = ["prelude.py:* ask", "  wrong     empty_reply", *["*: AssertionError"] * 3, "* and 3 more lines"]
+    run.stdout.fnmatch_lines(lines, consecutive=True)
+
+
+def test_reruns_add_nothing_to_agent_coverage(sweep, pytester):
+    """Only a rerun reaches the apology, which is sent and diverges."""
+    pytester.makepyfile(
+        agent="""
+        from prelude import ask
+
+        APOLOGY_PROMPT = "Write the customer a short apology for the delay."
+
+        def answer():
+            return ask() or ask(APOLOGY_PROMPT)
+        """
+    )
+    source = "import agent\ndef test_it(): agent.answer()"
+    swept = sweep(source, "--fault-sweep=empty_reply", "--agent-cov", "--agent-source-dir=agent.py")
+    assert swept.verdicts == {("it", 1, "empty_reply"): "diverged"}
+    swept.run.stdout.fnmatch_lines(["prompt * 0 of 1 *"])
 
 
 @pytest.mark.parametrize(("fail_on", "status"), [("raised, runaway", 1), ("wrong", 0)])

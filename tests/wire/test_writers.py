@@ -393,6 +393,13 @@ def test_several_choices(endpoint, stream):
     assert (reply.text, [each.text for each in reply.other_choices]) == ("Looking", ["Or"])
 
 
+def test_a_lone_surrogate_beside_a_tool_call():
+    request = request_to("/v1/messages", None, CHAT, False)
+    [body] = write_reply(request, Answer(blocks=(Block("text", "\ud83d"), WORKING.blocks[2]))).chunks
+    text, call = json.loads(body)["content"]
+    assert (text["text"], call["input"]) == ("\ud83d", {"city": "Oslo"})
+
+
 @pytest.mark.parametrize("path", ["/v1/embeddings", "/model/amazon.titan-embed-text-v2/invoke"])
 def test_embeddings_have_no_writer(path):
     request = request_to(path, None, {"input": "Hi"} | ({"model": "m"} if "v1" in path else {}), False)

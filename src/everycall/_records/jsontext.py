@@ -32,7 +32,7 @@ def dumps(value: object) -> bytes:
     try:
         return _encode(value)
     except (UnicodeError, OverflowError):
-        return json.dumps(value, separators=(",", ":")).encode()
+        return json.dumps(value, separators=(",", ":"), default=loads).encode()
 
 
 def plain(value: object, _path: tuple[int, ...] = ()) -> Any:

@@ -6,6 +6,7 @@ import shlex
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,6 +23,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 _FORMAT = 1
 _VERDICT_WIDTH = 12
+_MOST_LINES = 3
 _MOST_NOT_SWEPT = 10
 
 
@@ -84,7 +86,7 @@ def _lines(sweep: Sweep, config: pytest.Config) -> Iterator[str]:
     for caller, results in _grouped(broken, lambda result: result.caller).items():
         yield caller or "(an unknown line)"
         results.sort(key=lambda result: VERDICTS.index(result.verdict))
-        for alike in _grouped(results, lambda result: (result.verdict, result.line)).values():
+        for alike in _grouped(results, lambda result: result.verdict).values():
             yield from _row(alike, config.get_terminal_writer().fullwidth)
         yield f"{'  rerun':{_VERDICT_WIDTH}}{_command(results[0], config)}"
         yield ""
@@ -100,14 +102,19 @@ def _lines(sweep: Sweep, config: pytest.Config) -> Iterator[str]:
 
 
 def _row(alike: list[Result], width: int) -> Iterator[str]:
-    """The faults that had one verdict at one line, and beneath them what happened there."""
-    first, indent = alike[0], " " * _VERDICT_WIDTH
-    faults = ", ".join(dict.fromkeys(each.fault for each in alike))
-    reasons = ", ".join(dict.fromkeys(str(each.reason) for each in alike))
-    yield from textwrap.wrap(
-        faults, width, initial_indent=f"  {first.verdict}".ljust(_VERDICT_WIDTH), subsequent_indent=indent
+    """The faults that had one verdict, and beneath them what happened, by the line where it did."""
+    indent = " " * _VERDICT_WIDTH
+    wrap = partial(
+        textwrap.wrap, width=width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
     )
-    yield f"{indent}{first.line}: {reasons}" if first.line else indent + reasons
+    faults = ", ".join(dict.fromkeys(each.fault for each in alike))
+    yield from wrap(faults, initial_indent=f"  {alike[0].verdict}".ljust(_VERDICT_WIDTH))
+    places = list(_grouped(alike, lambda result: result.line).items())
+    for line, results in places[:_MOST_LINES]:
+        reasons = ", ".join(dict.fromkeys(str(each.reason) for each in results))
+        yield from wrap(f"{line}: {reasons}" if line else reasons, initial_indent=indent)
+    if rest := places[_MOST_LINES:]:
+        yield f"{indent}and {counted(len(rest), 'more line')}"
 
 
 def _command(result: Result, config: pytest.Config) -> str:
