@@ -3,10 +3,17 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from everycall._recording.server_reports import ReportReader
-from everycall._records.unrecorded import ClientKind, Clue, ClueKind, Sightings, Unrecorded, canonical, digest
+from everycall._records.unrecorded import (
+    ClientAndHost,
+    Clue,
+    ClueKind,
+    Sightings,
+    Unrecorded,
+    canonical,
+    digest,
+)
 from everycall._runtime import native, sightings
 from everycall._runtime.sightings import Sighting
 from everycall._wire.hosts import address_of
@@ -15,17 +22,11 @@ _MOST_HOSTS = 256
 _UNREADABLE_LIBRARIES = ("pycurl", "curl_cffi", "primp", "awscrt", "llama_cpp", "vllm", "grpc")
 
 
-class _Key(NamedTuple):
-    address: str
-    client: str
-    kind: ClientKind
-
-
 class Lookout:
     def __init__(self) -> None:
         self._lock = native.RLock()
-        self._known: Counter[_Key] = Counter()
-        self._doubtful: Counter[_Key] = Counter()
+        self._known: Counter[ClientAndHost] = Counter()
+        self._doubtful: Counter[ClientAndHost] = Counter()
         """Connections to hosts that are not known to serve models. An attempt there makes them known."""
         self._base_urls: set[str | None] = set()
         self._served: dict[str, str] = {}
@@ -47,7 +48,7 @@ class Lookout:
             seen = news.connection
             is_known = news.serves_models or canonical(seen.address) in self._served
             counts = self._known if is_known else self._doubtful
-            key = _Key(seen.address, seen.client, seen.kind)
+            key = ClientAndHost.of(seen)
             if key in counts or len(counts) < _MOST_HOSTS:
                 counts[key] += seen.connections
             self.has_news |= is_known

@@ -11,7 +11,7 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from everycall._recording.builder import Builder, OpenAttempt, OpenStep
 from everycall._recording.inbox import Inbox, WorkItem
@@ -204,7 +204,7 @@ class Pipeline:
         else:
             builder.stays_in_flight(opened)
             self._in_flight[pending.id] = opened
-            self._emit(opened.record, f"pre_{_sort_of(opened.record)}", "pre_attempt")
+            self._emit(opened.record, *_methods("pre", opened.record))
 
     def _end_attempt(self, builder: Builder, attempt_id: str, cut_short: Ending) -> None:
         self._emit_ended(builder, builder.end_attempt(self._in_flight.pop(attempt_id), cut_short))
@@ -216,9 +216,9 @@ class Pipeline:
             self._not_model_calls += 1
             return
         running, ended = records
-        self._tell(running, f"pre_{_sort_of(running)}", "pre_attempt")
+        self._tell(running, *_methods("pre", running))
         if is_result:
-            self._emit(ended, f"post_{_sort_of(ended)}", "post_attempt")
+            self._emit(ended, *_methods("post", ended))
         else:
             self._emit_ended(builder, ended)
 
@@ -229,7 +229,7 @@ class Pipeline:
         if merge is not None:
             self._merges.append(merge)
         if self.observers.methods:
-            self._tell(for_observers, f"post_{_sort_of(record)}", "post_attempt")
+            self._tell(for_observers, *_methods("post", record))
 
     def _end_step(self, builder: Builder, step_id: str, cut_short: Ending) -> None:
         self._emit(builder.end_step(self._steps.pop(step_id), cut_short), "post_step")
@@ -297,9 +297,9 @@ class Pipeline:
             self._lost_and_noted = lost
 
 
-def _sort_of(attempt: Attempt) -> str:
-    """How the observers' methods for this attempt end."""
-    return "api_request" if attempt.aux_task is None else "auxiliary_call"
+def _methods(when: Literal["pre", "post"], attempt: Attempt) -> tuple[str, ...]:
+    """The observers' methods that are told of this attempt's start or end."""
+    return f"{when}_{'api_request' if attempt.aux_task is None else 'auxiliary_call'}", f"{when}_attempt"
 
 
 def _left(deadline: float) -> float:

@@ -6,7 +6,7 @@ the host is held as a digest, so that a store names no other service of the prog
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 from xxhash import xxh3_64_hexdigest
@@ -30,6 +30,18 @@ class Unrecorded(Record, frozen=True):
     kind: ClientKind = "library"
     connections: int = 1
     """Of a program, how often it was started; of an MCP server, its calls."""
+
+
+class ClientAndHost(NamedTuple):
+    """What connections are counted by."""
+
+    address: str
+    client: str
+    kind: ClientKind
+
+    @classmethod
+    def of(cls, found: Unrecorded) -> "ClientAndHost":
+        return cls(found.address, found.client, found.kind)
 
 
 class Clue(Struct, frozen=True, gc=False):
@@ -78,9 +90,9 @@ def of_run(shares: Iterable[Sightings]) -> tuple[Unrecorded, ...]:
 
 def summed(found: Iterable[Unrecorded]) -> tuple[Unrecorded, ...]:
     """One entry for each client and host, the busiest first."""
-    counts: Counter[tuple[str, str, ClientKind]] = Counter()
+    counts: Counter[ClientAndHost] = Counter()
     for each in found:
-        counts[each.address, each.client, each.kind] += each.connections
+        counts[ClientAndHost.of(each)] += each.connections
     return tuple(Unrecorded(*key, count) for key, count in counts.most_common())
 
 
