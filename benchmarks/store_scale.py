@@ -58,6 +58,7 @@ COMMANDS = [
     "costs --where attr:customer=customer-7",
     "costs --where model=model-1 --by aux",
     "costs --where outcome=ok",
+    "costs --where step=turn --by step",
     "costs --by attr:customer",
     "search nothing",
     "search 'order 700003.'",

@@ -79,6 +79,8 @@ def test_export_with_a_filter_gives_a_customers_records_from_every_run(cli, shop
 def test_runs_takes_filters(cli, shop):
     assert [run["id"] for run in json.loads(cli("runs", "--where", "model=small", "--json"))] == ["old"]
     assert cli("runs", "--since", "1h") == "No run matches.\n"
+    assert "white space" in cli("runs", "--where", "model=small\r")
+    assert "old" in cli("runs", "--where", "model = small")
 
 
 def test_show_writes_json(cli, shop):

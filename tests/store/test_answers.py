@@ -5,6 +5,7 @@ import random
 import time
 from collections import defaultdict
 from itertools import combinations
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -15,7 +16,7 @@ from everycall._store import search
 from everycall._store.errors import BadQuestion
 from everycall._store.filters import Filter, parse_filter, parse_time
 from everycall._store.queries import open_queries
-from tests.store import samples
+from tests.store import released, samples
 from tests.store.samples import EPOCH
 
 DAY = 86_400
@@ -181,3 +182,20 @@ def test_a_resent_message_counts_where_it_first_appears(where, monkeypatch):
 
     assert found(where, "PARCEL") == [(40, "user"), (100, "reply"), (400, "user")]
     assert found(where, "parcel", parse_filter(where=["session=other"])) == [(400, "user")]
+
+
+def test_a_store_of_format_1_answers_and_is_left_as_it_is(where):
+    exported = [line for line in released.restore(where) if line["type"] == "attempt"]
+    before = where.read_bytes() if isinstance(where, Path) else samples.sql(where, "TABLE everycall_format")
+    queries = open_queries(where)
+    answered = [line for line in exported if line["outcome"] == "ok"]
+
+    [(keys, totals)] = queries.breakdown(
+        ["caller"], parse_filter("2020-01-01", None, ["outcome=ok", "caller="])
+    )
+    assert (keys, totals.attempts) == ((None,), len(answered))
+    assert totals.cost_usd == pytest.approx(sum(line["cost_usd"] or 0 for line in answered))
+    first = next(line for line in exported if line["text"])
+    assert first["id"] in [hit.attempt_id for hit in queries.search(first["text"])]
+    after = where.read_bytes() if isinstance(where, Path) else samples.sql(where, "TABLE everycall_format")
+    assert after == before

@@ -82,6 +82,13 @@ def test_a_customer_is_forgotten_wholly_and_nobody_else(where):
         assert queries.breakdown([key]) == from_rows
 
 
+def test_a_run_is_forgotten_with_the_events_that_have_no_attempt(path):
+    for run_id in ("kept", "gone"):
+        samples.write(path, [samples.event("success", run_id)], run_id)
+    assert forget(path, parse_filter(where=["run=gone"])).runs == 1
+    assert [event.run_id for event in open_queries(path).fallback_events()] == ["kept"]
+
+
 def test_a_reader_that_keeps_the_text_on_disk_is_reported(path, monkeypatch):
     monkeypatch.setattr(sqlite, "_SCRUB_WAIT_MS", 10)
     samples.write(path, turn(0, MARK))

@@ -44,7 +44,8 @@ def _rebuild(attempt: Attempt) -> Resend:
 
 
 def _differences(attempt: Attempt, request: Resend) -> Iterator[str]:
-    if REDACTED.encode() in request.body or b"[redaction failed]" in request.body:
+    sent = f"{attempt.base_url} {request.body.decode('utf-8', 'replace')}"
+    if REDACTED in sent or "[redaction failed]" in sent:
         yield f"This differs from what was sent: some text was redacted, and reads {REDACTED} here."
     if any(
         _is_dropped(part) for message in conversation.read(attempt).messages or () for part in message.parts

@@ -12,7 +12,7 @@ import click
 from click.core import ParameterSource
 
 from everycall._store.errors import BadQuestion
-from everycall._store.filters import parse_filter
+from everycall._store.filters import Filter, parse_filter
 
 DEFAULT_STORE = ".everycall/runs.db"
 
@@ -67,9 +67,19 @@ def filter_options(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def with_filter(since: str | None, until: str | None, where: tuple[str, ...], **others: object) -> None:
         with usage_errors():
-            command(chosen=parse_filter(since, until, where), **others)
+            command(chosen=read_filter(since, until, where), **others)
 
     return with_filter
+
+
+def read_filter(since: str | None, until: str | None, where: tuple[str, ...]) -> Filter:
+    with usage_errors():
+        chosen = parse_filter(since, until, where)
+    for key, value in chosen.where:
+        if value != value.strip():
+            doubt = f"The value {value!r} of {key!r} has white space at an end, and is compared as it is."
+            click.echo(doubt, err=True)
+    return chosen
 
 
 @contextmanager

@@ -6,10 +6,10 @@ import time
 import click
 
 from everycall._cli import terminal
-from everycall._cli.options import DEFAULT_STORE, is_default_store, store_option, usage_errors
+from everycall._cli.options import DEFAULT_STORE, is_default_store, read_filter, store_option
 from everycall._records.formats import counted, format_bytes
 from everycall._store import pruning
-from everycall._store.filters import parse_age, parse_filter
+from everycall._store.filters import parse_age
 
 _SMALLEST_LIMIT = 150_000
 """About what an empty SQLite store takes."""
@@ -52,8 +52,7 @@ def command(store: str, age: float | None, where: tuple[str, ...], max_size: int
         raise click.UsageError("Say what to delete: --older-than AGE, --where KEY=VALUE or --max-size SIZE.")
     if where and max_size is not None:
         raise click.UsageError("--max-size deletes whatever is oldest, so it does not go with --where.")
-    with usage_errors():
-        chosen = parse_filter(where=where)
+    chosen = read_filter(None, None, where)
     # An unset shell variable must not stand for every record that has no customer.
     if empty := [key for key, value in chosen.where if not value.strip()]:
         raise click.UsageError(f"--where has no value for {empty[0]}, so nothing was deleted. Give one.")

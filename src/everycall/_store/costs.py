@@ -79,7 +79,7 @@ def _shares(connection: Connection, by: Sequence[str], chosen: Filter) -> Iterat
     dimensions = {*by, *(key for key, _ in chosen.where)} - {"run", "day"}
     is_summed = len(dimensions) <= 1 and dimensions <= sums.KEYS.keys()
     has_whole_day = first is None or end is None or first < end
-    if not (is_summed and has_whole_day and all(key == "run" for key, _ in chosen.where)):
+    if not (is_summed and has_whole_day and chosen.is_only_of_times_and_runs):
         yield from scanned(chosen)
         return
     whole_days = chosen.between(first, end)

@@ -42,6 +42,10 @@ class Filter(Struct, frozen=True):
     def __bool__(self) -> bool:
         return self != Filter()
 
+    @property
+    def is_only_of_times_and_runs(self) -> bool:
+        return all(key == "run" for key, _ in self.where)
+
     def in_run(self, run_id: str | None) -> "Filter":
         if run_id is None:
             return self

@@ -33,6 +33,10 @@ def remove(connection: Connection, chosen: Filter, removed: Counter[str]) -> lis
         [partial(_remove_attempts, connection, *day, seqs, removed) for day, seqs in attempts.items()]
         + [partial(_remove_steps, connection, run, seqs, removed) for run, seqs in steps_by_run.items()],
     )
+    if chosen.is_only_of_times_and_runs:  # Then it also keeps the events of calls that no tap saw.
+        with connection.transaction("exclusive"):
+            events = f"{keys.runs(connection, chosen)} AND {keys.period(chosen, 'at')}"
+            removed[rows.EVENTS.name] += connection.execute(f"DELETE FROM stored_events WHERE {events}")
     concerned = {0, *steps_by_run, *(run for (run,) in kept)}
     is_empty = " AND ".join(
         f"NOT EXISTS (SELECT 1 FROM {table.name} WHERE run = r.seq)"

@@ -24,8 +24,10 @@ from everycall._store.sums import DAY_S
 _RECORDS = (rows.ATTEMPTS, rows.STEPS, rows.EVENTS)
 _ROWS_A_TRANSACTION = 5000
 _ROW_BYTES = 500
+"""About what a record takes without its content."""
 _AIM = 0.8
 _LEAST_SHARE = 0.02
+"""A round of a prune by size takes `_AIM` of the excess, and no less than this share of the store."""
 _SHORT_RUN_S = 3600
 
 _Job = Callable[[Connection, Counter[str]], None]
@@ -139,15 +141,15 @@ def _remove_down_to(most_bytes: int, before: float, connection: Connection, remo
     while (size := connection.shrink()) > most_bytes:
         share = max(_AIM * (size - most_bytes) / size, _LEAST_SHARE)
         with connection.transaction("read"):
-            cut = _end_of_oldest(connection, share)
-        if cut is None or cut <= before:
+            cut = _end_of_oldest(connection, share, before)
+        if cut is None:
             return
         before = cut
         _remove_records(connection, Filter(until=cut), removed)
 
 
-def _end_of_oldest(connection: Connection, share: float) -> float | None:
-    """A time before which about this share of the records lie, by size. `None` if there are none."""
+def _end_of_oldest(connection: Connection, share: float, since: float) -> float | None:
+    """A time before which lies this share, by size, of the records since another. `None` if there are none."""
     newest_message = "coalesce(request_bytes / nullif(message_count, 0), 0)"
     sizes = (
         f"SELECT started_at, {_ROW_BYTES} + {newest_message} + coalesce(length(text), 0) AS size"
@@ -158,8 +160,9 @@ def _end_of_oldest(connection: Connection, share: float) -> float | None:
     )
     so_far = "sum(size) OVER (ORDER BY started_at) AS so_far, sum(size) OVER () AS whole"
     ((last,),) = connection.rows(
-        f"SELECT min(started_at) FROM (SELECT started_at, {so_far} FROM ({sizes}) s) t"
-        f" WHERE so_far >= whole * {share!r}"
+        f"SELECT min(started_at) FROM (SELECT started_at, {so_far} FROM ({sizes}) s WHERE started_at >= ?) t"
+        f" WHERE so_far >= whole * {share!r}",
+        since,
     )
     if last is None:
         return None

@@ -79,7 +79,7 @@ def kept_by(connection: Connection, chosen: Filter) -> str:
         f"SELECT run FROM stored_attempts t WHERE {keys.attempts(connection, chosen)}",
         f"SELECT run FROM stored_steps t WHERE {keys.steps(connection, chosen)}",
     ]
-    if all(key == "run" for key, _ in chosen.where):
+    if chosen.is_only_of_times_and_runs:
         starts = "SELECT seq AS run, started_at FROM stored_runs"
         sources.append(f"SELECT run FROM ({starts}) t WHERE {keys.attempts(connection, chosen)}")
     return f"seq IN ({' UNION '.join(sources)})"
