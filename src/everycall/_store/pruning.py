@@ -149,7 +149,7 @@ def _remove_down_to(most_bytes: int, before: float, connection: Connection, remo
 
 
 def _end_of_oldest(connection: Connection, share: float, since: float) -> float | None:
-    """A time before which lies this share, by size, of the records since another. `None` if there are none."""
+    """The time that ends the oldest share, by size, of the records from `since` on, if there are any."""
     newest_message = "coalesce(request_bytes / nullif(message_count, 0), 0)"
     sizes = (
         f"SELECT started_at, {_ROW_BYTES} + {newest_message} + coalesce(length(text), 0) AS size"

@@ -7,7 +7,7 @@ lock or handle is held between calls, any thread may call, and a replaced file i
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from everycall._records.attempts import Attempt
 from everycall._records.events import FallbackEvent
@@ -15,7 +15,7 @@ from everycall._records.runs import Run
 from everycall._records.steps import Step
 from everycall._records.totals import GroupTotals, Totals
 from everycall._records.unrecorded import Unrecorded, of_run, summed
-from everycall._store import belonging, changes, costs, keys, rows, runs, schema, search, sums
+from everycall._store import belonging, changes, costs, keys, rows, runs, schema, sums
 from everycall._store.costs import KeyedTotals
 from everycall._store.database import Connection, Database, chunks
 from everycall._store.errors import BadQuestion, StoreError, Unreachable
@@ -24,8 +24,10 @@ from everycall._store.location import Where, locate
 from everycall._store.parts import Unpacker
 from everycall._store.pruning import Pruned, prune
 from everycall._store.rows import Fields, Table
-from everycall._store.search import Hit
 from everycall._store.selecting import run_key, select, with_content
+
+if TYPE_CHECKING:
+    from everycall._store.search import Hit
 
 __all__ = ["Pruned", "Queries", "open_queries", "prune"]
 
@@ -314,11 +316,13 @@ class Queries:
         with self._snapshot() as connection:
             return costs.grouped(connection, list(map(parse_key, by)), chosen)
 
-    def search(self, text: str, chosen: Filter = EVERYTHING, limit: int | None = None) -> list[Hit]:
+    def search(self, text: str, chosen: Filter = EVERYTHING, limit: int | None = None) -> "list[Hit]":
         """The first chosen attempts whose messages, reply, tool calls or error hold the text, in any case.
 
         A message that is resent counts where it first appears in its run and session.
         """
+        from everycall._store import search  # It loads every provider's API, which other queries can skip.
+
         if not text.strip():
             raise BadQuestion("There is nothing to search for. Give a word or a phrase.")
         with self._snapshot() as connection:
