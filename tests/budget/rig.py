@@ -34,7 +34,7 @@ def program(url, settings, lines):
     return f"""
 import os, sys, time, everycall, urllib3
 def ask(**more):
-    urllib3.request("POST", {url!r}, json={json.dumps(body())} | more, retries=False)
+    urllib3.PoolManager().request("POST", {url!r}, json={json.dumps(body())} | more, retries=False)
 with everycall.budget(prices={PRICES!r}, **{settings!r}) as budget:
 {lines}
 """

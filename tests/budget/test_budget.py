@@ -164,7 +164,7 @@ def test_other_threads_and_later_calls_are_not_covered(ask):
 
 
 def test_replayed_and_injected_attempts_are_free(ask, tmp_path):
-    with replay(tmp_path / "r.jsonl"):
+    with replay(tmp_path / "r.jsonl", mode="rewrite"):
         ask()
     with budget(calls=0) as cap, replay(tmp_path / "r.jsonl"), inject("server_error"):
         assert [ask().status_code, ask().status_code] == [500, 200]

@@ -5,6 +5,8 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from datetime import datetime
+from types import SimpleNamespace
 
 import pytest
 
@@ -59,8 +61,10 @@ def test_sixteen_processes_hold_the_cap(where, provider, request):
         assert (billed(provider), cap.spent_usd, cap.calls) == (0.6, pytest.approx(0.6), 61)
 
 
-def test_keys_and_periods_are_apart(where, ask):
-    freezegun = pytest.importorskip("freezegun")
+def test_keys_and_periods_are_apart(where, ask, monkeypatch):
+    def move_to(moment):
+        now = datetime.fromisoformat(f"2030-{moment}Z").timestamp()
+        monkeypatch.setattr(shared, "time", SimpleNamespace(**vars(time) | {"time": lambda: now}))
 
     def calls_left(key, period):
         with (
@@ -72,11 +76,11 @@ def test_keys_and_periods_are_apart(where, ask):
         return cap.calls - before
 
     kinds = [("ann", "hour"), ("ann", "day"), ("ann", "month"), ("ann", None), ("bob", None)]
-    with freezegun.freeze_time("2030-01-30 22:59:59") as clock:
-        assert [calls_left(*kind) for kind in kinds] == [2, 2, 2, 2, 2]
-        for moment, fresh in [("01-30 23:00", 1), ("01-31 00:00", 2), ("02-01 00:00", 3)]:
-            clock.move_to(f"2030-{moment}")
-            assert [calls_left(*kind) for kind in kinds] == [2] * fresh + [0] * (5 - fresh)
+    move_to("01-30 22:59:59")
+    assert [calls_left(*kind) for kind in kinds] == [2, 2, 2, 2, 2]
+    for moment, fresh in [("01-30 23:00", 1), ("01-31 00:00", 2), ("02-01 00:00", 3)]:
+        move_to(moment)
+        assert [calls_left(*kind) for kind in kinds] == [2] * fresh + [0] * (5 - fresh)
 
 
 def test_the_reserve_of_a_silent_machine_expires_and_is_put_right_if_it_comes_back(tmp_path, provider, ask):

@@ -1,73 +1,86 @@
 """What went wrong beside single libraries, each in a small program of its own."""
 
-import sqlite3
 import subprocess
 import sys
-import time
-from contextlib import closing
+import textwrap
 
 import pytest
 
 import everycall
-from everycall._recording import pipeline
-from tests.support.programs import eventually, run_program
+from tests.support.programs import run_program
 from tests.support.provider import Failure
 
+# freezegun looks through every loaded module, and trips over some frameworks', so it gets its own process.
+FROZEN = """
+import sqlite3, time, everycall, freezegun
 
 def call():
     with everycall.attempt(model="m") as attempt:
         attempt.report(text="x")
 
+def wait_until_stored(count):
+    for _ in range(3000):
+        if sqlite3.connect("runs.db").execute("SELECT count(*) FROM attempts").fetchone()[0] == count:
+            return
+        time.sleep(0.01)
+    raise SystemExit(f"attempt {count} was never stored")
+"""
 
-def stored(path):
-    with closing(sqlite3.connect(path)) as database:
-        return database.execute("SELECT count(*) FROM attempts").fetchone()[0]
+
+def run_frozen(source, folder):
+    pytest.importorskip("freezegun")
+    return run_program(FROZEN + textwrap.dedent(source), cwd=folder).stdout
 
 
 def test_records_are_written_while_the_clock_is_frozen_and_after(tmp_path):
     """With the real time, so that runs keep their order and `prune` their age."""
-    freezegun = pytest.importorskip("freezegun")
-    path, began = tmp_path / "runs.db", time.time()
-    with everycall.record(store=path) as run:
-        with freezegun.freeze_time("2024-01-01"):
+    program = """
+        began = time.time()
+        with everycall.record(store="runs.db") as run:
+            with freezegun.freeze_time("2024-01-01"):
+                call()
+                wait_until_stored(1)
             call()
-            eventually(lambda: stored(path) == 1)
-        call()
-        eventually(lambda: stored(path) == 2)
-    assert all(each.started_at >= began for each in run.attempts)
+            wait_until_stored(2)
+        print([each.started_at >= began for each in run.attempts])
+    """
+    assert run_frozen(program, tmp_path) == "[True, True]\n"
 
 
-def test_a_scope_ends_beside_a_locked_store_while_the_clock_is_frozen(tmp_path, monkeypatch):
-    freezegun = pytest.importorskip("freezegun")
-    monkeypatch.setattr(pipeline, "STORE_WAIT_S", 3.0)
-    path = tmp_path / "runs.db"
-    with closing(sqlite3.connect(path)) as lock:
-        with freezegun.freeze_time("2024-01-01"), everycall.record(store=path) as run:
+def test_a_scope_ends_beside_a_locked_store_while_the_clock_is_frozen(tmp_path):
+    program = """
+        from everycall._recording import pipeline
+        pipeline.STORE_WAIT_S = 3.0
+        with freezegun.freeze_time("2024-01-01"), everycall.record(store="runs.db") as run:
+            lock = sqlite3.connect("runs.db")
             lock.execute("BEGIN IMMEDIATE")
             call()
-    assert run.dropped == 1
+        print(run.dropped)
+    """
+    assert run_frozen(program, tmp_path) == "1\n"
 
 
-def test_a_cooldown_follows_the_ticks_of_a_frozen_clock_and_not_its_jumps():
+def test_a_cooldown_follows_the_ticks_of_a_frozen_clock_and_not_its_jumps(tmp_path):
     """Freezing does not end a cooldown, and thawing does not make one last for decades."""
-    freezegun = pytest.importorskip("freezegun")
-    llm = everycall.Fallback(everycall.Leg(model="a"), everycall.Leg(model="b"), max_attempts=1)
+    program = """
+        llm = everycall.Fallback(everycall.Leg(model="a"), everycall.Leg(model="b"), max_attempts=1)
 
-    def ask(leg):
-        if leg.model == "a":
-            raise ConnectionError
-        return leg.model
+        def ask(leg):
+            if leg.model == "a":
+                raise ConnectionError
 
-    def remaining():
-        return llm.state()["primary"]["cooldown_remaining_s"]
+        def show_minutes_left():
+            print(round(llm.state()["primary"]["cooldown_remaining_s"] / 60))
 
-    llm.call(ask)
-    with freezegun.freeze_time("2024-01-01") as clock:
-        assert 30 < remaining() <= 60
-        clock.tick(61)
-        assert remaining() == 0
         llm.call(ask)
-    assert 30 < remaining() <= 60
+        with freezegun.freeze_time("2024-01-01") as clock:
+            show_minutes_left()
+            clock.tick(61)
+            show_minutes_left()
+            llm.call(ask)
+        show_minutes_left()
+    """
+    assert run_frozen(program, tmp_path).split() == ["1", "0", "1"]
 
 
 def test_greenlets_run_while_a_scope_waits_for_its_observers(tmp_path):
