@@ -38,11 +38,13 @@ def test_the_documented_fields_are_the_real_ones(logged):
                 raise item
             yield item
 
-    llm, events = plain_fallback(1, 2, cooldown_seconds=0)
+    llm, events = plain_fallback(1, 2, cooldown_seconds=0, accept=lambda reply: reply == "good")
     list(llm.stream(ask)), list(llm.stream(ask))
     with pytest.raises(TimeoutError):
         list(llm.stream(ask))
     next(llm.stream(ask))
+    replies = iter(["bad", "good"])
+    llm.call(lambda _: next(replies))
 
     common = {name for row in documented("Fields of every event") for name in row[0]}
     rows = {name: row for row in documented("Events") for name in row[0]}
