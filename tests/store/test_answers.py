@@ -89,7 +89,8 @@ def test_costs_by_any_keys_equal_the_totals_of_the_records(where):
         assert dict(queries.breakdown(by, cut)) == expected(inside, by), by
 
 
-def test_each_key_that_costs_show_is_a_condition_that_keeps_just_its_attempts(where):
+def test_each_key_that_costs_show_is_a_condition_that_keeps_just_its_attempts(where, monkeypatch):
+    monkeypatch.setattr("everycall._store.costs._STRETCH_ROWS", 53)
     attempts, queries = write_varied(where), open_queries(where)
     for key, key_of in KEY_OF.items():
         for value in list(dict.fromkeys(map(key_of, attempts)))[: 2 if key in ("day", "hour") else None]:

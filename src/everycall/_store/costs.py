@@ -39,6 +39,8 @@ _SUMS = _COUNTS | _SPENDING
 _NOTHING_SPENT = dict.fromkeys(_SPENDING)
 _STAND_INS = {"unpriced_fees": "'[]'", "estimated_cost_usd": "0.0"}
 """What a store of format 1 has in place of these columns."""
+_FEW_VALUES = {"model", "provider", "aux", "leg", "outcome", "day", "hour"}
+_STRETCH_ROWS = 2000
 
 
 class KeyedTotals(NamedTuple):
@@ -80,7 +82,8 @@ def _shares(connection: Connection, by: Sequence[str], chosen: Filter) -> Iterat
     is_summed = len(dimensions) <= 1 and dimensions <= sums.KEYS.keys()
     has_whole_day = first is None or end is None or first < end
     if not (is_summed and has_whole_day and chosen.is_only_of_times_and_runs):
-        yield from scanned(chosen)
+        where = f"{once} AND {keys.attempts(connection, chosen)}"
+        yield from scan(connection, by, where, runs, _stretches(connection, by, chosen))
         return
     whole_days = chosen.between(first, end)
     scope = f"{once} AND {runs} AND {keys.period(whole_days, f'day * {DAY_S}')}"
@@ -95,8 +98,25 @@ def _shares(connection: Connection, by: Sequence[str], chosen: Filter) -> Iterat
         yield from scanned(chosen.between(end, None))
 
 
-def scan(connection: Connection, by: Sequence[str], where: str, runs: str) -> Iterator[tuple[Row, Totals]]:
-    """Sum the attempts that meet `where`. A group may come in two shares.
+def _stretches(connection: Connection, by: Sequence[str], chosen: Filter) -> range | None:
+    """The row at which each stretch of the table starts, where it is quicker to sum a stretch at a time.
+
+    SQLite groups by sorting, and many small sorts take little over half as long as one of a million rows.
+    That gain is lost if each stretch gives many groups, or has to look up the steps again.
+    """
+    if connection.dialect != "sqlite" or not _FEW_VALUES.issuperset(by) or "step" in dict(chosen.where):
+        return None
+    rows_concerned = f"FROM stored_attempts t WHERE {keys.period(chosen)} AND {keys.runs(connection, chosen)}"
+    ((first, last),) = connection.rows(
+        f"SELECT (SELECT min(seq) {rows_concerned}), (SELECT max(seq) {rows_concerned})"
+    )
+    return None if first is None else range(first, last + 1, _STRETCH_ROWS)
+
+
+def scan(
+    connection: Connection, by: Sequence[str], where: str, runs: str, stretches: range | None = None
+) -> Iterator[tuple[Row, Totals]]:
+    """Sum the attempts that meet `where`. A group may come in several shares.
 
     `runs` selects on `run`, and says where the attempts' steps are found.
     """
@@ -111,7 +131,15 @@ def scan(connection: Connection, by: Sequence[str], where: str, runs: str) -> It
     for column in _STAND_INS.keys() - schema.present(connection, rows.ATTEMPTS.name, list(_STAND_INS)):
         selection = selection.replace(f"t.{column}", _STAND_INS[column])
     grouping = ", ".join(str(place + 1) for place in range(len(by) + 1))
-    for row in connection.rows(f"SELECT {selection} FROM {source} WHERE {where} GROUP BY {grouping}"):
+    if stretches is None:
+        summed: Iterable[Row] = connection.rows(
+            f"SELECT {selection} FROM {source} WHERE {where} GROUP BY {grouping}"
+        )
+    else:
+        stretch = f"{source} NOT INDEXED WHERE seq >= ? AND seq < ?"
+        sql = f"SELECT {selection} FROM {stretch} AND {where} GROUP BY {grouping}"
+        summed = (row for first in stretches for row in connection.rows(sql, first, first + stretches.step))
+    for row in summed:
         is_spent, *numbers = row[len(by) :]
         found = dict(zip(_SUMS, numbers, strict=True))
         yield row[: len(by)], sums.totals_of(found if is_spent else found | _NOTHING_SPENT)
