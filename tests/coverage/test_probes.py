@@ -265,3 +265,27 @@ def test_frameworks_tools_run_directly(project):
         """,
     )
     assert tools(project.pytest_report()) == {"stock": ["test_mcp"], "restock": [], "lookup": ["test_func"]}
+
+
+def test_a_served_tool_whose_code_is_not_seen_is_not_called_replaced(project):
+    """An MCP client's call is a tool step like this one, and its server may be another process."""
+    pytest.importorskip("mcp")
+    project.write(
+        app="""
+        from mcp.server.mcpserver import MCPServer
+
+        server = MCPServer("shop")
+
+        @server.tool()
+        def stock(item: str) -> int:
+            return 3
+        """,
+        test_app="""
+        import app, everycall
+
+        def test_call():
+            with everycall.step("stock", kind="tool"):
+                pass
+        """,
+    )
+    project.pytest("--agent-cov").stdout.fnmatch_lines(["*tool*stock*never offered"])

@@ -169,7 +169,8 @@ class Toolbox:
             if not self._needs_probe(tool, finish) or tests in self._code_ran_in[tool]:
                 tool.item.cover(tests)
                 tool.item.states.update([finish.state, "failed"] if finish.failed else [finish.state])
-            elif tools == self._candidates(name, watched) == [tool]:
+            # A served tool's code may have run in a process that has no probes.
+            elif not tool.served and tools == self._candidates(name, watched) == [tool]:
                 tool.item.states.add("replaced")
 
     def _needs_probe(self, tool: Tool, finish: Finish) -> bool:

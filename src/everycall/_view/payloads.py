@@ -49,13 +49,13 @@ def timeline(
     return {
         "run": run.to_dict() | {"warnings": list(gaps.warnings(run.unrecorded_by))},
         "attempts": list(attempts),
-        "steps": _steps(list(steps)),
+        "steps": steps_of(list(steps)),
         "events": [event.to_dict() for event in events if _says_more_than_its_attempt(event)],
         "now": time.time(),
     }
 
 
-def _steps(steps: list[Step]) -> list[Json]:
+def steps_of(steps: list[Step]) -> list[Json]:
     """A run with very many tool steps has only the start of each one's arguments and result."""
     texts = [text for step in steps for text in (step.arguments, step.result) if text]
     fits = sum(map(len, texts)) <= _TOOL_CONTENT_CHARS
