@@ -80,6 +80,8 @@ def test_a_whole_record(provider, ask):
         "tool_calls": [],
         "server_tool_calls": [],
         "other_choices": [],
+        "blocks": [],
+        "reply_redacted": False,
         "unpriced_fees": [],
         "cost_source": "own",
         "cost_usd": pytest.approx(2.0),

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import fields, replace
 
-from everycall._records.attempts import Attempt, Choice, Encoded, ToolCall, Usage
+from everycall._records.attempts import Attempt, Choice, Encoded, ReplyBlock, ToolCall, Usage
 from everycall._records.events import EVENT_TYPES
 from everycall._records.runs import Run
 from everycall._records.totals import total
@@ -47,6 +47,7 @@ def test_every_field_reads_back(where):
         1,
         tool_calls=(ToolCall("1", "add", '{"a": 1'), ToolCall(None, "stop", None)),
         server_tool_calls=(ToolCall("2", "web_search", "{}"),),
+        blocks=(ReplyBlock("reasoning", 0, 2, "reasoning", "rs_1", "c2ln", "{}"), ReplyBlock("text")),
         other_choices=(
             Choice(
                 text="b", reasoning="hm", tool_calls=(ToolCall("3", "add", "{}"),), finish_reason="length"

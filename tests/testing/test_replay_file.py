@@ -45,7 +45,7 @@ def test_forms_that_are_read(data, tmp_path):
 @pytest.mark.parametrize(
     ("text", "line", "words"),
     [
-        (TEXT.replace('"version": 1', '"version": 2, "new": 0'), 1, "version 2.*Upgrade"),
+        (TEXT.replace('"version": 1', '"version": 3, "new": 0'), 1, "version 3.*Upgrade"),
         (TEXT.replace('"version": 1', '"version": "1"'), 1, '"version" must be 1'),
         ('{"interactions": []}', 1, "not a replay file"),
         ("", 1, "empty"),

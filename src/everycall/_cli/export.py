@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import click
@@ -19,13 +20,29 @@ from everycall._store.queries import Queries, open_queries
 @store_option
 @filter_options
 @click.option("--all", "everything", is_flag=True, help="Every run, oldest first.")
-def command(reference: str | None, store: str, chosen: Filter, everything: bool) -> None:
+@click.option(
+    "--replay",
+    "replay_file",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the run's calls to FILE instead, for everycall.testing.replay().",
+)
+def command(
+    reference: str | None, store: str, chosen: Filter, everything: bool, replay_file: Path | None
+) -> None:
     """Write a RUN (an id, or its start; by default the newest) to stdout as JSON Lines.
 
     With a filter, write the records that it keeps, from every run unless one is named.
     """
     if reference and everything:
         raise click.UsageError("Give a RUN or --all, not both.")
+    if replay_file is not None:
+        if everything:
+            raise click.UsageError("A replay file holds one run. Give a RUN in place of --all.")
+        from everycall._cli.replaying import write_file
+
+        write_file(store, reference, chosen, replay_file)
+        return
     # JSON escapes only some control characters, and a terminal acts on the others too.
     encode = _as_ascii if sys.stdout.isatty() else dumps
     out = sys.stdout.buffer

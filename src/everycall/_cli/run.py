@@ -53,6 +53,12 @@ class _OptionsFirst(click.Command):
     "--proxy", "with_proxy", is_flag=True, help="Also record programs in other languages, through a proxy."
 )
 @proxy.upstream_option
+@click.option(
+    "--replay",
+    "replayed",
+    metavar="RUN",
+    help="Answer from this stored run while the requests match, then go live. Tools run again.",
+)
 @click.option("--name", help="The run's name. Default: the command line, redacted.")
 @click.argument(
     "words", nargs=-1, type=click.UNPROCESSED, metavar="(SCRIPT | -m MODULE | -- COMMAND) [ARGS]..."
@@ -67,6 +73,7 @@ def command(
     max_calls: int | None,
     with_proxy: bool,
     upstream_options: Sequence[str],
+    replayed: str | None,
     name: str | None,
     words: Sequence[str],
 ) -> None:
@@ -84,13 +91,18 @@ def command(
     name = Privacy(PrivacyRules(redact=(settings.redact,))).name(name) if settings.redact else name
     run = Run(id=new_run_id(), name=name, started_at=time.time())
     limits = caps.given(max_cost, max_calls)
-    with child.catching_signals() as signals, ExitStack() as proxying:
-        launch = proxy.Command(argv, {})
+    with child.catching_signals() as signals, ExitStack() as while_running:
+        launch, replay_folder = proxy.Command(argv, {}), None
+        if replayed is not None:
+            from everycall._cli.replaying import replaying
+
+            plan = replaying(store, replayed, settings.redact, with_proxy=with_proxy)
+            replay_folder = while_running.enter_context(plan).folder
         if with_proxy:
             if limits:
-                proxying.enter_context(run_budget(store, run.id, limits, settings.rates))
+                while_running.enter_context(run_budget(store, run.id, limits, settings.rates))
             recording = proxy.recorder_settings(store, observers, not no_content, settings)
-            launch = proxying.enter_context(proxy.behind_proxy(argv, upstream_options, run, recording))
+            launch = while_running.enter_context(proxy.behind_proxy(argv, upstream_options, run, recording))
         sink = open_sink(store, run)
         losses_folder, status = losses.make_folder(), 126
         unseen = [] if with_proxy else list(programs.examine(argv, os.environ))
@@ -105,6 +117,7 @@ def command(
                 caps=limits,
                 folders=settings.folders,
                 losses_folder=losses_folder,
+                replay_folder=replay_folder,
             )
             status = child.run(launch.argv, os.environ | launch.variables | added, signals)
         except OSError as error:
@@ -112,7 +125,7 @@ def command(
         else:
             failure = ""
         finally:
-            proxying.close()
+            while_running.close()
             unseen += [Clue("unjoined_python")] if losses.has_unjoined(losses_folder) else []
             sink.note_sightings(sightings_of(unseen))
             outcome = _outcome(status, losses.has_shut_down(losses_folder))

@@ -119,7 +119,7 @@ def _given(config: pytest.Config) -> dict[str, object]:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "replay(path=None, mode=None, ignore=()): answer the test's model calls from a file, recorded once.",
+        "replay(path=None, mode=None, ignore=(), ignore_fields=()): answer model calls from a file.",
     )
     if mode := config.getoption("replay_mode"):
         environment = pytest.MonkeyPatch()
@@ -167,6 +167,18 @@ def everycall_run(request: pytest.FixtureRequest) -> "Iterator[Recording]":
     # An async test's task, or an application's server thread, need not inherit this context.
     with record(process=True, name=request.node.nodeid) as run:
         yield run
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
+    if (
+        call.excinfo
+        and call.excinfo.typename == "ReplayMiss"
+        and not item.config.getoption("fulltrace", False)
+    ):
+        from everycall._pytest.misses import shorten
+
+        shorten(call)
 
 
 @pytest.hookimpl(trylast=True)

@@ -61,7 +61,9 @@ class Replays:
         try:
             path, options = _arguments(item, *marker.args, **marker.kwargs)
         except TypeError:
-            pytest.fail("The marker takes replay(path=None, mode=None, ignore=()).", pytrace=False)
+            pytest.fail(
+                "The marker takes replay(path=None, mode=None, ignore=(), ignore_fields=()).", pytrace=False
+            )
         self._block.enter_context(replay(path, **options))
         self._opened = path, options
         # This runs after the teardown of the test's own fixtures, and before that of wider ones.
@@ -69,12 +71,21 @@ class Replays:
 
 
 def _arguments(
-    item: pytest.Item, path: str | Path | None = None, mode: str | None = None, ignore: object = ()
+    item: pytest.Item,
+    path: str | Path | None = None,
+    mode: str | None = None,
+    ignore: object = (),
+    *,
+    ignore_fields: object = (),
 ) -> tuple[Path, dict[str, Any]]:
     where = item.path.parent / "replays" / item.path.stem if path is None else item.config.rootpath / path
     if path is None or not where.suffix or where.is_dir():
         where /= _file_name(item)
-    return where, {"mode": item.config.getoption("replay_mode") or mode, "ignore": ignore}
+    return where, {
+        "mode": item.config.getoption("replay_mode") or mode,
+        "ignore": ignore,
+        "ignore_fields": ignore_fields,
+    }
 
 
 def _file_name(item: pytest.Item) -> str:

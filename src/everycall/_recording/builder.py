@@ -1,6 +1,7 @@
 """Turns what the calling thread noted into frozen, redacted records. For the recording's worker alone."""
 
 from collections.abc import Hashable
+from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -28,6 +29,7 @@ from everycall._wire.replies import read_reply
 from everycall._wire.requests import read_request
 
 _NO_REPLY = Reply(outcome="abandoned")
+_answer = attrgetter("text", "reasoning", "refusal", "tool_calls", "other_choices", "blocks")
 
 
 class OpenAttempt(Struct):
@@ -166,14 +168,14 @@ class Builder:
 
     def end_attempt(self, attempt: OpenAttempt, cut_short: Ending | None) -> Attempt:
         """`cut_short` ends an attempt that is still going. It is `None` if it never stayed in flight."""
-        privacy, pending, request = attempt.privacy, attempt.pending, attempt.request
+        privacy, pending = attempt.privacy, attempt.pending
         running, head = attempt.record, attempt.head
         ending, duration_s = pending.ending, pending.duration_s
         if ending is None:
             ending, duration_s = cut_short or ABANDONED, native.perf_counter() - pending.clock
         if isinstance(pending, Exchange):
             status = pending.status
-            reply = _NO_REPLY if status is None else _read_reply(pending, status, request, ending is OK)
+            reply = _NO_REPLY if status is None else _read_reply(attempt, pending, status, ending is OK)
             ending = _reconciled(ending, reply, running.streaming)
             privacy.learn(head.credentials if head else ())  # A long stream may have outlived their memory.
         else:
@@ -193,7 +195,7 @@ class Builder:
         privacy, pending, request, running = attempt.privacy, attempt.pending, attempt.request, attempt.record
         usage, label, encoded = reply.usage, privacy.label, running.encoded
         cost, estimate = self._price(pending, request, reply, status)
-        reply = privacy.reply(reply)
+        said, reply = reply, privacy.reply(reply)
         return replace(
             running,
             ended_at=pending.started_at + duration_s,
@@ -207,11 +209,13 @@ class Builder:
             finish_reason=reply.finish_reason,
             provider_finish_reason=label(reply.provider_finish_reason),
             text=reply.text,
-            reasoning=reply.reasoning and privacy.text(reply.reasoning),
-            refusal=reply.refusal and privacy.text(reply.refusal),
-            tool_calls=reply.tool_calls and privacy.tool_calls(reply.tool_calls),
-            server_tool_calls=reply.server_tool_calls and privacy.tool_calls(reply.server_tool_calls),
-            other_choices=reply.other_choices and tuple(map(privacy.choice, reply.other_choices)),
+            reasoning=reply.reasoning,
+            refusal=reply.refusal,
+            tool_calls=reply.tool_calls,
+            server_tool_calls=reply.server_tool_calls,
+            other_choices=reply.other_choices,
+            blocks=reply.blocks,
+            reply_redacted=_answer(reply) != _answer(said) if privacy.content else None,
             usage=usage,
             cost_usd=cost.usd if cost else None,
             cost_source=cost.source if cost else None,
@@ -320,7 +324,10 @@ def _read_fetched(fetch: PendingFetch, url: str) -> FetchedReply | None:
     )
 
 
-def _read_reply(exchange: Exchange, status: int, request: Request, complete: bool) -> Reply:
+def _read_reply(attempt: OpenAttempt, exchange: Exchange, status: int, complete: bool) -> Reply:
     body = exchange.reply_body
     data, tail = body.read() if isinstance(body, BodyBuffer) else (body, None)
-    return read_reply(request, status, reply_headers(exchange), data, complete=complete, tail=tail)
+    headers, content = reply_headers(exchange), attempt.privacy.content
+    return read_reply(
+        attempt.request, status, headers, data, complete=complete, tail=tail, with_blocks=content
+    )

@@ -33,6 +33,7 @@ def environment(
     caps: Caps | None = None,
     folders: Sequence[str] = (),
     losses_folder: str | None = None,
+    replay_folder: str | None = None,
 ) -> dict[str, str]:
     """The variables to add to a child's environment. It stays in any run that this process is in."""
     runs = inherited_runs()
@@ -48,6 +49,7 @@ def environment(
             "losses_folder": losses_folder,
             "folders": list(folders),
         }
+        | ({"replay_folder": replay_folder} if replay_folder else {})
     )
     return variables(runs, os.environ)
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Raw
 from msgspec.structs import replace
 
 from everycall._recording.redaction_cache import RedactionCache, Rule
-from everycall._records.attempts import Choice, ToolCall
+from everycall._records.attempts import Choice, ReplyBlock, ToolCall
 from everycall._records.cache import Cache
 from everycall._records.jsontext import dumps, loads, plain
 from everycall._records.redaction import Redactor
@@ -20,6 +21,9 @@ from everycall._wire.parsed import Reply, Request
 MAX_ERROR_CHARS = 4000
 _SHORT_CHARS = 200
 _MAX_STRICTER = 8
+_more_than_text = attrgetter(
+    "reasoning", "refusal", "tool_calls", "server_tool_calls", "other_choices", "blocks"
+)
 
 # Without content, settings keep their numbers and flags, and these, which hold no conversation.
 _SETTINGS_WITHOUT_CONTENT = frozenset(
@@ -93,7 +97,7 @@ class Privacy:
         return params, tools
 
     def reply(self, reply: Reply) -> Reply:
-        """With its text, ids and rate limits redacted. One look at them all clears most replies."""
+        """With all that it says redacted, but for its error. One look at them all clears most replies."""
         text, limits, label = reply.text if self.content else None, reply.rate_limit, self._redactor.label
         ids = reply.provider_request_id or "", reply.response_id or ""
         together = "\n".join((text or "", *ids, *(limits.values() if limits else ())))
@@ -106,7 +110,25 @@ class Privacy:
                 rate_limit=limits and {name: label(value) for name, value in limits.items()},
             )
         text = self._custom(text) if self._custom and text else text
-        return reply if text is reply.text else replace(reply, text=text)
+        reply = reply if text is reply.text else replace(reply, text=text)
+        return self._beyond_text(reply) if any(_more_than_text(reply)) else reply
+
+    def _beyond_text(self, reply: Reply) -> Reply:
+        return replace(
+            reply,
+            reasoning=self.text(reply.reasoning),
+            refusal=self.text(reply.refusal),
+            tool_calls=self.tool_calls(reply.tool_calls),
+            server_tool_calls=self.tool_calls(reply.server_tool_calls),
+            other_choices=tuple(map(self.choice, reply.other_choices)),
+            blocks=tuple(map(self._block, reply.blocks)) if self.content else (),
+        )
+
+    def _block(self, block: ReplyBlock) -> ReplyBlock:
+        extra = block.extra and self._redactor.json(block.extra.encode()).decode()
+        return replace(
+            block, item_id=self.id(block.item_id), signature=self.text(block.signature), extra=extra
+        )
 
     def text(self, text: str | None) -> str | None:
         return text and self._redactor.text(text) if self.content else None

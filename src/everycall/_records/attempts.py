@@ -22,6 +22,8 @@ CostSource = Literal["own", "stated", "list"]
 """Where a cost comes from, in order of preference: the user, the reply itself, or the price list."""
 LateReply = Literal["fetched", "merged"]
 """A reply that was fetched later is an attempt by itself, or is merged into the attempt that asked for it."""
+BlockKind = Literal["text", "reasoning", "sealed_reasoning", "refusal", "tool_call", "verbatim"]
+"""`sealed_reasoning` is a signature with no text. `verbatim` is a block in the API's own JSON."""
 
 SPEND_SOURCES: tuple[Source, ...] = ("live", "manual")
 """The sources of the attempts that a provider bills."""
@@ -56,6 +58,21 @@ class Choice(Record, frozen=True, kw_only=True):
     refusal: str | None = None
     tool_calls: tuple[ToolCall, ...] = ()
     finish_reason: FinishReason | None = None
+
+
+class ReplyBlock(Record, frozen=True, omit_defaults=True):
+    """One block of a reply, as a replay needs it. It points into the attempt's own fields for its content."""
+
+    kind: BlockKind
+    start: int = 0
+    end: int = 0
+    """The slice of `text`, `reasoning`, `refusal` or `tool_calls` that it holds."""
+    name: str | None = None
+    """The field that it came in, where an API's servers have several for its kind."""
+    item_id: str | None = None
+    signature: str | None = None
+    extra: str | None = None
+    """A JSON object of its other fields; for a verbatim block, of all of them."""
 
 
 class Encoded(Struct, frozen=True, gc=False):
@@ -129,6 +146,10 @@ class Attempt(Record, frozen=True, kw_only=True):
     server_tool_calls: tuple[ToolCall, ...] = ()
     other_choices: tuple[Choice, ...] = ()
     """The answers after the first, where the request asked for several."""
+    blocks: tuple[ReplyBlock, ...] = ()
+    """Empty unless the reply has ids, signatures or an order that the fields above do not tell."""
+    reply_redacted: bool | None = None
+    """Whether redaction changed the answer. `None` where that is not known."""
     usage: Usage | None = None
     cost_usd: float | None = None
     cost_source: CostSource | None = None

@@ -38,6 +38,8 @@ def without_content(attempt: Attempt) -> Attempt:
         text=None,
         reasoning=None,
         refusal=None,
+        blocks=(),
+        reply_redacted=None,
         tool_calls=_without_arguments(attempt.tool_calls),
         server_tool_calls=_without_arguments(attempt.server_tool_calls),
         other_choices=tuple(

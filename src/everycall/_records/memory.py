@@ -18,6 +18,7 @@ R = TypeVar("R", bound=AnyRecord)
 
 _RECORD_BYTES = 1000
 _TOOL_CALL_BYTES = 200
+_BLOCK_BYTES = 200
 _REFERENCE_BYTES = 8
 _PART_BYTES = 40
 _SHARED_PART_BYTES = 150
@@ -112,6 +113,8 @@ def _own_size(record: AnyRecord) -> int:
     size = _RECORD_BYTES + len(encoded.attributes) + len(encoded.rate_limit)
     size += _REFERENCE_BYTES * (len(encoded.messages or ()) + len(encoded.tools))
     size += record.error.__sizeof__() + _answer_size(record)
+    for block in record.blocks:
+        size += _BLOCK_BYTES + len(block.signature or "") + len(block.extra or "")
     if record.server_tool_calls or record.other_choices:
         size += _calls_size(record.server_tool_calls) + sum(map(_answer_size, record.other_choices))
     return size

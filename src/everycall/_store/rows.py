@@ -79,7 +79,7 @@ ATTEMPTS = _replaced_while_running(
         *(*Origin._fields, "repeated", *PART_COLUMNS, "params", "attributes", "rate_limit", "exact"),
     ),
 )
-_LONG_COLUMNS = (*PART_COLUMNS, "params", "text", "reasoning", "other_choices")
+_LONG_COLUMNS = (*PART_COLUMNS, "params", "text", "reasoning", "other_choices", "blocks")
 OUTLINES = ATTEMPTS._replace(columns=tuple(c for c in ATTEMPTS.columns if c not in _LONG_COLUMNS))
 """Attempts without their long texts, for lists."""
 STEPS = _replaced_while_running("stored_steps", (*_STEP_FIELDS, *Origin._fields, "attributes", "exact"))

@@ -253,6 +253,8 @@ ALTER TABLE stored_attempts ADD COLUMN reasoning TEXT;
 ALTER TABLE stored_attempts ADD COLUMN refusal TEXT;
 ALTER TABLE stored_attempts ADD COLUMN server_tool_calls TEXT NOT NULL DEFAULT '[]';
 ALTER TABLE stored_attempts ADD COLUMN other_choices TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE stored_attempts ADD COLUMN blocks TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE stored_attempts ADD COLUMN reply_redacted BOOLEAN;
 ALTER TABLE stored_attempts ADD COLUMN cost_source TEXT;
 ALTER TABLE stored_attempts ADD COLUMN unpriced_fees TEXT NOT NULL DEFAULT '[]';
 ALTER TABLE stored_attempts ADD COLUMN estimated_cost_usd {real};

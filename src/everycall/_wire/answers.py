@@ -1,19 +1,16 @@
 """An answer that is to be written as a provider's reply, in terms that no provider owns."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Raw, Struct, structs
 
-from everycall._records.attempts import FinishReason, Usage
+from everycall._records.attempts import BlockKind, FinishReason, Usage
 from everycall._records.jsontext import loads
 from everycall._wire.arguments import is_whole
 from everycall._wire.parsed import Request
 
 Json = Mapping[str, Any]
-
-BlockKind = Literal["text", "reasoning", "sealed_reasoning", "refusal", "tool_call", "verbatim"]
-"""`sealed_reasoning` is a signature with no text. `verbatim` is a block in the API's own JSON."""
 
 
 class Block(Struct, frozen=True, omit_defaults=True):
@@ -23,11 +20,17 @@ class Block(Struct, frozen=True, omit_defaults=True):
     text: str = ""
     """For a tool call, its arguments as written. For a verbatim block, its JSON."""
     name: str | None = None
+    """The tool's. For reasoning, the field that it comes in, where servers differ."""
     call_id: str | None = None
     item_id: str | None = None
     """The id of the block itself, such as `rs_1`, where the API gives one."""
     signature: str | None = None
     """A signature or encrypted reasoning, which the client must send back unchanged."""
+    extra: str | None = None
+    """A JSON object of the further fields that a recorded block had. Null removes one."""
+
+    def with_extra(self, fields: Json) -> dict[str, Any]:
+        return present(**{**fields, **loads(self.extra)}) if self.extra else dict(fields)
 
     @property
     def arguments(self) -> str:
@@ -48,7 +51,7 @@ class Block(Struct, frozen=True, omit_defaults=True):
             return None
 
 
-class Answer(Struct, frozen=True, kw_only=True):
+class Answer(Struct, frozen=True, kw_only=True, omit_defaults=True):
     blocks: tuple[Block, ...] = ()
     finish_reason: FinishReason | None = None
     """With `None`, it follows from the blocks."""

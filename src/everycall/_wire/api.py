@@ -16,6 +16,7 @@ from everycall._wire.apis.reading import Reader
 from everycall._wire.decoding import Schema
 from everycall._wire.draft import Draft
 from everycall._wire.framing import SSE, Framing
+from everycall._wire.layout import BlockReader
 from everycall._wire.parsed import Request
 from everycall._wire.resending import Resend
 from everycall._wire.routes import Route
@@ -127,6 +128,8 @@ class Api(Struct, frozen=True, kw_only=True):
 
     # Writing, for injected faults, scripts and stored runs.
     errors: ErrorFormat
+    blocks: BlockReader | None = None
+    """For an API whose replies have more than a record's plain fields, which a replay must write again."""
     writer: Writer | None = None
     """`None` where text and tool calls are no reply, as for embeddings, or where replies come on a socket."""
     is_answerable: Callable[[Request], bool] = lambda _: True

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Raw, Struct
 
-from everycall._records.attempts import Choice, FinishReason, ToolCall, Usage
+from everycall._records.attempts import Choice, FinishReason, ReplyBlock, ToolCall, Usage
 from everycall._wire.routes import Route
 
 MAX_BODY = 64 * 2**20
@@ -86,6 +86,7 @@ class Reply(Struct, frozen=True, kw_only=True, gc=False):
     tool_calls: tuple[ToolCall, ...] = ()
     server_tool_calls: tuple[ToolCall, ...] = ()
     other_choices: tuple[Choice, ...] = ()
+    blocks: tuple[ReplyBlock, ...] = ()
     usage: Usage | None = None
     billing: Billing | None = None
     """For `Prices.cost`; `None` where the standard rates say it all."""

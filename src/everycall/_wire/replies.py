@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from functools import lru_cache, partial
 
+from msgspec import structs
+
 from everycall._records.attempts import Choice, FinishReason, ToolCall
 from everycall._wire import sse
 from everycall._wire.apis.errors import ReplyFailure, read_error
@@ -35,11 +37,13 @@ def read_reply(
     *,
     complete: bool,
     tail: bytes | None = None,
+    with_blocks: bool = False,
 ) -> Reply:
     """Read a reply. Never raises.
 
     `headers` has lower-case names, and `body` is as it came off the wire. `complete` says that the reader
     reached the body's end. With `tail`, the body passed `MAX_BODY`: `body` is its start and `tail` its end.
+    `with_blocks` asks for `Reply.blocks` too, which may take a second reading.
     """
     if encoding := headers.get("content-encoding"):
         plain = decompress(body, encoding, MAX_BODY)
@@ -73,7 +77,7 @@ def read_reply(
     error_type, error, _ = draft.failure or (None, None, None)
     # Part of an answer would pass for all of it.
     answer = Draft() if draft.incomplete == "too_large" else draft
-    return Reply(
+    reply = Reply(
         outcome=outcome,
         error_type=error_type,
         error=error,
@@ -94,6 +98,11 @@ def read_reply(
         billing=draft.billing,
         answered=outcome == "abandoned" and draft.answered,
     )
+    if with_blocks and (outcome == "ok" or reply.answered) and not draft.incomplete:
+        reader = api_named(request.api).blocks
+        if reader and (blocks := reader.layout(body, reply)):
+            return structs.replace(reply, blocks=blocks)
+    return reply
 
 
 def _tool_calls(calls: list[ToolCallDraft], outcome: Outcome) -> tuple[ToolCall, ...]:

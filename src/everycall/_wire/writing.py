@@ -65,6 +65,17 @@ def write_error(request: Request, fault: ErrorFault, note: str) -> tuple[int, Wr
     return 200, WrittenReply([("content-type", framing.content_type)], chunks)
 
 
+def write_stated_error(request: Request, error: ProviderError, text: str) -> WrittenReply:
+    """The reply of an error that a provider gave. In a stream with a good status, it comes after `text`."""
+    errors = _route(request).errors or api_named(request.api).errors
+    if error.status >= 300 or not request.streaming:
+        return WrittenReply([_JSON, *errors.headers(error)], [dumps(errors.body(error))])
+    # Some APIs repeat a status in the event, where a good one would pass for no error.
+    event = errors.event(error._replace(status=errors.faults["stream_error"].status))
+    headers, chunks = write_cut_reply(request, text)
+    return WrittenReply(headers, [*chunks, event])
+
+
 def _text_events(request: Request, text: str) -> Events:
     answer = Answer(blocks=(Block("text", text),), model=request.model or "", response_id="injected")
     return writer.events(answer, request) if (writer := _writer(request)) else Events([], [])

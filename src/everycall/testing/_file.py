@@ -9,21 +9,26 @@
 
 An exchange that failed before any reply has no `reply` line. Each has its `end`, so a file that was cut
 short cannot pass for a shorter stream.
+
+Version 2 adds exchanges that come from a store. Such a request has an `api`, and its reply is one `answer`,
+`failure` or `missing` line. A file without any is written as version 1, which the first release can read.
 """
 
 import json
 import os
 import re
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 
+from everycall._wire.answers import Answer
+
 FORMAT = "everycall-replay"
-VERSION = 1
+VERSION = 2
 
 How = Literal["complete", "refused", "disconnect", "timeout", "abandoned", "cancelled"]
 
@@ -76,12 +81,31 @@ class Binary(_Line, tag="binary"):
     base64: bytes
 
 
+class Answered(_Line, tag="answer"):
+    answer: Answer
+
+
+class Failed(_Line, tag="failure"):
+    status: Annotated[int, msgspec.Meta(ge=200, le=599)]
+    code: str
+    message: str
+    text: str = ""
+    """What had arrived of the answer."""
+    headers: dict[_HeaderText, _HeaderText] = {}
+
+
+class NotKept(_Line, tag="missing"):
+    why: str
+    """Words that can follow "because"."""
+
+
 class _End(_Line, tag="end"):
     how: How
 
 
 Piece = Text | Frame | Binary
-_AnyLine = _File | Asked | _Item | Head | Piece | _End
+Stored = Answered | Failed | NotKept
+_AnyLine = _File | Asked | _Item | Head | Piece | Stored | _End
 
 
 @dataclass
@@ -92,11 +116,18 @@ class Entry:
     how: How = "complete"
     line: int = 0
     """Where it starts in the file that it was read from."""
+    stored: Stored | None = None
+    """For an exchange that comes from a store, in place of `head` and `pieces`."""
+
+    @property
+    def has_reply(self) -> bool:
+        return self.head is not None or self.stored is not None
 
 
-def write(path: Path, entries: Iterable[Entry]) -> None:
+def write(path: Path, entries: Sequence[Entry]) -> None:
     """Replace the file in one move."""
-    lines = [_File(FORMAT, VERSION), *(line for entry in entries for line in _lines(entry))]
+    version = VERSION if any(entry.asked.api for entry in entries) else 1
+    lines = [_File(FORMAT, version), *(line for entry in entries for line in _lines(entry))]
     text = "".join(json.dumps(msgspec.to_builtins(line), ensure_ascii=False) + "\n" for line in lines)
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
@@ -116,6 +147,7 @@ def _lines(entry: Entry) -> Iterator[_Line]:
     yield msgspec.structs.replace(entry.asked, body=body | {name: [] for name in lists} if lists else body)
     yield from (_Item(name, item) for name, items in lists.items() for item in items)
     yield from [entry.head, *entry.pieces] if entry.head else ()
+    yield from [entry.stored] if entry.stored else ()
     yield _End(entry.how)
 
 
@@ -174,8 +206,8 @@ def _check_version(first: object) -> None:
     version = first.get("version")
     if type(version) is int and version > VERSION:
         raise _Newer(f"the file has version {version}, and this everycall reads up to version {VERSION}")
-    if version != VERSION:
-        raise ValueError(f'"version" must be {VERSION}, not {json.dumps(version)}')
+    if version not in (1, VERSION):
+        raise ValueError(f'"version" must be 1 or {VERSION}, not {json.dumps(version)}')
 
 
 def _add(line: _Line, number: int, current: Entry | None, entries: list[Entry]) -> Entry | None:
@@ -185,20 +217,23 @@ def _add(line: _Line, number: int, current: Entry | None, entries: list[Entry]) 
     kind = line.__struct_config__.tag
     if current is None:
         raise ValueError(f'expected a "request" line, not "{kind}"')
-    if isinstance(line, _Item) and current.head is None:
+    if isinstance(line, _Item) and not current.has_reply:
         body = current.asked.body
         if not isinstance(body, dict) or not isinstance(body.get(line.of), list):
             raise ValueError(f"the request on line {current.line} has no list {line.of!r}")
         body[line.of].append(line.value)
-    elif isinstance(line, Head) and current.head is None:
+    elif isinstance(line, Head) and not current.has_reply:
         current.head = line
+    elif isinstance(line, Stored) and not current.has_reply:
+        current.stored = line
     elif isinstance(line, Piece) and current.head is not None:
         current.pieces.append(line)
-    elif isinstance(line, _End) and (current.head is not None or line.how != "complete"):
+    elif isinstance(line, _End) and (current.has_reply or line.how != "complete"):
         current.how = line.how
         entries.append(current)
         return None
     else:
         expected = '"item" or "reply"' if current.head is None else '"text", "frame", "binary" or "end"'
+        expected = '"end"' if current.stored else expected
         raise ValueError(f'expected a line of kind {expected}, not "{kind}"')
     return current

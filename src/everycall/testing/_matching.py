@@ -11,7 +11,16 @@ from everycall._runtime.interceptors import Interception
 from everycall._wire.apis.registry import HISTORY_FIELDS
 from everycall.testing._file import Asked, Entry
 from everycall.testing._first_redaction import FirstRedaction
-from everycall.testing._requests import Fields, as_sent, as_stored, difference, distance, fields_of, redacted
+from everycall.testing._requests import (
+    Fields,
+    as_sent,
+    as_stored,
+    difference,
+    distance,
+    fields_of,
+    masked_values,
+    redacted,
+)
 
 
 class Ignored(NamedTuple):
@@ -67,6 +76,15 @@ class Matcher:
         pairs = ((entry, self._fields(self._recorded(entry)), sent[_form_of(entry)]) for entry in among)
         entry, recorded, live = min(pairs, key=lambda pair: distance(*pair[1:]))
         return Nearest(entry, difference(recorded, live))
+
+    def new_values(self, entry: Entry, asked: Asked) -> dict[str, str]:
+        """What stands in a request for each text that is masked in the recorded one that it matches."""
+        patterns, fields = self._ignored
+        if not patterns:
+            return {}
+        return masked_values(
+            fields_of(self._recorded(entry), (), fields), fields_of(asked, (), fields), patterns
+        )
 
     def _spellings(self, request: Interception) -> Iterator[Asked]:
         """The ways in which a file may hold this request, the most likely first."""

@@ -1,18 +1,63 @@
 """How a miss reaches the caller through an SDK that would rather retry it."""
 
 import functools
+import inspect
 import re
 import sys
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from types import FrameType
 
 from everycall._records.jsontext import dumps
 from everycall._runtime.interceptors import FakeReply, Interception
 from everycall.testing._replies import SOURCE
+
+Stack = Sequence[tuple[FrameType, int]]
+"""Frames, the outermost first, each with the line that it was at."""
 
 
 class ReplayMiss(AssertionError):
     """The replay file has no answer for a request. Nothing was sent."""
 
     __module__ = "everycall.testing"
+    stack: Stack = ()
+    """Where the call was made. For the pytest plugin."""
+
+
+class Misses:
+    """One block's misses. Its end raises the first again, in case the caller wrapped or swallowed it."""
+
+    def __init__(self) -> None:
+        self._stacks: dict[str, Stack] = {}
+
+    def note(self, message: str) -> ReplayMiss:
+        miss = ReplayMiss(message)
+        miss.stack = self._stacks.setdefault(
+            message, list(traceback.walk_stack(inspect.currentframe()))[::-1]
+        )
+        return miss
+
+    def answer(self, message: str, request: Interception) -> FakeReply:
+        again = message in self._stacks
+        self.note(message)
+        return fake_miss(message, request, again=again)
+
+    @contextmanager
+    def raised_at_the_end(self) -> Iterator[None]:
+        try:
+            yield
+        except ReplayMiss:
+            raise
+        except Exception as error:
+            if self._stacks:
+                raise self._first() from error
+            raise
+        if self._stacks:
+            raise self._first()
+
+    def _first(self) -> ReplayMiss:
+        return self.note(next(iter(self._stacks.copy())))
 
 
 def fake_miss(message: str, request: Interception, *, again: bool) -> FakeReply:

@@ -17,11 +17,14 @@ from everycall._runtime.interceptors import FakeReply, Interception, Stage
 from everycall._taps import intercepting
 from everycall.testing import _file
 from everycall.testing._block import Block
-from everycall.testing._file import Asked, Entry
+from everycall.testing._file import Asked, Entry, NotKept
+from everycall.testing._keys import placeholder_keys
 from everycall.testing._matching import Ignored, Matcher
-from everycall.testing._misses import ReplayMiss, fake_miss
-from everycall.testing._replies import LiveExchange, fake_reply
+from everycall.testing._misses import Misses
+from everycall.testing._playing import play, with_new_values
+from everycall.testing._replies import LiveExchange
 from everycall.testing._requests import describe
+from everycall.testing._rerunning import is_rerunning
 
 log = logging.getLogger("everycall.testing")
 
@@ -101,27 +104,38 @@ def _recording(path: Path) -> Iterator[None]:
         with intercepting(recorder, process=True):
             yield
     except BaseException:
-        if recorder.sent():
+        if recorder.sent() and not is_rerunning():
             log.warning("%s was not written, because the block that recorded it raised an exception.", path)
         raise
-    if recorder.sent() or path.exists():
-        _file.write(path, recorder.entries())
+    if is_rerunning() or not (recorder.sent() or path.exists()):
+        return
+    entries = recorder.entries()
+    _file.write(path, entries)
+    if entries and all(map(_is_failure, entries)):
+        ending = (
+            entries[-1].head.status if entries[-1].head and entries[-1].how == "complete" else entries[-1].how
+        )
+        log.warning(
+            "%s holds no successful reply (the last: %s), and will play those failures. "
+            "If that is not meant, check the key and the provider, and %s.",
+            path,
+            ending,
+            _RECORD_AGAIN,
+        )
+
+
+def _is_failure(entry: Entry) -> bool:
+    return entry.how in ("refused", "disconnect", "timeout") or (
+        entry.head is not None and entry.head.status >= 400
+    )
 
 
 @contextmanager
 def _playing(path: Path, ignored: Ignored) -> Iterator[None]:
     player = _Player(path, ignored)
-    try:
-        with intercepting(player, process=True):
-            yield
-    except ReplayMiss:
-        raise
-    except Exception as error:
-        if player.first_miss:
-            raise ReplayMiss(player.first_miss) from error
-        raise
-    if player.first_miss:
-        raise ReplayMiss(player.first_miss)
+    keys = placeholder_keys(entry.asked for entry in player.entries)
+    with player.misses.raised_at_the_end(), keys, intercepting(player, process=True):
+        yield
 
 
 def _has_inner_replay(request: Interception) -> bool:
@@ -164,7 +178,8 @@ class _Player:
         self._matcher = Matcher(self.entries, ignored)
         self._played: set[int] = set()
         self._lock = native.Lock()
-        self._misses: dict[str, None] = {}
+        self._new_values: dict[str, str] = {}
+        self.misses = Misses()
 
     def intercept(self, request: Interception) -> FakeReply | None:
         if _has_inner_replay(request):
@@ -174,27 +189,20 @@ class _Player:
             waiting = [entry for entry in alike if entry.line not in self._played]
             if not waiting:
                 message = self._used_up(asked, alike) if alike else self._not_held(request, asked)
-                return self._miss(message, request)
+                return self.misses.answer(message, request)
             entry = max(
                 waiting, key=lambda each: (each.asked.url == asked.url, each.asked.body == asked.body)
             )
+            if isinstance(entry.stored, NotKept):
+                return self.misses.answer(self._not_kept(entry, entry.stored.why), request)
             self._played.add(entry.line)
-        return fake_reply(entry, lambda: ReplayMiss(self._note(self._read_too_far(entry))))
+            # They are remembered, since a provider that keeps the history may repeat one much later.
+            self._new_values = values = self._new_values | self._matcher.new_values(entry, asked)
+        fake = play(entry, request.parsed, lambda: self.misses.note(self._read_too_far(entry)))
+        return with_new_values(fake, request.parsed, values)
 
     def ended(self, *_: object) -> None:
         pass
-
-    def _miss(self, message: str, request: Interception) -> FakeReply:
-        again = message in self._misses
-        return fake_miss(self._note(message), request, again=again)
-
-    def _note(self, miss: str) -> str:
-        self._misses[miss] = None
-        return miss
-
-    @property
-    def first_miss(self) -> str | None:
-        return next(iter(self._misses.copy()), None)
 
     def _not_held(self, request: Interception, asked: Asked) -> str:
         if not self.entries:
@@ -217,6 +225,12 @@ class _Player:
         return (
             f"{self._path} holds {_name(asked)} {times} (line {alike[0].line}), and it has now been made "
             f"more often. If that is meant, {_RECORD_AGAIN}."
+        )
+
+    def _not_kept(self, entry: Entry, why: str) -> str:
+        return (
+            f"{self._path}, line {entry.line}: the stored run has no answer to {_name(entry.asked)}, "
+            f"because {why}. To get one, {_RECORD_AGAIN}."
         )
 
     def _read_too_far(self, entry: Entry) -> str:

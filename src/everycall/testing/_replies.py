@@ -17,7 +17,7 @@ from everycall.testing._requests import describe
 
 SOURCE: Source = "replay"
 # Those that change what an SDK does. The rest vary from run to run, or name the account.
-_KEPT_HEADERS = re.compile(
+KEPT_HEADERS = re.compile(
     r"content-type|location|retry-after(-ms)?|x-should-retry|x-amzn-errortype"
     r"|x-amzn-bedrock-(content-type|.*token-count)"
 )
@@ -26,7 +26,7 @@ _EVENT_END = re.compile(r"(?<=\n\n)|(?<=\r\n\r\n)")
 _MEDIA = re.compile(r'(?<=")([A-Za-z0-9+/]{4096,}=*)(?=")')
 # A person may add headers to a file, but the tap frames the body itself.
 _FRAMING = ("content-length", "transfer-encoding")
-_NEVER_CONNECTED = {"ConnectError", "NewConnectionError", "ClientConnectorError"}
+NEVER_CONNECTED = {"ConnectError", "NewConnectionError", "ClientConnectorError"}
 _WAIT_FOR_CANCELLATION_S = 60.0
 
 
@@ -43,7 +43,7 @@ class LiveExchange:
             self._how = "complete"
         elif ending.outcome != "error":
             self._how = "cancelled" if ending.outcome == "cancelled" else "abandoned"
-        elif names & _NEVER_CONNECTED:
+        elif names & NEVER_CONNECTED:
             self._how = "refused"
         else:
             self._how = "timeout" if any("Timeout" in name for name in names) else "disconnect"
@@ -57,7 +57,7 @@ class LiveExchange:
         headers = {
             name: redactor.text(value)
             for name, value in sorted(reply.headers.items())
-            if _KEPT_HEADERS.fullmatch(name)
+            if KEPT_HEADERS.fullmatch(name)
         }
         outcome = read_reply(self._request.parsed, status, headers, body, complete=False).outcome
         # SDKs close a stream at its last event.
@@ -107,16 +107,20 @@ def _chunk(piece: Piece) -> bytes:
     return eventstream.encode(piece.headers, text) if isinstance(piece, Frame) else text
 
 
-def fake_reply(entry: Entry, past_the_end: Callable[[], Exception]) -> FakeReply:
+def recorded_reply(entry: Entry) -> FakeReply:
+    """The reply's status and bytes. How it ends is for `ending_as` to add."""
+    if entry.head is None:
+        return FakeReply(SOURCE)
+    headers = [pair for pair in entry.head.headers.items() if pair[0].lower() not in _FRAMING]
+    return FakeReply(SOURCE, entry.head.status, headers, [_chunk(piece) for piece in entry.pieces])
+
+
+def ending_as(fake: FakeReply, how: How, past_the_end: Callable[[], Exception]) -> FakeReply:
     """`past_the_end` is raised at a reader who goes on where the recorded one had stopped."""
-    fake = FakeReply(SOURCE)
-    if entry.head is not None:
-        headers = [pair for pair in entry.head.headers.items() if pair[0].lower() not in _FRAMING]
-        fake = FakeReply(SOURCE, entry.head.status, headers, [_chunk(piece) for piece in entry.pieces])
-    if entry.how == "complete":
+    if how == "complete":
         return fake
-    if entry.how == "abandoned":
+    if how == "abandoned":
         return fake._replace(failure=past_the_end)
-    if entry.how == "cancelled":
+    if how == "cancelled":
         return fake._replace(failure=past_the_end, stall_s=_WAIT_FOR_CANCELLATION_S)
-    return fake._replace(failure=entry.how if entry.head is None or entry.how == "timeout" else "disconnect")
+    return fake._replace(failure=how if fake.status is None or how == "timeout" else "disconnect")

@@ -22,6 +22,7 @@ from everycall.testing._file import Asked
 
 _MASK = "<ignored>"
 _EMPTY = ("null", '""', "[]", "{}")
+_SHORTEST_ECHO = 4
 _SHOWN_FIELDS = 8
 _SHOWN_CHARACTERS = 160
 
@@ -147,10 +148,28 @@ def _leaves(value: Any, path: str, ignore: Sequence[re.Pattern[str]]) -> Iterato
             yield from _leaves(item, f"{path}[{at}]", ignore)
     else:
         if isinstance(value, str):
-            value = unicodedata.normalize("NFC", value)
-            for pattern in ignore:
-                value = pattern.sub(lambda found: found[0] and _MASK, value)
+            value = _masked(unicodedata.normalize("NFC", value), ignore)
         yield path, _json(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def masked_values(recorded: Fields, sent: Fields, ignore: Sequence[re.Pattern[str]]) -> dict[str, str]:
+    """What now stands for each recorded text that a pattern masks, given two matching requests, unmasked."""
+    found: dict[str, set[str]] = {}
+    for path in recorded.keys() & sent.keys():
+        if recorded[path].startswith('"') and sent[path].startswith('"'):
+            old, new = json.loads(recorded[path]), json.loads(sent[path])
+            for pattern in ignore:
+                for was, now in zip(pattern.finditer(old), pattern.finditer(new), strict=False):
+                    found.setdefault(was[0], set()).add(now[0])
+                old, new = _masked(old, [pattern]), _masked(new, [pattern])
+    # A short text may stand in a reply by chance, and one that has become two things cannot be followed.
+    return {was: now.pop() for was, now in found.items() if len(was) >= _SHORTEST_ECHO and len(now) == 1}
+
+
+def _masked(text: str, ignore: Sequence[re.Pattern[str]]) -> str:
+    for pattern in ignore:
+        text = pattern.sub(lambda found: found[0] and _MASK, text)
+    return text
 
 
 def _json(value: object) -> str:
@@ -178,10 +197,10 @@ def difference(recorded: Fields, sent: Fields) -> str:
         lines += [f"  {path}", f"    - recorded: {old}", f"    + sent:     {new}"]
     if len(changed) > _SHOWN_FIELDS:
         lines.append(f"  and {len(changed) - _SHOWN_FIELDS} more fields")
-    return "\n".join(map(_visible, lines))
+    return "\n".join(map(visible, lines))
 
 
-def _visible(text: str) -> str:
+def visible(text: str) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 

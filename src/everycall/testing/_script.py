@@ -12,8 +12,9 @@ from everycall._taps import intercepting
 from everycall._wire import answers as wire
 from everycall._wire.writing import can_write
 from everycall.testing._block import Block
+from everycall.testing._keys import placeholder_keys
 from everycall.testing._made_up import made_up_reply
-from everycall.testing._misses import ReplayMiss, fake_miss
+from everycall.testing._misses import Misses
 
 ScriptedAnswer = str | ToolCall | Sequence[str | ToolCall]
 
@@ -50,17 +51,8 @@ def _block_of(part: object) -> wire.Block:
 
 @contextmanager
 def _scripting(player: "_Script") -> Iterator[None]:
-    try:
-        with intercepting(player, process=True):
-            yield
-    except ReplayMiss:
-        raise
-    except Exception as error:
-        if player.misses:
-            raise ReplayMiss(player.misses[0]) from error
-        raise
-    if player.misses:
-        raise ReplayMiss(player.misses[0])
+    with player.misses.raised_at_the_end(), placeholder_keys(), intercepting(player, process=True):
+        yield
 
 
 class _Script:
@@ -69,7 +61,7 @@ class _Script:
     def __init__(self, answers: list[list[wire.Block]]) -> None:
         self._answers, self._length = deque(answers), len(answers)
         self._lock = native.Lock()
-        self.misses: list[str] = []
+        self.misses = Misses()
 
     def intercept(self, request: Interception) -> FakeReply:
         parsed, endpoint = request.parsed, request.route.suffix
@@ -78,18 +70,12 @@ class _Script:
                 miss = (
                     f"script() answers with text and tool calls, which a request to {endpoint} cannot take."
                 )
-                return self._miss(f"{miss} Use replay() for it.", request)
+                return self.misses.answer(f"{miss} Use replay() for it.", request)
             if not self._answers:
                 miss = f"The script has {counted(self._length, 'answer')}, and one more call was made"
-                return self._miss(f"{miss}, to {endpoint}. If that is meant, add an answer.", request)
+                return self.misses.answer(f"{miss}, to {endpoint}. If that is meant, add an answer.", request)
             blocks = self._answers.popleft()
         return made_up_reply("replay", parsed, blocks)
 
     def ended(self, *_: object) -> None:
         pass
-
-    def _miss(self, message: str, request: Interception) -> FakeReply:
-        again = message in self.misses
-        if not again:
-            self.misses.append(message)
-        return fake_miss(message, request, again=again)

@@ -45,7 +45,12 @@ def _join():
         from everycall._recording.joined import join_run
 
         for run in json.loads(runs):
+            replay_folder = run.pop("replay_folder", None)
             join_run(**run)
+            if replay_folder:
+                from everycall.testing._resume import resume_until_exit
+
+                resume_until_exit(replay_folder, run["redact"], run["folders"])
     except Exception as error:
         if isinstance(error, ImportError) and os.environ.get("EVERYCALL_PROXIES"):
             return  # The proxy records it.

@@ -15,6 +15,7 @@ from everycall._records.conversation import (
 from everycall._wire import resending
 from everycall._wire.api import Api, Json
 from everycall._wire.apis import chat_replies, gemini, hosting, openai_errors, reading
+from everycall._wire.apis.blocks.chat import READER
 from everycall._wire.apis.fields import (
     Fields,
     Prompt,
@@ -168,5 +169,6 @@ API = Api(
     event_from_sdk=_event_from_sdk,
     is_sdk_reply=_is_sdk_reply,
     errors=openai_errors.ERRORS,
+    blocks=READER,
     writer=WRITER,
 )

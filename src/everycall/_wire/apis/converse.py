@@ -14,6 +14,7 @@ from everycall._records.conversation import (
 from everycall._wire import resending
 from everycall._wire.api import Api, Json, Parser
 from everycall._wire.apis import bedrock, reading
+from everycall._wire.apis.blocks.converse import READER
 from everycall._wire.apis.fields import (
     Fields,
     Prompt,
@@ -278,5 +279,6 @@ API = Api(
     is_content=_is_content,
     event_from_sdk=_event_from_sdk,
     errors=bedrock.ERRORS,
+    blocks=READER,
     writer=WRITER,
 )

@@ -16,6 +16,7 @@ from everycall._records.jsontext import dumps
 from everycall._wire import resending
 from everycall._wire.api import Api, ErrorFormat, Json, Parser, ProviderError
 from everycall._wire.apis import reading
+from everycall._wire.apis.blocks.gemini import READER
 from everycall._wire.apis.errors import (
     EMPTY,
     FILTERED,
@@ -414,5 +415,6 @@ API = Api(
     event_from_sdk=lambda chunk: None if _candidates(chunk) is None else chunk,
     is_sdk_reply=lambda reply: "prompt_feedback" in reply and _candidates(reply) is not None,
     errors=ERRORS,
+    blocks=READER,
     writer=WRITER,
 )

@@ -11,6 +11,7 @@ from everycall._records.conversation import Message, Part, Settings, ToolResult
 from everycall._wire import resending
 from everycall._wire.api import Api, ErrorFormat, Json, Parser, ProviderError
 from everycall._wire.apis import gemini, reading
+from everycall._wire.apis.blocks.interactions import READER
 from everycall._wire.apis.errors import (
     BAD_KEY,
     FILTERED,
@@ -304,5 +305,6 @@ API = Api(
     event_from_sdk=_event_from_sdk,
     is_sdk_reply=lambda reply: {"status", "steps", "previous_interaction_id"} <= reply.keys(),
     errors=_ERRORS,
+    blocks=READER,
     writer=WRITER,
 )

@@ -13,6 +13,7 @@ from everycall._wire import resending
 from everycall._wire.api import Api, ErrorFormat, Json, Parser, ProviderError
 from everycall._wire.apis import bedrock, gemini, reading
 from everycall._wire.apis.anthropic_usage import Counts, Refusal, note_handover, read_usage
+from everycall._wire.apis.blocks.messages import READER
 from everycall._wire.apis.errors import (
     EMPTY,
     OVERLOADED,
@@ -278,5 +279,6 @@ API = Api(
     event_from_sdk=_event_from_sdk,
     is_sdk_reply=lambda reply: "stop_sequence" in reply and "stop_reason" in reply and "content" in reply,
     errors=ERRORS,
+    blocks=READER,
     writer=WRITER,
 )

@@ -17,6 +17,7 @@ from everycall._records.jsontext import dumps
 from everycall._wire import resending
 from everycall._wire.api import Api, Json, Parser, ProviderError
 from everycall._wire.apis import openai_errors, reading
+from everycall._wire.apis.blocks.responses import READER
 from everycall._wire.apis.errors import (
     ErrorObject,
     ReplyFailure,
@@ -354,5 +355,6 @@ API = Api(
         "output" in reply and ("parallel_tool_calls" in reply or reply.get("object") == "response")
     ),
     errors=structs.replace(openai_errors.ERRORS, event=_error_event),
+    blocks=READER,
     writer=WRITER,
 )

@@ -36,12 +36,13 @@ def _usage(usage: Usage) -> Json:
 def _tool_call(block: Block) -> dict[str, Any]:
     if (text := block.free_text()) is not None:
         return {"id": block.call_id, "type": "custom", "custom": {"name": block.name, "input": text}}
-    return present(
+    call = present(
         id=block.call_id,
         type="function",
         function={"name": block.name, "arguments": block.arguments},
         extra_content=block.signature and {"google": {"thought_signature": block.signature}},
     )
+    return block.with_extra(call)
 
 
 def _reasoning(answer: Answer) -> Json:
@@ -52,7 +53,12 @@ def _reasoning(answer: Answer) -> Json:
         for at, block in enumerate(answer.of_kind("reasoning", "sealed_reasoning"))
         if block.signature
     ]
-    return present(reasoning_content=answer.joined("reasoning") or None, reasoning_details=details or None)
+    field = next((block.name for block in answer.of_kind("reasoning") if block.name), "reasoning_content")
+    fields = present(**{field: answer.joined("reasoning") or None}, reasoning_details=details or None)
+    # A verbatim block holds the fields that a server has added to the message.
+    for block in answer.of_kind("verbatim"):
+        fields |= loads(block.text)
+    return fields
 
 
 def _message(answer: Answer) -> Json:

@@ -45,7 +45,7 @@ def _content(block: Block) -> Json:
             return {"reasoningContent": {"redactedContent": block.signature or ""}}
         case "tool_call":
             call = {"toolUseId": block.call_id, "name": block.name, "input": block.arguments_object()}
-            return {"toolUse": call}
+            return {"toolUse": block.with_extra(call)}
         case "verbatim":
             return dict(loads(block.text))
     return {"text": block.text}
@@ -63,7 +63,7 @@ def _document(answer: Answer, request: Request) -> Json:
 def _block_events(index: int, block: Block) -> Iterator[Json]:
     where, deltas = {"contentBlockIndex": index}, [_content(block)]
     if block.kind == "tool_call":
-        start = {"toolUse": {"toolUseId": block.call_id, "name": block.name}}
+        start = {"toolUse": block.with_extra({"toolUseId": block.call_id, "name": block.name})}
         yield {"contentBlockStart": {**where, "start": start}}
         deltas = [{"toolUse": {"input": block.arguments}}]
     elif block.kind == "reasoning":

@@ -37,10 +37,10 @@ def _content(block: Block) -> Json:
             return {"type": "redacted_thinking", "data": block.signature or ""}
         case "tool_call":
             call = {"type": "tool_use", "id": block.call_id, "name": block.name}
-            return {**call, "input": block.arguments_object()}
+            return block.with_extra({**call, "input": block.arguments_object()})
         case "verbatim":
             return dict(loads(block.text))
-    return {"type": "text", "text": block.text}
+    return block.with_extra({"type": "text", "text": block.text})
 
 
 def _stop(answer: Answer) -> Json:

@@ -29,6 +29,8 @@ def _usage(usage: Usage) -> Json:
         "cached_tokens": usage.cache_read_tokens or 0,
         "cache_write_tokens": usage.cache_write_tokens or 0,
     }
+    if usage.cache_read_tokens is not None and usage.cache_write_tokens is None:
+        del given["cache_write_tokens"]  # The recorded server does not count them.
     return {
         "input_tokens": usage.input_tokens or 0,
         "input_tokens_details": given,
@@ -66,10 +68,8 @@ def _item(blocks: list[Block], made_up_id: str) -> Item:
 
 def _output(answer: Answer) -> list[Item]:
     groups = groupby(enumerate(answer.with_call_ids().blocks), lambda each: each[1].item_id or each[0])
-    return [
-        _item([block for _, block in group], f"{answer.response_id}_{at}")
-        for at, (_, group) in enumerate(groups)
-    ]
+    items = [[block for _, block in group] for _, group in groups]
+    return [each[0].with_extra(_item(each, f"{answer.response_id}_{at}")) for at, each in enumerate(items)]
 
 
 def _document(answer: Answer, request: Request) -> Json:
@@ -104,7 +104,7 @@ def _message_events(item: Item) -> Iterator[Json]:
 
 
 def _reasoning_events(item: Item) -> Iterator[Json]:
-    for index, part in enumerate(item["summary"]):
+    for index, part in enumerate(item.get("summary") or ()):
         where = {"summary_index": index}
         yield {"type": "response.reasoning_summary_part.added", **where, "part": {**part, "text": ""}}
         yield {"type": "response.reasoning_summary_text.delta", **where, "delta": part["text"]}
