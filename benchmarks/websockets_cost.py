@@ -8,7 +8,7 @@ import time
 from types import SimpleNamespace
 
 import everycall
-from everycall._taps.sockets import socket_of
+from everycall._taps.sockets import Handshake, socket_of
 
 REPEATS = 20_000
 AUDIO = "UklGRiQAAABXQVZF" * 400  # A tenth of a second.
@@ -32,7 +32,7 @@ def receiver(url):
     connection = SimpleNamespace()
 
     def describe(_):
-        return url, []
+        return Handshake(url, [])
 
     def receive(message):
         if socket := socket_of(connection, describe):

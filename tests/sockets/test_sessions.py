@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 import everycall
-from everycall._taps.sockets import socket_of
+from everycall._taps.sockets import Handshake, socket_of
 from everycall._wire.session import Heard
 from everycall._wire.sockets import model_socket
 from tests.sockets.server import AUDIO, CREATE, LIVE_ANSWER, LIVE_USAGE, realtime_events, responses_events
@@ -34,7 +34,7 @@ INTERRUPTED = {"serverContent": {"interrupted": True}}
 
 def play(url, *messages):
     with everycall.record() as run:
-        socket = socket_of(SimpleNamespace(), lambda _: (url, []))
+        socket = socket_of(SimpleNamespace(), lambda _: Handshake(url, []))
         for message in messages:
             if isinstance(message, Sent):
                 socket.send(json.dumps(message), lambda: None)
