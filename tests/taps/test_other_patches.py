@@ -216,4 +216,4 @@ def test_sentry(when, provider, tmp_path):
     """
     pytest.importorskip("agents")
     printed = run_program(source, provider.url, when, cwd=tmp_path).stdout
-    assert (printed, provider.count) == ("ok ok ok ok error helper\n" * 2 + "True\n", 8)
+    assert (printed, provider.count) == ("ok ok ok ok refused helper\n" * 2 + "True\n", 8)
