@@ -16,6 +16,7 @@ from everycall._records.redaction import Redactor
 from everycall._runtime.context import PrivacyRules
 from everycall._runtime.guard import log
 from everycall._runtime.snapshots import Snapshot, trimmed
+from everycall._wire.apis.fields import without_content
 from everycall._wire.parsed import Reply, Request
 
 MAX_ERROR_CHARS = 4000
@@ -23,15 +24,6 @@ _SHORT_CHARS = 200
 _MAX_STRICTER = 8
 _more_than_text = attrgetter(
     "reasoning", "refusal", "tool_calls", "server_tool_calls", "other_choices", "blocks"
-)
-
-# Without content, settings keep their numbers and flags, and these, which hold no conversation.
-_SETTINGS_WITHOUT_CONTENT = frozenset(
-    """
-    encoding_format generationConfig generation_config inferenceConfig modalities outputConfig output_config
-    output_format reasoning reasoning_effort response_format service_tier stream_options thinking toolChoice
-    toolConfig tool_choice tool_config truncation verbosity
-    """.split()  # noqa: SIM905
 )
 
 
@@ -208,10 +200,4 @@ def _params(redactor: Redactor, content: bool, params: bytes) -> bytes:
     clean = redactor.json(params, settings=True)
     if not clean.startswith(b"{"):
         return b"{}"
-    return clean if content else dumps({k: v for k, v in loads(clean).items() if _is_setting(k, v)})
-
-
-def _is_setting(key: str, value: object) -> bool:
-    if key == "text":  # Responses keeps its output format here; other APIs, what is to be spoken.
-        return isinstance(value, dict)
-    return key in _SETTINGS_WITHOUT_CONTENT or isinstance(value, int | float | None)
+    return clean if content else dumps(without_content(loads(clean)))

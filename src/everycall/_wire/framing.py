@@ -14,7 +14,6 @@ from everycall._wire.decoding import Schema, WireObject
 from everycall._wire.repair import BOM
 from everycall._wire.sse import OPAQUE, Event
 
-SSE_STARTS = sse.STARTS
 DONE = b"[DONE]"
 WHOLE_BODY = "(whole body)"
 """The name of the one event that a `Splitter` makes of a body with no framing, at its end."""
@@ -83,12 +82,12 @@ class Splitter:
                 self._split = lambda data: [OPAQUE]
             else:
                 self.framing, self._split = AWS_FRAMES, self._frames
-        elif start.startswith(SSE_STARTS):
+        elif start.startswith(sse.STARTS):
             self.framing = SSE
             return self._sse.feed(bytes(self._pending))
         elif start.startswith(b"{"):
             self._split = self._lines_or_document
-        elif not any(each.startswith(start) for each in (*SSE_STARTS, BOM)):
+        elif not any(each.startswith(start) for each in (*sse.STARTS, BOM)):
             self._split = lambda data: [OPAQUE]
         else:
             return []

@@ -28,6 +28,14 @@ _NESTED_SETTINGS = frozenset(
     {"inferenceConfig", "textGenerationConfig", "toolConfig", "tool_choice", "response_format"}
     | {"stop", "stop_sequences", "embedding_types"}
 )
+# Without content, settings keep their numbers and flags, and these, which hold no conversation.
+_SETTINGS_WITHOUT_CONTENT = frozenset(
+    """
+    encoding_format generationConfig generation_config inferenceConfig modalities outputConfig output_config
+    output_format reasoning reasoning_effort response_format service_tier stream_options thinking toolChoice
+    toolConfig tool_choice tool_config truncation verbosity
+    """.split()  # noqa: SIM905
+)
 
 
 class Prompt(Struct, gc=False):
@@ -103,6 +111,17 @@ def _is_setting(name: str, value: Value) -> bool:
     if isinstance(value, str):
         return len(value) <= _MAX_SETTING and _TEXT_SETTING.fullmatch(name) is not None
     return name in _NESTED_SETTINGS or not isinstance(value, list | dict)
+
+
+def without_content(params: Mapping[str, object]) -> dict[str, object]:
+    """What `content=False` keeps of a request's `params`."""
+    return {
+        name: value
+        for name, value in params.items()
+        # Responses keeps its output format in `text`; other APIs, what is to be spoken.
+        if (isinstance(value, dict) if name == "text" else isinstance(value, int | float | None))
+        or name in _SETTINGS_WITHOUT_CONTENT
+    }
 
 
 def as_limit(value: Value) -> int | None:
