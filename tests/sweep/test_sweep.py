@@ -272,6 +272,14 @@ def test_tests_that_cannot_be_swept(sweep, provider):
     assert len(swept.report["not_swept"]) == 3
 
 
+def test_a_replay_file_that_the_first_run_recorded_is_kept(sweep, pytester, provider):
+    source = ONE_CALL.replace("    def", "    @pytest.mark.replay\n    def")
+    recorded = sweep(source, "--fault-sweep=truncated", "--replay-mode=rewrite")
+    played = sweep(None, "--fault-sweep=truncated", "--replay-mode=none")
+    assert recorded.verdicts == played.verdicts == {("one", 1, "truncated"): "wrong"}
+    assert provider.count == 1
+
+
 def test_the_table_stays_short_when_many_tests_break_at_one_call(sweep):
     tests = "".join(f"def test_{number}(): assert ask()\n" for number in range(6))
     run = sweep(f"from prelude import *\n{tests}", "--fault-sweep=empty_reply").run
