@@ -24,7 +24,8 @@ def _read(objects: Iterable[Object]) -> Iterator[Block]:
         is_streamed = is_streamed or "delta" in choice
         pieces.add(said := object_in(choice, "delta") or object_in(choice, "message"))
         older_call.add(object_in(said, "function_call"))
-    message = pieces.whole() | {"function_call": call if (call := older_call.whole()).get("name") else None}
+    message, call = pieces.whole(), older_call.whole()
+    message["function_call"] = call if call.get("name") else None
     # Content that comes as a list of parts has no place in a written reply, which is then a plain one.
     if isinstance(message.get("content"), list):
         return
