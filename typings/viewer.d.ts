@@ -100,6 +100,8 @@ interface Details {
   /** The names of the tools in each entry of `tools`. */
   offered: string[][];
   previous?: { id: string; new: number[]; dropped: number; system_changed: boolean };
+  /** The attempt whose reply this one continues, where the provider holds the history. */
+  continued?: { run_id: string; id: string };
   incomplete?: string;
   message_count?: number;
   request_bytes?: number;
@@ -123,6 +125,7 @@ interface FallbackEvent {
   reason?: string;
   abandon_reason?: string;
   error_type?: string;
+  error?: string;
   degrade_from?: string;
   degrade_to?: string;
   delay_s?: number;
@@ -135,6 +138,9 @@ interface Answer {
   now: number;
   unchanged?: true;
   marker?: string | null;
+  /** The store does not exist yet. The answer then names it, and has none of its other fields. */
+  awaited?: true;
+  store?: string;
 }
 
 interface RunsAnswer extends Answer {
@@ -142,6 +148,10 @@ interface RunsAnswer extends Answer {
   runs: Run[];
   skipped: number;
   total: number;
+  /** Of all the runs that match, on any page. */
+  totals: Run["totals"];
+  /** Of the attempts that pass the filters, if there are filters. */
+  passing: { totals: Totals; by_run: Record<string, Totals | undefined> } | null;
 }
 
 interface RunAnswer extends Answer {
@@ -153,12 +163,104 @@ interface RunAnswer extends Answer {
   most?: number;
 }
 
+interface OverviewAnswer extends Answer {
+  by: string;
+  totals: Run["totals"];
+  warnings: string[];
+  group_count: number;
+  /** Dearest first. The last may stand for all the rest, and then has no key. */
+  groups: { key: string | null; label: string; totals: Totals }[];
+  /** What the columns are split into: the first of `groups`, and then the others as one. */
+  series: { label: string; colour: string }[];
+  interval: "hour" | "day" | "month";
+  /** `start` and `end` are ISO times, and `parts` go with `series`. */
+  periods: { start: string; end: string; totals: Totals; parts: (Totals | null)[] }[];
+}
+
+interface SearchAnswer extends Answer {
+  hits: {
+    run_id: string;
+    run_name: string | null;
+    attempt_id: string;
+    excerpt: string;
+    found_in: string;
+    model: string | null;
+    started_at: number;
+  }[];
+  cut: boolean;
+}
+
+// From here to `Comparison`, see `_analysis/results.py`.
+
+interface Finding {
+  kind: string;
+  attempt_ids: string[];
+  cost_usd: number | null;
+  message: string;
+  reason?: string | null;
+  before?: string | null;
+  after?: string | null;
+}
+
+interface Explanation {
+  context: Record<string, number>;
+  findings: Finding[];
+  cost_usd: number | null;
+  unsplit_tokens: number;
+  notes: string[];
+}
+
+interface Figures {
+  calls: number;
+  attempts: number;
+  input_tokens: number | null;
+  cache_read_tokens: number | null;
+  output_tokens: number | null;
+  cost_usd: number | null;
+  unknown_costs: number;
+  duration_s: number;
+}
+
+interface Call {
+  attempt_id: string;
+  model: string | null;
+  outcome: string;
+  tools_called: string[];
+  figures: Figures;
+}
+
+interface CallPair {
+  step: string;
+  number: number;
+  a: Call | null;
+  b: Call | null;
+  difference: { place: string; before: string; after: string } | null;
+}
+
+interface Comparison {
+  a: Figures;
+  b: Figures;
+  steps: { step: string; a: Figures; b: Figures }[];
+  tools: { name: string; a: number; b: number }[];
+  calls: CallPair[];
+  first_difference: CallPair | null;
+  notes: string[];
+}
+
+interface CompareAnswer extends Answer {
+  /** The runs to choose from. */
+  runs: Run[];
+  a: Run | null;
+  b: Run | null;
+  comparison: Comparison | null;
+}
+
 interface Source {
   live: boolean;
   onlyRun?: string;
-  runs(query: Record<string, string | null | undefined>): Promise<RunsAnswer>;
   run(query: { id: string; since?: string | null; first: boolean }): Promise<RunAnswer>;
   attempt(query: { run: string; id: string }): Promise<Details>;
+  explain(query: { id: string }): Promise<Explanation>;
 }
 
 /** The parts of the page's address. */
@@ -182,6 +284,8 @@ interface TreeNode {
   name?: string;
   move?: FallbackEvent;
   isRetry?: boolean;
+  /** The event with which a `Fallback` gave up this attempt's whole reply. */
+  turnedDown?: FallbackEvent;
   /** Seconds since the call's previous attempt ended. */
   gap: number;
   call?: { attempts: Outline[]; events: FallbackEvent[] };
@@ -195,6 +299,8 @@ interface Tree {
 interface TimelineView {
   tree: Tree;
   matches: TreeNode[];
+  /** While there are filters, what the matches under each row come to. */
+  shownTotals?: Map<TreeNode, Totals>;
   /** The filters as one text, to tell when they change. */
   filters: string;
   selected: string;
@@ -206,9 +312,28 @@ interface TimelineView {
 
 interface Page {
   element: HTMLElement;
-  update(route: Route): void;
+  /** `arrived` says that the user came by a link, or by Back or Forward. */
+  update(route: Route, arrived: boolean): void;
   focus(): void;
   close(): void;
+}
+
+interface Frame {
+  showProblem(error: Error | null): void;
+}
+
+/** What `listing.js` makes a page of. */
+interface Listing<Reply> {
+  title: string;
+  beside?: HTMLElement;
+  controls: HTMLElement;
+  /** Sets the controls from the address. */
+  follow?(route: Route): void;
+  /** `marker` is that of the answer that is shown, so that the server can say that nothing has changed. */
+  ask(route: Route, marker?: string | null): Promise<Reply>;
+  draw(answer: Reply, route: Route, now: number): unknown;
+  /** How often to ask again. Without it, the page asks once. */
+  everyMs?: number;
 }
 
 /** The element that a selector such as "button.chip" makes. */
@@ -217,12 +342,3 @@ type ElementFor<Selector> = Selector extends `${infer Tag}.${string}`
   : Selector extends keyof HTMLElementTagNameMap
     ? HTMLElementTagNameMap[Selector]
     : HTMLElement;
-
-// JSON source text access, which TypeScript's own library does not yet describe.
-interface JSON {
-  parse(
-    text: string,
-    reviver: (key: string, value: unknown, context?: { source: string }) => unknown,
-  ): object;
-  rawJSON(text: string): object;
-}

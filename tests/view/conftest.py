@@ -17,6 +17,16 @@ def store(tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+def either_store(request, tmp_path_factory):
+    """An empty store of each kind in turn, for a module to fill as its own `store`."""
+    if request.param == "sqlite":
+        return tmp_path_factory.mktemp("view") / "runs.db"
+    server = request.getfixturevalue("postgres")
+    server.start()
+    return server.emptied_database()
+
+
 @pytest.fixture(scope="module")
 def url(store):
     pytest.importorskip("starlette")

@@ -111,7 +111,15 @@ HISTORIES = {
 def test_every_api_reads_alike(page, store, url):
     """System prompt, text, media, reasoning, tool calls, results and unknown blocks show in every API."""
     records = [
-        attempt(n, id=api, api=api, model=api, system_prompt="Be brief.", messages=encoded(*history))
+        attempt(
+            n,
+            id=api,
+            api=api,
+            model=api,
+            session_id=api,
+            system_prompt="Be brief.",
+            messages=encoded(*history),
+        )
         for n, (api, history) in enumerate(HISTORIES.items())
     ]
     write(store, records, "apis")

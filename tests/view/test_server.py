@@ -99,6 +99,15 @@ def test_odd_questions_get_plain_answers(url):
         "/api/run": 404,
         "/api/run?id=%00": 404,
         "/api/attempt?run=support&id=%00": 404,
+        "/api/runs?sort=%00&ascending=x&where.session=%00": 200,
+        "/api/runs?from=yesterday": 400,
+        "/api/overview?by=colour": 400,
+        "/api/overview?by=attr:%00&where.attr:x=%ff": 200,
+        "/api/search?q=%00%25_": 200,
+        "/api/search?q=%20": 200,
+        "/api/explain": 404,
+        "/api/compare?a=support&b=gone": 404,
+        "/api/compare?a=empty&b=hostile": 200,
         "/static/main.js": 404,
     }.items():
         assert ask(url, path)[0] == status, path
@@ -160,12 +169,17 @@ def test_a_missing_extra_names_the_cure(store, monkeypatch):
     assert "pip install 'everycall[view]'" in result.output
 
 
-def test_a_missing_store_is_not_made(tmp_path):
-    """A mistyped path is an error, not an empty viewer."""
-    result = view("--store", tmp_path / "typo.db")
-    assert result.exit_code == 1
-    assert "There is no store" in result.output
+def test_a_missing_store_is_awaited_and_not_made(tmp_path):
+    """The path is named, in case it was mistyped. A file that is no store is still an error."""
+    with viewing(tmp_path / "typo.db") as url:
+        answer = json.loads(ask(url, "/api/runs")[2])
+        assert ask(url, "/api/run?id=any")[0] == 404
+    assert (answer["awaited"], answer["runs"], answer["store"]) == (True, [], str(tmp_path / "typo.db"))
     assert not list(tmp_path.iterdir())
+    (tmp_path / "notes.db").write_text("These are my notes. " * 20)
+    result = view("--store", tmp_path / "notes.db")
+    assert result.exit_code == 1
+    assert "notes.db" in result.output
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")

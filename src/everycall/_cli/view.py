@@ -8,7 +8,6 @@ from contextlib import suppress
 import click
 
 from everycall._cli.options import store_option
-from everycall._store.queries import open_queries
 
 
 @click.command("view")
@@ -24,29 +23,31 @@ from everycall._store.queries import open_queries
 def command(store: str, port: int, open_browser: bool) -> None:
     """Browse the store in a web browser, and follow runs as they happen.
 
-    The viewer only reads, and only this machine can reach it.
+    The viewer only reads, and only this machine can reach it. It may be started before the store exists.
     """
     try:
-        from everycall._view.server import build_server, listen
+        from everycall._view.server import ViewedStore, build_server, listen
     except ImportError as error:
         raise click.ClickException(
             f"The viewer needs Starlette and uvicorn ({error}). Install them: pip install 'everycall[view]'. "
             "`everycall report -o run.html` works without."
         ) from None
-    with open_queries(store) as queries:
-        server = build_server(queries)
-        try:
-            listener = listen(port)
-        except OSError as error:
-            reason = os.strerror(error.errno) if error.errno else str(error)
-            raise click.ClickException(
-                f"Cannot listen on 127.0.0.1:{port}: {reason}. Choose another with --port, or any free "
-                "one with --port 0."
-            ) from None
-        with listener, suppress(KeyboardInterrupt):
-            url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
-            click.echo(f"Viewing {click.format_filename(queries.location)} at {url} (Ctrl-C stops)")
-            if open_browser:
-                # A text-mode browser does not return until it is closed.
-                threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
-            server.run([listener])
+    viewed = ViewedStore(store)
+    server = build_server(viewed)
+    try:
+        listener = listen(port)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else str(error)
+        raise click.ClickException(
+            f"Cannot listen on 127.0.0.1:{port}: {reason}. Choose another with --port, or any free "
+            "one with --port 0."
+        ) from None
+    with listener, suppress(KeyboardInterrupt):
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
+        click.echo(f"Viewing {click.format_filename(viewed.location)} at {url} (Ctrl-C stops)")
+        if viewed.is_awaited:
+            click.echo("There is no store there yet. The page fills when a run starts.", err=True)
+        if open_browser:
+            # A text-mode browser does not return until it is closed.
+            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+        server.run([listener])

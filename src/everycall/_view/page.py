@@ -13,7 +13,7 @@ from importlib.resources import files
 
 from everycall._records.jsontext import dumps
 
-_STYLES = ("theme.css", "parts.css", "runs.css", "timeline.css", "details.css", "charts.css")
+_STYLES = ("theme.css", "parts.css", "runs.css", "timeline.css", "details.css", "charts.css", "answers.css")
 _STATIC = files(__package__) / "static"
 
 

@@ -16,13 +16,14 @@ from functools import partial
 
 import msgspec
 
+from everycall._analysis import explain
 from everycall._records.jsontext import dumps, loads
 from everycall._records.runs import Run
 from everycall._store.queries import Queries
 from everycall._view import payloads
 from everycall._view.history import EarlierCall, History
 from everycall._view.page import build_page
-from everycall._wire.conversation import read_message
+from everycall._wire.conversation import read_message, read_settings
 
 _SHARED = ("system", "tools", "offered", "params", "settings", "attributes", "base_url")
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
@@ -53,6 +54,7 @@ def build_report(queries: Queries, run: Run) -> bytes:
     outlines, contents = [], {}
     # A retry has the same previous call as the attempt that it repeats.
     before_failed: dict[str, EarlierCall | None] = {}
+    by_response: dict[str | None, str] = {}
     for attempt in queries.attempts(run.id):
         if attempt.call_id in before_failed:
             previous = before_failed.pop(attempt.call_id)
@@ -75,14 +77,17 @@ def build_report(queries: Queries, run: Run) -> bytes:
             )
         if previous:
             content["previous"] = history.difference(attempt, previous)
+        if earlier_id := by_response.get(read_settings(attempt.api, attempt.encoded.params).continues):
+            content["continued"] = {"run_id": run.id, "id": earlier_id}
+        if attempt.response_id:
+            by_response[attempt.response_id] = attempt.id
         outlines.append(payloads.outline(attempt))
         contents[attempt.id] = content
 
     timeline = payloads.timeline(run, outlines, queries.steps(run.id), queries.fallback_events(run.id))
     texts = list(map(payloads.as_text, shared))
-    return build_page(
-        {"timeline": timeline, "contents": contents, "shared": texts, "messages": messages.rows}
-    ).html
+    data = {"timeline": timeline, "contents": contents, "shared": texts, "messages": messages.rows}
+    return build_page(data | {"explanation": explain(queries.attempts(run.id)).to_dict()}).html
 
 
 def _pack(

@@ -7,6 +7,8 @@
 
 import re
 import socket
+from collections.abc import Mapping
+from contextlib import suppress
 
 import uvicorn
 from starlette.requests import Request
@@ -15,15 +17,41 @@ from starlette.routing import request_response
 from starlette.types import ASGIApp
 
 from everycall._records.jsontext import dumps
-from everycall._store.errors import StoreError
-from everycall._store.queries import Queries
-from everycall._view.answers import ROUTES, NotFound
+from everycall._store.errors import BadQuestion, Missing, StoreError
+from everycall._store.location import Where, locate
+from everycall._store.queries import Queries, open_queries
+from everycall._view.answers import ABOUT_ONE_RUN, ROUTES, NotFound, before_any_run
 from everycall._view.page import build_page
+from everycall._view.payloads import Json
 
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
 
 
-def build_app(queries: Queries) -> ASGIApp:
+class ViewedStore:
+    """A store that need not exist yet. One that vanishes after it was found is an error."""
+
+    def __init__(self, where: Where) -> None:
+        """Raises `StoreError` for a store that is there but cannot be read."""
+        self._where = where
+        self._queries: Queries | None = None
+        self.location = locate(where).location
+        self.is_awaited = self._open() is None
+        """Whether it was missing at the start."""
+
+    def _open(self) -> Queries | None:
+        with suppress(Missing):
+            self._queries = self._queries or open_queries(self._where)
+        return self._queries
+
+    def answer(self, route: str, query: Mapping[str, str]) -> Json:
+        if queries := self._open():
+            return ROUTES[route](queries, query)
+        if route in ABOUT_ONE_RUN:
+            raise NotFound(f"Nothing has been recorded in {self.location} yet.")
+        return before_any_run(self.location)
+
+
+def build_app(store: ViewedStore) -> ASGIApp:
     page = build_page()
     headers = {
         "Content-Security-Policy": f"{page.policy}; frame-ancestors 'none'",
@@ -33,7 +61,7 @@ def build_app(queries: Queries) -> ASGIApp:
         "X-Content-Type-Options": "nosniff",
         "Allow": "GET, HEAD",
     }
-    routes = {f"/api/{name}": answer for name, answer in ROUTES.items()}
+    routes = {f"/api/{name}": name for name in ROUTES}
 
     def json(body: object, status: int = 200) -> Response:
         return Response(dumps(body), status, headers, "application/json")
@@ -49,7 +77,9 @@ def build_app(queries: Queries) -> ASGIApp:
         if path not in routes:
             return json({"error": "There is no such page. The viewer is at /."}, 404)
         try:
-            return json(routes[path](queries, request.query_params))
+            return json(store.answer(routes[path], request.query_params))
+        except BadQuestion as error:
+            return json({"error": str(error)}, 400)
         except NotFound as error:
             return json({"error": str(error)}, 404)
         except StoreError as error:
@@ -58,9 +88,9 @@ def build_app(queries: Queries) -> ASGIApp:
     return request_response(respond)
 
 
-def build_server(queries: Queries) -> uvicorn.Server:
+def build_server(store: ViewedStore) -> uvicorn.Server:
     config = uvicorn.Config(
-        build_app(queries),
+        build_app(store),
         lifespan="off",
         ws="none",
         log_config=None,

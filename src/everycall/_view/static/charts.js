@@ -1,9 +1,10 @@
 // Charts of the attempts that pass the filters. Each is a table with bars in it, so that every
 // figure can be read, copied and heard as well as seen.
 
+import { card, largest, legend, meter, table } from "everycall/cards.js";
 import { emptyState, h } from "everycall/dom.js";
 import { UNKNOWN, compact, count, duration, percent, plural } from "everycall/format.js";
-import { modelName } from "everycall/rows.js";
+import { modelName } from "everycall/labels.js";
 import {
   addTotals,
   costText,
@@ -17,7 +18,6 @@ import {
 const MOST_BARS = 10;
 const BINS = 24;
 
-const largest = (values) => values.reduce((most, value) => Math.max(most, value ?? 0), 0);
 const byModel = (node) => modelName(node.record);
 const bySideTask = (node) => node.record.aux_task ?? "(main work)";
 
@@ -25,47 +25,6 @@ function byStep({ parent }) {
   const step = parent.kind === "call" ? parent.parent : parent;
   return step.kind === "step" ? step.record.name : "(no step)";
 }
-
-function card(title, remark, ...content) {
-  return h("section.card", {}, h("header", {}, h("h2", {}, title), h("p", {}, remark)), content);
-}
-
-function table(headings, rows) {
-  const cells = ([name, ...rest]) => [
-    h("th", { scope: "row", title: name }, name),
-    rest.map((cell) => h("td", {}, cell)),
-  ];
-  return h(
-    "table.chart",
-    {},
-    h(
-      "thead",
-      {},
-      h(
-        "tr",
-        {},
-        headings.map((text) => h("th", { scope: "col" }, text)),
-      ),
-    ),
-    h(
-      "tbody",
-      {},
-      rows.map((row) => h("tr", {}, cells(row))),
-    ),
-  );
-}
-
-/** `parts` are [series, value], drawn end to end on a scale that ends at `most`. */
-function meter(text, parts, most, title) {
-  const bars = parts
-    .filter(([, value]) => value > 0)
-    .map(([series, value]) =>
-      h("i", { "data-series": series, style: { width: `${(value / most) * 100}%` } }),
-    );
-  return h("div.meter", { title: title || null }, h("span", {}, text), h("div", {}, bars));
-}
-
-const legend = (...series) => series.map((name) => h("span.key", {}, h("i", { "data-series": name }), name));
 
 /** @param {TreeNode[]} nodes */
 function grouped(nodes, nameOf) {

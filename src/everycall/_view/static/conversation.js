@@ -1,13 +1,15 @@
 // An attempt's conversation: what was sent, what is new in it, and what came back.
 
-import { fill, fold, h } from "everycall/dom.js";
-import { bytes, count, plural, pretty } from "everycall/format.js";
+import { fill, fold, h, inBatches } from "everycall/dom.js";
+import { bytes, count, plural } from "everycall/format.js";
 import { badge, icon } from "everycall/icons.js";
-import { linkTo } from "everycall/route.js";
+import { pretty } from "everycall/json.js";
+import { link, linkTo } from "everycall/route.js";
 
 const CLIP_CHARS = 1500;
-const BATCH = 50;
 const LONGEST_OPEN_HISTORY = 3;
+
+const SYSTEM_ROLES = ["system", "developer"];
 
 const WHY_INCOMPLETE = {
   too_large: "A body was over the size limit, so it was recorded without content. The caller got all of it.",
@@ -30,6 +32,9 @@ export function clipped(selector, text) {
 /** @param {string} text */
 export const code = (text) => clipped("pre", pretty(text));
 
+/** A tool's arguments or result, in which a string of several lines is shown as lines. */
+export const toolText = (text) => clipped("pre", pretty(text, { lines: true }));
+
 function box(kind, title, detail, ...body) {
   return h("div.block", { "data-block": kind }, h("div.block-title", {}, title, h("code", {}, detail)), body);
 }
@@ -49,11 +54,11 @@ function drawPart(part) {
     }
     case "tool_use": {
       const title = [part.by_provider ? "Run by the provider" : "Tool call", h("b", {}, part.name)];
-      return box("call", title, part.id, part.arguments && code(part.arguments));
+      return box("call", title, part.id, part.arguments && toolText(part.arguments));
     }
     case "tool_result": {
       const title = [part.failed ? "Tool error" : "Tool result", h("b", {}, part.name)];
-      const body = part.parts.map((each) => (each.type === "text" ? code(each.text) : drawPart(each)));
+      const body = part.parts.map((each) => (each.type === "text" ? toolText(each.text) : drawPart(each)));
       return box(part.failed ? "failed" : "result", title, part.id, body);
     }
     case "unknown":
@@ -85,45 +90,55 @@ function drawMessage({ role, parts, raw, isNew }) {
   );
 }
 
-function inBatches(messages) {
-  const rest = messages.slice(BATCH);
-  const onclick = ({ currentTarget: button }) => {
-    const more = h("div", { tabindex: -1 }, inBatches(rest));
-    button.replaceWith(more);
-    more.focus({ preventScroll: true });
-  };
-  return [
-    messages.slice(0, BATCH).map(drawMessage),
-    rest.length > 0 && h("button.more", { onclick }, `Show more (${count(rest.length)} left)`),
-  ];
+/** Whether a message is "new", an unchanged "system" prompt, or otherwise "old". */
+function ageOf({ isNew, role }) {
+  if (isNew) return "new";
+  return SYSTEM_ROLES.includes(role) ? "system" : "old";
 }
 
-/** Splits messages into stretches that are all new or all old, and folds the long old ones. */
+/** Splits messages into stretches of one age. It folds an unchanged system prompt, and a long old stretch. */
 function drawHistory(messages, hasPrevious) {
   const stretches = [];
   for (const message of messages) {
-    if (stretches.at(-1)?.[0].isNew === message.isNew) stretches.at(-1).push(message);
+    const last = stretches.at(-1);
+    if (last && (!hasPrevious || ageOf(last[0]) === ageOf(message))) last.push(message);
     else stretches.push([message]);
   }
   return stretches.map((stretch) => {
-    const draw = () => inBatches(stretch);
-    if (!hasPrevious || stretch[0].isNew || stretch.length <= LONGEST_OPEN_HISTORY) return draw();
+    const draw = () => inBatches(stretch, drawMessage);
+    const age = hasPrevious ? ageOf(stretch[0]) : "new";
+    if (age === "system") return fold("System prompt, unchanged", draw);
+    if (age === "new" || stretch.length <= LONGEST_OPEN_HISTORY) return draw();
     return fold(`${plural(stretch.length, "message")} sent before`, draw);
   });
 }
 
 /** @param {Attempt} attempt */
-function sinceLine({ previous, messages = [], settings }) {
-  if (!previous) {
-    const why = settings.continues
-      ? "The provider holds the earlier ones."
-      : "No earlier call was found that shares any.";
-    return h("p.since", {}, `${plural(messages.length, "message")}. ${why}`);
+function sinceLine({ previous, messages = [], settings, continued }) {
+  const sent = plural(messages.length, "message");
+  if (continued) {
+    const href = link({ run: continued.run_id, attempt: continued.id });
+    return h(
+      "p.since",
+      {},
+      `${sent}, after those of the `,
+      h("a", { href }, "earlier call"),
+      ", which the provider holds.",
+    );
   }
+  if (settings.continues)
+    return h(
+      "p.since",
+      {},
+      `${sent}. The provider holds the earlier ones, as `,
+      h("code", {}, settings.continues),
+      ".",
+    );
+  if (!previous) return h("p.since", {}, `${sent}. No earlier call was found that shares any.`);
   return h(
     "p.since",
     {},
-    `${count(previous.new.length)} of ${plural(messages.length, "message")} new since the `,
+    `${count(previous.new.length)} of ${sent} new since the `,
     h("a", { href: linkTo("attempt", previous.id) }, "previous call"),
     previous.dropped ? `, and ${count(previous.dropped)} no longer sent.` : ".",
   );
@@ -150,14 +165,25 @@ export function drawReply({ replies, outcome, messages }) {
 }
 
 /**
- * Gives each result the name of the latest call with its id, since some providers use an id again.
+ * Gives each result the name of its call. Some providers use an id again, in a later turn or even in the
+ * same one, so the calls with one id are answered in order, and a later turn's replace them.
  * @param {Message[]} messages
  */
 function nameResults(messages) {
-  const names = new Map();
-  for (const part of messages.flatMap(({ parts }) => parts)) {
-    if (part.type === "tool_use" && part.id) names.set(part.id, part.name);
-    if (part.type === "tool_result") part.name ??= names.get(part.id);
+  const waiting = new Map();
+  let turn = 0;
+  for (const { role, parts } of messages) {
+    if (role !== "assistant") turn++;
+    for (const part of parts) {
+      if (part.type === "tool_use") {
+        if (waiting.get(part.id)?.turn !== turn) waiting.set(part.id, { turn, names: [] });
+        waiting.get(part.id).names.push(part.name);
+      } else if (part.type === "tool_result") {
+        const names = waiting.get(part.id)?.names ?? [];
+        const name = names.length > 1 ? names.shift() : names[0];
+        part.name ??= name;
+      }
+    }
   }
 }
 
@@ -175,7 +201,7 @@ export function drawSent(attempt) {
   return [
     notice(incomplete && (WHY_INCOMPLETE[incomplete] ?? `This record is incomplete: ${incomplete}.`)),
     attempt.messages ? sinceLine(attempt) : notice(whyNoMessages(attempt)),
-    system && drawMessage({ ...system, isNew: previous?.system_changed }),
+    system && drawHistory([{ ...system, isNew: previous?.system_changed }], Boolean(previous)),
     drawHistory(messages, Boolean(previous)),
   ];
 }

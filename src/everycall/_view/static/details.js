@@ -1,21 +1,15 @@
 // The pane beside the timeline, for one attempt or step.
 
-import { clipped, code, drawReply, drawSent } from "everycall/conversation.js";
+import { stat } from "everycall/cards.js";
+import { clipped, code, drawReply, drawSent, toolText } from "everycall/conversation.js";
+import { copyButton } from "everycall/copying.js";
 import { emptyState, fill, fold, h, refill } from "everycall/dom.js";
-import {
-  UNKNOWN,
-  bytes,
-  count,
-  dollars,
-  duration,
-  moment,
-  parseExact,
-  percent,
-  pretty,
-} from "everycall/format.js";
+import { NOTHING, UNKNOWN, bytes, count, duration, moment, percent } from "everycall/format.js";
 import { badge, icon } from "everycall/icons.js";
+import { entriesOf, pretty } from "everycall/json.js";
+import { describeMove, labelOf, modelName } from "everycall/labels.js";
 import { linkTo } from "everycall/route.js";
-import { attemptBadges, describeMove, durationText, modelName } from "everycall/rows.js";
+import { durationText } from "everycall/rows.js";
 import { source } from "everycall/source.js";
 import { costText, firstChunk, isSpend, tokensText, unknownParts, wasAccepted } from "everycall/totals.js";
 
@@ -47,24 +41,12 @@ const RESULT = [
   "cost_source",
 ];
 
-export function stat(label, value, detail) {
-  return h(
-    "div.stat",
-    {},
-    h("dt", {}, label),
-    h("dd", {}, h("b", {}, value), h("small", { title: detail || null }, detail)),
-  );
-}
-
 function facts(pairs) {
   const known = pairs.filter(([, value]) => value !== undefined);
   return h(
     "dl.facts",
     {},
-    known.map(([name, value]) => [
-      h("dt", {}, name),
-      h("dd", {}, clipped("div", pretty(typeof value === "string" ? value : JSON.stringify(value)))),
-    ]),
+    known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, clipped("div", pretty(String(value))))]),
   );
 }
 
@@ -72,11 +54,11 @@ const fieldsOf = (record, names) => names.map((name) => [name, record[name]]);
 const section = (title, ...content) => h("section", {}, h("h3", {}, title), content);
 
 function objectFold(title, text) {
-  const pairs = Object.entries(parseExact(text));
+  const pairs = entriesOf(text);
   return pairs.length > 0 && fold(`${title} (${pairs.length})`, () => facts(pairs));
 }
 
-/** @param {Timed & {status?: number}} record */
+/** @param {Pick<Outline, "outcome" | "status" | "error_type" | "error">} record */
 function ending({ outcome, status, error_type, error }) {
   if (outcome !== "error") return Object.hasOwn(MEANINGS, outcome) && h("p.notice", {}, MEANINGS[outcome]);
   const title = [status != null && `HTTP ${status}`, error_type].filter(Boolean).join(" · ") || "Error";
@@ -94,14 +76,15 @@ function usageStats({ record, totals }) {
   else if (totals.estimated_cost_usd) why = "estimated from sizes";
   else if (totals.unpriced) why = "no price known";
   else if (!record.usage) why = wasAccepted(record) ? "not reported" : "request refused";
+  const tokens = (n) => (n == null && !wasAccepted(record) ? NOTHING : count(n));
   return [
-    stat("Input tokens", count(input), cache.filter(Boolean).join(", ")),
+    stat("Input tokens", tokens(input), cache.filter(Boolean).join(", ")),
     stat(
       "Output tokens",
-      count(usage.output_tokens),
+      tokens(usage.output_tokens),
       usage.reasoning_tokens ? `${count(usage.reasoning_tokens)} reasoning` : "",
     ),
-    stat("Cost", totals.estimated_cost_usd ? costText(totals) : dollars(record.cost_usd), why),
+    stat("Cost", costText(totals), why),
   ];
 }
 
@@ -111,9 +94,9 @@ function describeEvent(event) {
   const parts = {
     request: [event.leg, `mode ${event.mode}`],
     retry: [event.leg, `back-off ${duration(event.delay_s)}`],
-    degrade: [describeMove(event), event.reason, cooling],
+    degrade: [describeMove(event), event.reason, cooling, event.error],
     recover: [describeMove(event)],
-  }[event.name] ?? [event.leg, event.error_type, event.abandon_reason];
+  }[event.name] ?? [event.leg, event.error_type, event.error, event.abandon_reason];
   return [event.name, parts.filter(Boolean).join(" · ")];
 }
 
@@ -159,14 +142,43 @@ function requestSection(attempt) {
   );
 }
 
+/** @param {FallbackEvent} event */
+function eventSummary(event) {
+  const times = [
+    ["at", moment(event.at)],
+    ["cooling for", event.cooldown_remaining_s ? duration(event.cooldown_remaining_s) : undefined],
+    ["down for", event.down_s == null ? undefined : duration(event.down_s)],
+  ];
+  return [
+    event.error &&
+      h("div.failure", {}, h("b", {}, `${event.degrade_from} failed`), clipped("div.text", event.error)),
+    section(
+      "Fallback event",
+      facts([
+        ...fieldsOf(event, ["name", "reason", "fallback", "leg", "model"]),
+        ...times,
+        ["call_id", event.call_id],
+      ]),
+    ),
+  ];
+}
+
+/** @param {FallbackEvent} event */
+function turnedDownNotice({ name, error_type, error }) {
+  if (name === "reject")
+    return h("p.notice", {}, "The reply arrived, but the Fallback's accept check turned it down.");
+  return ending({ outcome: "error", error_type, error });
+}
+
 /** @param {TreeNode} node */
 function summaryOf(node, now) {
   const { record, totals } = node;
+  if (node.kind === "event") return eventSummary(record);
   if (node.kind === "attempt") {
     const first = firstChunk(record) != null && `first chunk ${duration(firstChunk(record))}`;
     return [
       h("dl.stats", {}, usageStats(node), stat("Time", durationText(node, now), first)),
-      ending(record),
+      node.turnedDown ? turnedDownNotice(node.turnedDown) : ending(record),
       node.call && callSection(record, node.call),
     ];
   }
@@ -176,15 +188,18 @@ function summaryOf(node, now) {
     stat("Cost", costText(totals), unknownParts(totals)),
     stat("Time", durationText(node, now)),
   ];
+  return [h("dl.stats", {}, stats), ending(record)];
+}
+
+/** @param {Step} step */
+function stepSections(step) {
   return [
-    h("dl.stats", {}, stats),
-    ending(record),
-    record.arguments != null && section("Arguments", code(record.arguments)),
-    record.result != null && section("Result", code(record.result)),
-    record.attributes !== "{}" && section("Attributes", facts(Object.entries(parseExact(record.attributes)))),
+    step.arguments != null && section("Arguments", toolText(step.arguments)),
+    step.result != null && section("Result", toolText(step.result)),
+    step.attributes !== "{}" && section("Attributes", facts(entriesOf(step.attributes))),
     section(
       "Step",
-      facts([["started", moment(record.started_at)], ...fieldsOf(record, ["id", "kind", ...PLACE])]),
+      facts([["started", moment(step.started_at)], ...fieldsOf(step, ["id", "kind", ...PLACE])]),
     ),
   ];
 }
@@ -194,7 +209,7 @@ function headingOf(node) {
   const { record } = node;
   const path = [];
   for (let above = node.parent; above; above = above.parent) if (above.kind === "step") path.unshift(above);
-  const isStep = node.kind === "step";
+  const { name, badges } = labelOf(node);
   return [
     h(
       "nav.path",
@@ -204,16 +219,19 @@ function headingOf(node) {
     h(
       "div.title",
       {},
-      h("h2", {}, isStep ? node.name : modelName(record)),
-      (isStep || record.outcome === "ok") && badge(record.outcome, record.outcome),
-      !isStep && attemptBadges(node),
+      h("h2", {}, name),
+      record.outcome === "ok" && !node.turnedDown && badge("ok", "ok"),
+      badges.map(([tone, text]) => badge(tone, text)),
     ),
   ];
 }
 
+/** `runId()` gives the run's whole id, of which the address may hold only the start. */
 export function createDetails(runId, onClose) {
   let shownKey = "";
-  /** @type {Outline | null} */
+  /** @type {TreeNode | undefined} */
+  let shownNode;
+  /** @type {Outline | Step | null} */
   let loadedRecord = null;
   /** @type {string | null} */
   let drawnSent = null;
@@ -240,11 +258,12 @@ export function createDetails(runId, onClose) {
     await new Promise((resume) => setTimeout(resume, 40));
     if (loadedRecord !== record) return;
     try {
-      const attempt = { ...record, ...(await source.attempt({ run: runId, id: record.id })) };
+      const attempt = { ...record, ...(await source.attempt({ run: runId(), id: record.id })) };
       if (loadedRecord === record) show(attempt);
     } catch (error) {
       if (loadedRecord !== record) return;
-      drawnSent = null;
+      // The next update tries again.
+      loadedRecord = drawnSent = null;
       fill(sent, h("p.notice", {}, /** @type {Error} */ (error).message));
     }
   }
@@ -253,7 +272,12 @@ export function createDetails(runId, onClose) {
   function show(attempt) {
     // When a running attempt ends, what was sent stays as the reader left it.
     const signature = `${attempt.messages?.length} ${attempt.incomplete}`;
-    if (drawnSent !== signature) fill(sent, h("h3", {}, "Conversation"), drawSent(attempt));
+    if (drawnSent !== signature)
+      fill(
+        sent,
+        h("header.ruled", {}, h("h3", {}, "Conversation"), attempt.history && copyButton(attempt)),
+        drawSent(attempt),
+      );
     drawnSent = signature;
     fill(reply, drawReply(attempt));
     refill(request, requestSection(attempt));
@@ -264,6 +288,7 @@ export function createDetails(runId, onClose) {
     element.hidden = !key;
     if (key !== shownKey) {
       shownKey = key;
+      shownNode = undefined;
       loadedRecord = drawnSent = null;
       // Focus on a link that is about to go would fall back to the top of the page.
       if (element.contains(document.activeElement)) body.focus();
@@ -272,13 +297,20 @@ export function createDetails(runId, onClose) {
       body.scrollTop = 0;
     }
     if (!key) return;
-    refill(heading, node && headingOf(node));
-    refill(
-      summary,
-      node
-        ? summaryOf(node, now)
-        : emptyState("Not in this timeline", h("p", {}, `No ${key.replace(":", " has the id ")}.`)),
-    );
+    // Drawing again would cut short a long text that the reader has opened.
+    if (!node || node !== shownNode || node.record.outcome === "running") {
+      const missing = emptyState(
+        "Not in this timeline",
+        h("p", {}, `No single ${key.replace(":", " has an id that starts with ")}.`),
+      );
+      refill(heading, node && headingOf(node));
+      refill(summary, node ? summaryOf(node, now) : missing);
+    }
+    shownNode = node;
+    if (node?.kind === "step" && node.record !== loadedRecord) {
+      loadedRecord = node.record;
+      refill(request, stepSections(node.record));
+    }
     if (node?.kind === "attempt" && node.record !== loadedRecord) load(node.record);
   }
 

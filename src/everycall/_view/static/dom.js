@@ -1,6 +1,10 @@
 // Builds elements. A string child always becomes a text node, and nothing in the viewer parses markup:
 // that is what keeps a model's text from ever running.
 
+import { count } from "everycall/format.js";
+
+const BATCH = 50;
+
 /**
  * Makes an element from a selector such as "button.chip". An attribute named `on…` is a listener.
  * @template {string} Selector
@@ -60,6 +64,20 @@ export function fold(summary, content) {
   const build = () => details.childNodes.length === 1 && details.append(h("div", {}, content()));
   details.addEventListener("toggle", build);
   return details;
+}
+
+/** Draws the first items of a long list, and a button that draws the next ones. */
+export function inBatches(items, draw) {
+  const rest = items.slice(BATCH);
+  const onclick = ({ currentTarget: button }) => {
+    const more = h("div", { tabindex: -1 }, inBatches(rest, draw));
+    button.replaceWith(more);
+    more.focus({ preventScroll: true });
+  };
+  return [
+    items.slice(0, BATCH).map((item) => draw(item)),
+    rest.length > 0 && h("button.more", { onclick }, `Show more (${count(rest.length)} left)`),
+  ];
 }
 
 /** Sets a select only if it must, since that disturbs an open menu. */

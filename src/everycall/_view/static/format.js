@@ -1,11 +1,13 @@
 // Numbers as people read them. What is not known reads "unknown", never 0.
 
 export const UNKNOWN = "unknown";
+/** Stands for a figure where nothing was spent. */
+export const NOTHING = "–";
 
 const whole = new Intl.NumberFormat("en-US");
 const brief = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 });
 const cents = new Intl.NumberFormat("en-US", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
-const small = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 2 });
+const small = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3 });
 const calendar = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
 export const count = (n) => (n == null ? UNKNOWN : whole.format(n));
@@ -14,11 +16,12 @@ export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const moment = (epoch) => calendar.format(epoch * 1000);
 export const percent = (share) => (share > 0 && share < 0.005 ? "<1%" : `${Math.round(share * 100)}%`);
 
+/** Smaller sums get more decimals, as in the terminal, so that cheap calls can be told apart. */
 export function dollars(usd) {
   if (usd == null) return UNKNOWN;
   if (usd === 0) return "$0";
   if (usd < 0.0001) return `$${small.format(usd)}`;
-  return `$${usd < 1 ? usd.toFixed(4) : cents.format(usd)}`;
+  return `$${usd < 1 ? usd.toFixed(usd < 0.01 ? 6 : 4) : cents.format(usd)}`;
 }
 
 export function duration(seconds) {
@@ -35,45 +38,4 @@ export function bytes(size) {
   if (size == null) return UNKNOWN;
   if (size < 1000) return `${size} B`;
   return size < 1e6 ? `${(size / 1e3).toFixed(1)} kB` : `${(size / 1e6).toFixed(1)} MB`;
-}
-
-/** Parses JSON, keeping the digits of each number that a double would change, where the browser can. */
-export function parseExact(text) {
-  return JSON.parse(text, (_, value, context) =>
-    typeof value === "number" && context && `${value}` !== context.source
-      ? JSON.rawJSON(context.source)
-      : value,
-  );
-}
-
-/** A pattern for a string in JSON text. */
-export const JSON_STRING = /"[^"\\]*(?:\\.[^"\\]*)*"/g;
-const JSON_TOKEN = new RegExp(`${JSON_STRING.source}|\\{\\s*\\}|\\[\\s*\\]|[[\\]{},:]|\\s+`, "g");
-const MAX_INDENT = 40;
-
-/**
- * Indents text that holds a JSON object or list, and leaves other text as it is. Numbers and the order of
- * keys stay as they were written, which parsing would not ensure.
- * @param {string} text
- */
-export function pretty(text) {
-  if (!/^\s*[[{]/.test(text)) return text;
-  try {
-    JSON.parse(text);
-  } catch {
-    return text;
-  }
-  let depth = 0;
-  const newLine = (change) => {
-    depth += change;
-    return `\n${"  ".repeat(Math.min(depth, MAX_INDENT))}`;
-  };
-  const indented = text.replace(JSON_TOKEN, (token) => {
-    if (token[0] === '"') return token.includes("\\u") ? JSON.stringify(JSON.parse(token)) : token;
-    if (token === "{" || token === "[") return token + newLine(1);
-    if (token === "}" || token === "]") return newLine(-1) + token;
-    if (token === ",") return token + newLine(0);
-    return token === ":" ? ": " : token.replace(/\s/g, "");
-  });
-  return indented.length < 80 ? indented.replace(/\n */g, " ") : indented;
 }

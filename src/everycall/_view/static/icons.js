@@ -25,6 +25,7 @@ const PATHS = {
   chevron: "M6 4l4 4-4 4",
   theme: `${RING}v12M8 5h4.5M8 8h6M8 11h4.5`,
   keys: "M1.5 4h13v8h-13zM4.5 6.8h.1M8 6.8h.1M11.5 6.8h.1M5.5 9.6h5",
+  compare: "M2.5 5h10M10 2.5L12.5 5 10 7.5M13.5 11h-10M6 8.5L3.5 11 6 13.5",
   logo: "M2 3.5h6M5 8h6M8 12.5h6",
 };
 
@@ -41,5 +42,5 @@ export function icon(name) {
 
 export function badge(tone, text) {
   const shape = Object.hasOwn(PATHS, tone) && icon(tone);
-  return h("span.badge", { "data-tone": tone }, shape, h("span", {}, text));
+  return h("span.badge", { "data-tone": tone, title: text }, shape, h("span", {}, text));
 }

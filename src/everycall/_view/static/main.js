@@ -1,12 +1,22 @@
 // The frame around every page: routing, the theme, and the keys that work everywhere.
 
+import { createComparePage } from "everycall/compare.js";
 import { h, refill } from "everycall/dom.js";
 import { icon } from "everycall/icons.js";
-import { currentRoute, go, link } from "everycall/route.js";
+import { createOverviewPage } from "everycall/overview.js";
+import { currentRoute, followAddress, go, link } from "everycall/route.js";
 import { createRunPage } from "everycall/run.js";
 import { createRunsPage } from "everycall/runs.js";
+import { createSearchPage } from "everycall/search.js";
 import { source } from "everycall/source.js";
 
+/** The pages about the whole store, by their `view` in the address. */
+const VIEWS = [
+  { view: "", title: "Runs", create: createRunsPage },
+  { view: "overview", title: "Overview", create: createOverviewPage },
+  { view: "search", title: "Search", create: createSearchPage },
+  { view: "compare", title: "Compare", create: createComparePage },
+];
 const THEME = "everycall-theme";
 const KEYS = [
   ["↑ ↓ j k", "Move through the rows"],
@@ -17,6 +27,7 @@ const KEYS = [
   ["Esc", "Close the details"],
   ["/", "Search"],
   ["c", "Switch between timeline and charts"],
+  ["f", "Switch between timeline and findings"],
   ["t", "Switch between light and dark"],
   ["?", "Show these keys"],
 ];
@@ -64,29 +75,43 @@ const help = h(
 );
 const tool = (name, label, onclick) =>
   h("button.tool", { "aria-label": label, title: label, onclick }, icon(name));
-const allRuns = h("a", { href: link({}) }, "All runs");
+const viewLinks = new Map(
+  VIEWS.map((each) => [each, h("a", { href: link({ view: each.view }) }, each.title)]),
+);
 const problem = h("p.problem", { role: "status" });
 const frame = { showProblem: (error) => refill(problem, error?.message) };
 /** @type {Page | null} */
 let page = null;
-let pageRun;
+/** @type {string | typeof VIEWS[0]} The id of the run that is shown, or the view. */
+let shown;
 
-function showRoute() {
+/** @param {Route} route */
+const subjectOf = (route) =>
+  source.onlyRun ?? (route.run || (VIEWS.find(({ view }) => view === route.view) ?? VIEWS[0]));
+
+function showRoute({ arrived, left }) {
   const route = currentRoute();
-  const run = source.onlyRun ?? route.run;
-  if (!page || run !== pageRun) {
+  const subject = subjectOf(route);
+  if (!page || subject !== shown) {
+    // The way back to a view keeps its filters and its place.
+    if (typeof shown === "object") viewLinks.get(shown)?.setAttribute("href", link(left));
     page?.close();
     page?.element.remove();
     frame.showProblem(null);
-    pageRun = run;
-    page = run ? createRunPage(frame, run) : createRunsPage(frame);
+    shown = subject;
+    page = typeof subject === "string" ? createRunPage(frame, subject) : subject.create(frame);
     document.body.append(page.element);
     page.focus();
   }
-  // The way back keeps the list's filters.
-  if (!run) allRuns.href = link(route);
-  allRuns.hidden = !run || !source.live;
-  page.update(route);
+  for (const [each, anchor] of viewLinks) {
+    anchor.ariaCurrent = each === subject ? "page" : null;
+    if (each === subject) anchor.href = link({ view: each.view });
+  }
+  page.update(route, arrived);
+}
+
+function switchTab(tab) {
+  if (typeof shown === "string") go({ tab: currentRoute().tab !== tab && tab });
 }
 
 function onKey(event) {
@@ -96,9 +121,8 @@ function onKey(event) {
     "/": () => document.querySelector("input")?.focus(),
     "?": () => help.showModal(),
     t: switchTheme,
-    c() {
-      if (pageRun) go({ tab: !currentRoute().tab && "charts" });
-    },
+    c: () => switchTab("charts"),
+    f: () => switchTab("findings"),
   };
   if (!Object.hasOwn(actions, event.key)) return;
   event.preventDefault();
@@ -112,13 +136,12 @@ document.body.append(
     "header.top",
     {},
     h("span.brand", {}, icon("logo"), "everycall"),
-    allRuns,
+    source.live && h("nav.views", { "aria-label": "Views" }, [...viewLinks.values()]),
     problem,
     tool("keys", "Keys (?)", () => help.showModal()),
     tool("theme", "Light or dark (t)", switchTheme),
   ),
   help,
 );
-addEventListener("hashchange", showRoute);
 addEventListener("keydown", onKey);
-showRoute();
+followAddress(showRoute);

@@ -1,75 +1,27 @@
 // One row of the timeline: its label, its figures and its bars.
 
 import { h } from "everycall/dom.js";
-import { duration, plural } from "everycall/format.js";
+import { duration } from "everycall/format.js";
 import { badge, icon } from "everycall/icons.js";
-import { costText, firstChunk, isSpend, tokensText, unknownParts } from "everycall/totals.js";
+import { SHORTEST_BACKOFF_S, labelOf } from "everycall/labels.js";
+import { costText, firstChunk, tokensText, unknownParts } from "everycall/totals.js";
 
 const MAX_INDENT = 12;
-const SHORTEST_BACKOFF_S = 0.01;
 const BAR_TITLES = { gap: "Wait between attempts", wait: "Until the first chunk" };
 
-export const modelName = (attempt) => attempt.model ?? attempt.response_model ?? "unknown model";
-
-function outcomeBadge({ record, marks }) {
-  const { outcome, status, error_type } = record;
-  if (marks.broken) return badge("broken", `stream ${outcome === "error" ? "broke" : outcome}`);
-  if (outcome === "ok") return null;
-  if (outcome !== "error") return badge(outcome, outcome);
-  return badge("failure", status >= 300 ? `HTTP ${status}` : (error_type ?? "error"));
-}
-
 /** @param {TreeNode} node */
-export function attemptBadges(node) {
-  const { record, move, isRetry, gap } = node;
-  const waited = gap >= SHORTEST_BACKOFF_S ? `, waited ${duration(gap)}` : "";
+function drawLabel(node) {
+  const label = labelOf(node);
   return [
-    outcomeBadge(node),
-    isRetry && badge("retry", `retry${waited}`),
-    move && badge("fallback", move.reason === "cooldown" ? `${move.degrade_from} cooling` : record.leg),
-    record.aux_task != null && badge("aux", record.aux_task),
-    record.has_refusal && badge("warning", "refusal"),
-    !isSpend(record) && badge("plain", record.source),
-    !record.has_refusal &&
-      ["length", "content_filter"].includes(record.finish_reason) &&
-      badge("warning", record.finish_reason),
+    icon(label.icon),
+    h("span.name", { title: label.name }, label.name),
+    label.badges.map(([tone, text]) => badge(tone, text)),
+    h("span.note", { title: label.note }, label.note),
   ];
 }
 
-/** @param {FallbackEvent} event */
-export function describeMove(event) {
-  if (event.name === "recover") return `${event.leg} recovered after ${duration(event.down_s)}`;
-  return `${event.degrade_from} → ${event.degrade_to}`;
-}
-
-const name = (text) => h("span.name", { title: text }, text);
-const note = (text) => h("span.note", { title: text }, text);
-
-const LABELS = {
-  step: (node) => [
-    icon(node.record.kind),
-    name(node.name),
-    outcomeBadge(node),
-    note(node.record.name === node.record.kind ? (node.record.session_id ?? "") : node.record.kind),
-  ],
-  call: ({ record, children }) => [
-    icon("retry"),
-    name(plural(children.filter((child) => child.kind === "attempt").length, "attempt")),
-    record.outcome === "error" && badge("failure", "all failed"),
-    note(record.outcome === "ok" ? `answered by ${modelName(record)}` : ""),
-  ],
-  attempt: (node) => [
-    icon(node.record.outcome),
-    name(modelName(node.record)),
-    attemptBadges(node),
-    note(node.record.tool_names ? `→ ${node.record.tool_names.join(", ")}` : ""),
-  ],
-  event: ({ record }) => [
-    icon(record.name === "recover" ? "recover" : "fallback"),
-    name(describeMove(record)),
-    note(record.reason ?? ""),
-  ],
-};
+/** Whether its process died before it ended. Its bar then fades out towards the end of the axis. */
+export const isOpenEnded = (node) => node.end == null && node.record.outcome === "interrupted";
 
 /** When a node ends, as far as is known: an interrupted record has no end. */
 export const endOf = (node, now) => node.end ?? (node.record.outcome === "running" ? now : node.start);
@@ -99,7 +51,7 @@ function stretches(node, now, folded) {
   const { start, gap, record } = node;
   return [
     gap >= SHORTEST_BACKOFF_S && ["gap", start - gap, start],
-    [toneOf(node), start, endOf(node, now)],
+    [toneOf(node), start, isOpenEnded(node) ? Infinity : endOf(node, now)],
     node.kind === "attempt" && firstChunk(record) != null && ["wait", start, start + firstChunk(record)],
   ].filter(Boolean);
 }
@@ -107,17 +59,19 @@ function stretches(node, now, folded) {
 /**
  * Returns the row, and a function that lays its bars out on a time axis.
  * @param {TreeNode} node
+ * @param {{now: number, folded: boolean, totals: Totals}} state `totals` are of what the filters let through.
  */
-export function drawRow(node, { now, folded }) {
+export function drawRow(node, { now, folded, totals }) {
   const bars = stretches(node, now, folded).map(([tone, start, end]) => ({
     element: h("i.bar", {
       "data-tone": tone,
+      "data-open-ended": end === Infinity,
       title: BAR_TITLES[tone] && `${BAR_TITLES[tone]}: ${duration(end - start)}`,
     }),
     start,
     end,
   }));
-  const { totals, kind } = node;
+  const { kind } = node;
   const figure = (column, text) =>
     h(`span.figure.${column}`, { "data-faint": !/\d/.test(text), title: unknownParts(totals) || null }, text);
   const element = h(
@@ -133,7 +87,7 @@ export function drawRow(node, { now, folded }) {
       "span.label",
       { style: { "--depth": Math.min(node.depth, MAX_INDENT) } },
       h("span.twisty", {}, node.children.length > 0 && icon("chevron")),
-      LABELS[kind](node),
+      drawLabel(node),
       folded && kind === "step" && totals.failed > 0 && badge("failure", `${totals.failed} failed`),
     ),
     figure("tokens", totals.attempts ? tokensText(totals) : ""),

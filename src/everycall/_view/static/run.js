@@ -1,17 +1,20 @@
 // The page of one run. It holds the run's records, keeps them current, and hands them to its parts.
 
+import { spendStats } from "everycall/cards.js";
 import { drawCharts } from "everycall/charts.js";
-import { createDetails, stat } from "everycall/details.js";
+import { createDetails } from "everycall/details.js";
 import { emptyState, fill, h, refill } from "everycall/dom.js";
-import { compact, count, duration, moment, percent, plural } from "everycall/format.js";
+import { createFindings } from "everycall/findings.js";
+import { UNKNOWN, count, moment, plural } from "everycall/format.js";
 import { badge } from "everycall/icons.js";
-import { go, link, selecting } from "everycall/route.js";
+import { FILTERS, matching, totalsOfMatches } from "everycall/matching.js";
+import { SELECTABLE, go, link, selecting } from "everycall/route.js";
 import { runDuration, runName } from "everycall/runs.js";
 import { poll, source } from "everycall/source.js";
 import { createTimeline } from "everycall/timeline.js";
 import { createToolbar } from "everycall/toolbar.js";
-import { costText, tokensText, unknownParts } from "everycall/totals.js";
-import { buildTree, matching } from "everycall/tree.js";
+import { costText } from "everycall/totals.js";
+import { buildTree, findNode } from "everycall/tree.js";
 
 const KEYS = {
   attempts: (attempt) => attempt.id,
@@ -19,31 +22,29 @@ const KEYS = {
   events: (event) => [event.call_id, event.name, event.leg, event.at].join(),
 };
 
-/** @param {Run} run */
-function drawSummary(run, now) {
-  const { totals } = run;
-  const { input_tokens: input, output_tokens: output, cache_read_tokens: cached } = totals.usage;
-  const cache = input && cached != null;
+/**
+ * @param {Run} run
+ * @param {Run["totals"] | undefined} shown The totals of what passes the filters, if there are any.
+ */
+function drawSummary(run, shown, now) {
+  const took = runDuration(run, now);
+  const whole = `${plural(run.totals.attempts, "attempt")}, ${costText(run.totals)}`;
   return [
     h(
       "div.about",
       {},
-      h("div.title", {}, h("h1", { title: runName(run) }, runName(run)), badge(run.outcome, run.outcome)),
-      h("p", {}, `${moment(run.started_at)} · ${runDuration(run, now)} · `, h("code", {}, run.id)),
-    ),
-    h(
-      "dl.stats",
-      {},
-      stat("Calls", count(totals.calls), plural(totals.attempts, "attempt")),
-      stat("Failed", count(totals.failed), totals.lost_s ? `${duration(totals.lost_s)} lost` : ""),
-      stat(
-        "Tokens",
-        tokensText(totals),
-        (input ?? output) != null && `${compact(input)} in, ${compact(output)} out`,
+      h("div.title", {}, h("h1", {}, runName(run)), badge(run.outcome, run.outcome)),
+      h(
+        "p",
+        {},
+        `${moment(run.started_at)} · `,
+        took !== UNKNOWN && `${took} · `,
+        h("code", {}, run.id),
+        source.live && [" · ", h("a", { href: link({ view: "compare", b: run.id }) }, "Compare")],
       ),
-      cache ? stat("Cache hits", percent(cached / input), "of input") : null,
-      stat("Cost", costText(totals), unknownParts(totals)),
     ),
+    h("p.scope", { hidden: !shown }, h("b", {}, "Filtered"), `of ${whole}`),
+    spendStats(shown ?? run.totals),
   ];
 }
 
@@ -58,27 +59,26 @@ export function createRunPage(frame, id) {
   /** @type {Tree} */
   let tree;
   let cut = false;
-  /** @type {Pick<TimelineView, "tree" | "filters" | "matches">} */
+  /** @type {Pick<TimelineView, "tree" | "filters" | "matches" | "shownTotals"> & {totals?: Run["totals"]}} */
   let filtered;
   let charted;
+  /** @type {string | undefined} The row that the address wants at the top, until it has been loaded. */
+  let wantedTop;
 
   const timeline = createTimeline(open);
-  const details = createDetails(id, closeDetails);
+  const details = createDetails(() => latest.run.id, closeDetails);
+  const findings = createFindings();
   const toolbar = createToolbar();
   const summary = h("header.summary");
   const notices = h("div");
   const charts = h("div.charts", { tabindex: 0, role: "region", "aria-label": "Charts" });
   const panes = h("div.panes", {}, timeline.element, details.element);
+  const otherTabs = new Map(Object.entries({ charts, findings: findings.element }));
   const element = h("main.run-page", { onkeydown }, emptyState("Loading…"));
 
   function open(node, { replace }) {
-    const target =
-      node.kind === "event"
-        ? node.parent.children.find((each) => each.start >= node.start && each.call)
-        : node;
-    if (!target) return;
-    const again = route[target.kind] === target.id;
-    go(selecting(target.kind, target.id), { replace });
+    const again = route[node.kind] === node.id;
+    go(selecting(node.kind, node.id), { replace });
     if (again && !replace) details.focus();
   }
 
@@ -97,10 +97,13 @@ export function createRunPage(frame, id) {
   /** @returns {TimelineView["empty"]} */
   function whyEmpty(isFiltered) {
     if (isFiltered) {
-      const hint = "Search looks at names, models, tools, errors, ids and attributes, not at message text.";
+      const hint =
+        "The filter looks at names, models, tools, errors, ids and attributes, not at message text.";
+      const href = link({ view: "search", q: route.q, "where.run": latest.run.id });
       return [
         "Nothing matches",
         h("p", {}, hint),
+        source.live && route.q && h("a", { href }, "Search this run's messages"),
         h("a", { href: link({ run: id, tab: route.tab }) }, "Clear the filters"),
       ];
     }
@@ -125,34 +128,45 @@ export function createRunPage(frame, id) {
     ].map((text) => text && h("p.notice", {}, text));
   }
 
+  function applyFilters() {
+    const filters = link(Object.fromEntries(FILTERS.map((name) => [name, route[name]])));
+    if (filtered?.tree === tree && filtered.filters === filters) return;
+    const matches = matching(tree, route);
+    const sums = filters === link({}) ? undefined : totalsOfMatches(tree, matches);
+    filtered = { tree, filters, matches, shownTotals: sums?.byNode, totals: sums?.all };
+  }
+
   function draw() {
     if (!tree) return;
-    const filters = link({ q: route.q, only: route.only, model: route.model });
-    if (filtered?.tree !== tree || filtered.filters !== filters)
-      filtered = { tree, filters, matches: matching(tree, route) };
-    const kind = ["attempt", "step"].find((each) => route[each]);
-    const selected = kind ? `${kind}:${route[kind]}` : "";
-    const empty = whyEmpty(filters !== link({}));
-    const wasHidden = panes.hidden;
-    const wasInDetails = details.element.contains(document.activeElement);
+    applyFilters();
+    const empty = whyEmpty(Boolean(filtered.totals));
+    const pane = otherTabs.get(route.tab ?? "") ?? panes;
+    const takesFocus = pane.hidden && !toolbar.element.contains(document.activeElement);
     document.title = `${runName(latest.run)} · everycall`;
-    refill(summary, drawSummary(latest.run, now));
+    refill(summary, drawSummary(latest.run, pane === findings.element ? undefined : filtered.totals, now));
     refill(notices, drawNotices());
     toolbar.update(route, tree);
-    panes.hidden = route.tab === "charts";
-    charts.hidden = !panes.hidden;
-    if (panes.hidden) {
-      if (charted !== filtered) refill(charts, drawCharts(filtered.matches, empty));
+    for (const each of [panes, ...otherTabs.values()]) each.hidden = each !== pane;
+    if (pane === panes) drawTimeline(empty);
+    else if (pane === findings.element) findings.update(latest, tree);
+    else if (charted !== filtered) {
       charted = filtered;
-      if (!wasHidden && !toolbar.element.contains(document.activeElement)) charts.focus();
-      return;
+      refill(charts, drawCharts(filtered.matches, empty));
     }
-    const node = tree.byKey.get(selected);
+    if (takesFocus) (pane === panes ? timeline : pane).focus();
+  }
+
+  function drawTimeline(empty) {
+    const kind = SELECTABLE.find((each) => route[each]);
+    const node = kind && findNode(tree, kind, route[kind]);
+    const selected = kind ? `${kind}:${node ? node.id : route[kind]}` : "";
+    const isWhole = latest.marker !== null;
     const wasClosed = details.element.hidden;
-    details.update(node || latest.marker !== null ? selected : "", node, now);
+    const wasInDetails = details.element.contains(document.activeElement);
+    details.update(node || isWhole ? selected : "", node, now);
     timeline.update({ ...filtered, selected, axis: route.axis, origin: latest.run.started_at, now, empty });
-    if ((wasInDetails && !selected) || (wasHidden && !toolbar.element.contains(document.activeElement)))
-      timeline.focus();
+    if (wantedTop && (timeline.scrollTo(wantedTop) || isWhole)) wantedTop = undefined;
+    if (wasInDetails && !selected) timeline.focus();
     if (wasClosed && selected && details.coversPage()) details.focus();
   }
 
@@ -173,14 +187,14 @@ export function createRunPage(frame, id) {
   }
 
   async function refresh(stopped) {
-    const answer = await source.run({ id, since: latest?.marker, first: !latest });
+    const answer = await source.run({ id: latest?.run.id ?? id, since: latest?.marker, first: !latest });
     if (stopped()) return;
     const began = performance.now();
     const isFirst = !latest;
     frame.showProblem(null);
     now = answer.now;
     if (!answer.unchanged) merge(answer);
-    if (isFirst) fill(element, summary, notices, toolbar.element, panes, charts);
+    if (isFirst) fill(element, summary, notices, toolbar.element, panes, charts, findings.element);
     draw();
     if (isFirst && !details.coversPage()) timeline.focus();
     if (!latest.marker) return 0;
@@ -200,8 +214,9 @@ export function createRunPage(frame, id) {
     );
   });
 
-  function update(next) {
+  function update(next, arrived) {
     route = next;
+    wantedTop = arrived ? next.top : undefined;
     draw();
   }
 

@@ -1,8 +1,9 @@
 // Where records come from: the server, or the data inside a report. Both answer in the same shapes.
 
-import { JSON_STRING } from "everycall/format.js";
+import { JSON_STRING } from "everycall/json.js";
 
-async function get(path, query = {}) {
+/** Asks one of the server's `/api` routes. Pages that a report does not have use this directly. */
+export async function get(path, query = {}) {
   let response;
   try {
     response = await fetch(`api/${path}?${new URLSearchParams(Object.entries(query).filter(([, v]) => v))}`);
@@ -17,16 +18,16 @@ async function get(path, query = {}) {
 /** @type {Source} */
 const server = {
   live: true,
-  runs: (query) => get("runs", query),
   run: (query) => get("run", query),
   attempt: (query) => get("attempt", query),
+  explain: (query) => get("explain", query),
 };
 
 /**
  * `report.py` describes how the contents are packed.
  * @returns {Source}
  */
-function report({ timeline, contents, shared, messages }) {
+function report({ timeline, contents, shared, messages, explanation }) {
   /** @returns {number[]} */
   function messageIndexes(content) {
     const chain = [content];
@@ -46,8 +47,8 @@ function report({ timeline, contents, shared, messages }) {
   return {
     live: false,
     onlyRun: timeline.run.id,
-    runs: () => Promise.reject(new Error("A report holds one run.")),
     run: async () => timeline,
+    explain: async () => explanation,
     async attempt({ id }) {
       const content = contents[id];
       const fields = Object.entries(content.shared).map(([name, index]) => [name, JSON.parse(shared[index])]);
@@ -62,7 +63,7 @@ const embedded = document.getElementById("report-data");
 export const source = embedded ? report(JSON.parse(embedded.textContent)) : server;
 
 /**
- * Calls `refresh` now, and again after the milliseconds that it returns, while the tab is visible.
+ * Calls `refresh` now, and again after the milliseconds that it returns, if any, while the tab is visible.
  * Calls never overlap. Returns a function that stops it.
  */
 export function poll(refresh, onError) {
@@ -76,7 +77,7 @@ export function poll(refresh, onError) {
       if (!stopped) onError(error);
       wait = 2000;
     }
-    if (source.live && !stopped) timer = setTimeout(tick, wait);
+    if (source.live && !stopped && wait != null) timer = setTimeout(tick, wait);
   };
   tick(true);
   return () => {

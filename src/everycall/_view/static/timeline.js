@@ -6,13 +6,15 @@
 
 import { choose, emptyState, fill, h } from "everycall/dom.js";
 import { duration } from "everycall/format.js";
-import { go } from "everycall/route.js";
-import { drawRow, endOf } from "everycall/rows.js";
+import { SELECTABLE, go, noteTop } from "everycall/route.js";
+import { drawRow, endOf, isOpenEnded } from "everycall/rows.js";
+import { noTotals } from "everycall/totals.js";
 import { visibleRows } from "everycall/tree.js";
 
 const ROW_PX = 28;
 const SPARE_ROWS = 6;
 const AXES = { "": "Axis: rows in view", run: "Axis: whole run", selection: "Axis: selection" };
+const NO_TOTALS = noTotals();
 const TICK_PX = 50;
 const TICK_STEPS_S = [0.001, 0.01, 0.1, 1].flatMap((unit) => [unit, 2 * unit, 5 * unit]);
 TICK_STEPS_S.push(10, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 86400);
@@ -52,7 +54,7 @@ export function createTimeline(onOpen) {
       role: "tree",
       tabindex: 0,
       "aria-label": "Timeline",
-      onscroll: draw,
+      onscroll,
       onscrollend: draw,
       onkeydown,
       onfocus,
@@ -97,7 +99,8 @@ export function createTimeline(onOpen) {
   function rangeOf(nodes) {
     const from = nodes.reduce((least, node) => Math.min(least, node.start - node.gap), Infinity);
     const to = nodes.reduce((most, node) => Math.max(most, endOf(node, view.now)), from + 0.001);
-    return [from - (to - from) * 0.01, to + (to - from) * 0.01];
+    const roomAfter = nodes.some(isOpenEnded) ? 0.2 : 0.01;
+    return [from - (to - from) * 0.01, to + (to - from) * roomAfter];
   }
 
   function drawAxis([from, to], width) {
@@ -152,9 +155,17 @@ export function createTimeline(onOpen) {
   function rowFor(node) {
     const isFolded = folded.has(node.key);
     const end = endOf(node, view.now);
+    const totals = view.shownTotals ? (view.shownTotals.get(node) ?? NO_TOTALS) : node.totals;
     const old = drawn.get(node.key);
-    if (old?.node === node && old.isFolded === isFolded && old.end === end) return old;
-    const row = { ...drawRow(node, { now: view.now, folded: isFolded }), node, isFolded, end };
+    if (old?.node === node && old.isFolded === isFolded && old.end === end && old.totals === totals)
+      return old;
+    const row = {
+      ...drawRow(node, { now: view.now, folded: isFolded, totals }),
+      node,
+      isFolded,
+      end,
+      totals,
+    };
     row.element.id = node.key;
     old?.element.remove();
     drawn.set(node.key, row);
@@ -185,6 +196,20 @@ export function createTimeline(onOpen) {
       return toggle(node);
     moveCursor(node);
     onOpen(node, { replace: false });
+  }
+
+  function onscroll() {
+    draw();
+    const index = Math.round(scroller.scrollTop / ROW_PX);
+    if (scroller.clientHeight) noteTop(index > 0 ? rows[index]?.key : null);
+  }
+
+  /** Puts the row with this key at the top, if it is listed, and says whether it is. */
+  function scrollTo(key) {
+    const index = indexOf(key);
+    if (index >= 0) scroller.scrollTop = index * ROW_PX;
+    draw();
+    return index >= 0;
   }
 
   function onfocus() {
@@ -222,7 +247,7 @@ export function createTimeline(onOpen) {
     const target = actions[event.key]();
     if (!target) return;
     moveCursor(target);
-    if (view.selected && ["attempt", "step"].includes(target.kind)) onOpen(target, { replace: true });
+    if (view.selected && SELECTABLE.includes(target.kind)) onOpen(target, { replace: true });
   }
 
   /** @param {TimelineView} next */
@@ -249,5 +274,5 @@ export function createTimeline(onOpen) {
     else draw();
   }
 
-  return { element, update, focus: () => scroller.focus({ preventScroll: true }) };
+  return { element, update, scrollTo, focus: () => scroller.focus({ preventScroll: true }) };
 }

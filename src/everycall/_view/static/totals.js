@@ -1,7 +1,7 @@
 // Sums over the attempts under a step, a filter or a bar of a chart. The rules and field names are
 // those of a run's own totals (_records/totals.py), and a test holds the two together.
 
-import { UNKNOWN, compact, count, dollars } from "everycall/format.js";
+import { NOTHING, UNKNOWN, compact, count, dollars } from "everycall/format.js";
 
 const COUNTS = ["input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"];
 
@@ -83,13 +83,13 @@ export function costText(totals) {
     return `${totals.unpriced ? "≥ " : ""}~${dollars(totals.cost_usd + totals.estimated_cost_usd)}`;
   if (totals.cost_usd) return (partial ? "≥ " : "") + dollars(totals.cost_usd);
   if (partial) return UNKNOWN;
-  return tokensOf(totals) == null ? "–" : dollars(0);
+  return tokensOf(totals) == null ? NOTHING : dollars(0);
 }
 
 /** @param {Totals} totals */
 export function tokensText(totals) {
   const tokens = tokensOf(totals);
-  if (tokens == null) return totals.unknown_usage ? UNKNOWN : "–";
+  if (tokens == null) return totals.unknown_usage ? UNKNOWN : NOTHING;
   return (totals.unknown_usage ? "≥ " : "") + compact(tokens);
 }
 

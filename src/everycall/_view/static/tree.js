@@ -46,6 +46,21 @@ function newNode(kind, id, record, start, end) {
 }
 
 /**
+ * The event with which a `Fallback` gave up a reply that arrived whole: `accept` turned it down, or the
+ * leg's own code then raised.
+ * @param {Outline} attempt
+ * @param {Outline | undefined} next
+ * @param {FallbackEvent[]} events
+ */
+function turningDown(attempt, next, events) {
+  if (attempt.outcome !== "ok") return undefined;
+  const follows = ({ at }) => at >= attempt.started_at && at <= (next?.started_at ?? Infinity);
+  return events.find(
+    (event) => ["error", "reject"].includes(event.name) && event.leg === attempt.leg && follows(event),
+  );
+}
+
+/**
  * @param {Outline} attempt
  * @param {Outline[]} attempts
  * @param {FallbackEvent[]} events
@@ -58,6 +73,7 @@ function attemptNode(attempt, index, attempts, events) {
   node.isRetry = attempt.retry_count > 0 && (!before || before.leg === attempt.leg);
   node.gap = before?.ended_at == null ? 0 : Math.max(0, attempt.started_at - before.ended_at);
   node.call = { attempts, events };
+  node.turnedDown = turningDown(attempt, attempts[index + 1], events);
   node.marks = {
     error: attempt.outcome === "error",
     retry: attempts.length > 1 || attempt.retry_count > 0,
@@ -137,36 +153,15 @@ export function buildTree({ attempts, steps, events }) {
   return { nodes, byKey: new Map(nodes.map((node) => [node.key, node])) };
 }
 
-const SEARCHED =
-  `id call_id name kind model response_model provider api leg aux_task outcome status error_type
-  error finish_reason source session_id turn_id task_id platform trace_id provider_request_id`.split(/\s+/);
-
-function searchText({ record }) {
-  const fields = SEARCHED.map((name) => record[name]);
-  return [...fields, ...(record.tool_names ?? []), record.attributes].join("\n").toLowerCase();
-}
-
 /**
- * The nodes that pass the filters. A word that matches a step matches everything under it.
+ * The node with this id, or the only one of its kind whose id starts so.
  * @param {Tree} tree
- * @param {Route} route
  */
-export function matching({ nodes }, { q, only, model }) {
-  const words = (q ?? "").toLowerCase().split(/\s+/).filter(Boolean);
-  const missing = new Map();
-  return nodes.filter((node) => {
-    if (words.length) {
-      const inherited = missing.get(node.parent) ?? words;
-      const text = node.kind === "call" || !inherited.length ? "" : searchText(node);
-      missing.set(
-        node,
-        inherited.filter((word) => !text.includes(word)),
-      );
-      if (missing.get(node).length) return false;
-    }
-    if (model && (node.kind !== "attempt" || node.record.model !== model)) return false;
-    return !only || node.marks[only] === true;
-  });
+export function findNode({ nodes, byKey }, kind, id) {
+  const exact = byKey.get(`${kind}:${id}`);
+  if (exact) return exact;
+  const found = nodes.filter((node) => node.kind === kind && node.id.startsWith(id));
+  return found.length === 1 ? found[0] : undefined;
 }
 
 /**
