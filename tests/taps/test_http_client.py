@@ -140,8 +140,8 @@ def test_a_subclass_that_connects_in_its_own_way_gets_no_warning(provider):
 @each_body
 def test_replay(send, body, provider, tmp_path):
     replies = []
-    for _ in range(2):
-        with replay(tmp_path / "calls.yaml"), everycall.record() as run:
+    for mode in ("rewrite", "none"):
+        with replay(tmp_path / "calls.yaml", mode=mode), everycall.record() as run:
             replies.append(send(provider.url, body))
     assert replies[0] == replies[1] and [each.body for each in provider.requests] == [body]
     assert [attempt.source for attempt in run.attempts] == ["replay"]

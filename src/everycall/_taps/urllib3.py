@@ -156,10 +156,10 @@ class _File:
 
 
 def _follow(response: Any, capture: Capture, options: dict[str, Any]) -> None:
-    if isinstance(response, sys.modules["http.client"].HTTPResponse):
+    # urllib3 1.26 gives http.client's reply. vcrpy's is a subclass of that, with all its `data` at hand.
+    if isinstance(response, sys.modules["http.client"].HTTPResponse) and not hasattr(type(response), "data"):
         http_bodies.follow(response, capture)
         return
-    # vcrpy's reply is of another class, and always whole.
     unread = hasattr(response, "_raw_read") and not options.get("preload_content", True)
     decoded = not unread and getattr(response, "decode_content", False)
     capture.replied(response.status, list(response.headers.items()), decoded=decoded)
