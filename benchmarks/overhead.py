@@ -30,11 +30,11 @@ PEERS = {
 TURNS = 10
 # Work: its title, calls a round, and the most that everycall may add, as a share of the cheapest peer.
 WORKS = {
-    "small": ("2 messages", 5000, 0.50),
-    "history": ("100 messages, 100 KB, the last one new", 800, 0.35),
-    "stream": ("a stream of 500 chunks", 250, 0.35),
-    "small_async": ("2 messages, async client", 5000, None),
-    "new_history": ("100 messages, 100 KB, all new", 400, None),
+    "small": ("2 messages", 5000, 0.35),
+    "history": ("100 messages, 100 KB, the last one new", 800, 0.20),
+    "stream": ("a stream of 500 chunks", 250, 0.30),
+    "small_async": ("2 messages, async client", 5000, 0.35),
+    "new_history": ("100 messages of real code, all new", 400, 1.0),
     "other_http": ("HTTP that is not a model call", 20_000, None),
 }
 
