@@ -37,7 +37,7 @@ _IN_DETAILS = (
 _IN_OUTLINE = tuple(
     name
     for name in Attempt.__struct_fields__
-    if name not in (*CONTENT_FIELDS, *_IN_DETAILS, "run_id", "lost_s", "encoded")
+    if name not in (*CONTENT_FIELDS, *_IN_DETAILS, "run_id", "lost_s", "blocks", "reply_redacted", "encoded")
 )
 _IN_STEP = tuple(name for name in Step.__struct_fields__ if name not in ("run_id", "encoded_attributes"))
 _TOOL_CONTENT_CHARS = 16_000_000
