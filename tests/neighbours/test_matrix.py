@@ -66,7 +66,11 @@ def test_a_neighbour_and_we_leave_each_other_alone(name, tmp_path):
     expected, _ = run(name, "alone", tmp_path / "alone")
     assert expected["neighbour"] and "About alate" in expected["answers"]
     under_command = ("-m", "everycall", "run", "--store", "runs.db")
-    for order, launcher in [("before", ()), ("after", ()), ("alone", under_command)]:
+    ways = [("before", ()), ("after", ())]
+    if name in ("sentry", "gevent", "eventlet"):
+        # For the others this is one more way of starting after us. These depend on what was imported first.
+        ways.append(("alone", under_command))
+    for order, launcher in ways:
         folder = tmp_path / ("command" if launcher else order)
         printed, asked = run(name, order, folder, *launcher)
         assert printed == expected, folder.name

@@ -8,7 +8,7 @@ import genai_prices
 import pytest
 from genai_prices.data import providers
 
-from everycall._prices import Prices
+from everycall._prices import Prices, price_file
 from everycall._records.attempts import Usage
 from everycall._wire.parsed import Billing, ModelUsage, Reply, Request
 
@@ -176,8 +176,10 @@ def test_bad_rates(prices, error, message):
         Prices(prices)
 
 
-def test_cache_is_bounded():
+def test_cache_is_bounded(monkeypatch):
     """Ever new model names do not grow memory."""
+    # Searching the list is beside the point, and very slow while allocations are traced.
+    monkeypatch.setattr(price_file, "providers", tuple)
     prices, request = Prices({"*": OWN}), Request(api="openai.chat")
     prices.rates(request, NOW, response_model="novel")
     tracemalloc.start()
