@@ -52,8 +52,8 @@ def command(process, line=""):
     return process.stdout.readline()
 
 
-def one_round(processes, work, turns, shuffler):
-    calls, names = WORKS[work][1] // TURNS, list(processes)
+def one_round(processes, work, turns, calls, shuffler):
+    names = list(processes)
     for name in names:
         command(processes[name], f"{work} {turns} {calls}")
     for _ in range(turns):
@@ -73,8 +73,8 @@ def added(rounds, name, clock="process"):
     return [each[name][clock] / each["bare"][clock] - 1 for each in rounds]
 
 
-def report(work, rounds, peers):
-    title, calls, limit = WORKS[work]
+def report(work, rounds, calls, peers):
+    title, _, limit = WORKS[work]
     bare = statistics.median(each["bare"]["process"] for each in rounds) / calls
     print(f"\n{title}: the bare client takes {bare * 1e6:,.0f} µs; {len(rounds)} rounds of {calls:,}")
     for name in ("everycall", *peers):
@@ -95,6 +95,7 @@ def report(work, rounds, peers):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--fraction", type=float, default=1.0, help="make this share of the calls")
     parser.add_argument("--work", nargs="*", choices=WORKS, default=list(WORKS))
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--unpinned", action="store_true", help="let the contenders use every CPU")
@@ -105,14 +106,15 @@ def main():
     print(f"Python {sys.version.split()[0]},", ", ".join(f"{name} {version(name)}" for name in packages))
     shuffler, rounds = random.Random(0), {work: [] for work in options.work}
     peers = {work: [] if work == "other_http" else options.peers for work in options.work}
+    turn = {work: max(1, round(WORKS[work][1] * options.fraction / TURNS)) for work in options.work}
     for number in range(1, options.rounds + 1):
         print(f"round {number} of {options.rounds}", file=sys.stderr)
         with contenders(["bare", "everycall", *options.peers]) as processes:
             for work in options.work:
                 taking_part = {name: processes[name] for name in ("bare", "everycall", *peers[work])}
-                one_round(taking_part, work, 1, shuffler)  # To warm up.
-                rounds[work].append(one_round(taking_part, work, TURNS, shuffler))
-    holds = [report(work, rounds[work], peers[work]) for work in options.work]
+                one_round(taking_part, work, 1, turn[work], shuffler)  # To warm up.
+                rounds[work].append(one_round(taking_part, work, TURNS, turn[work], shuffler))
+    holds = [report(work, rounds[work], turn[work] * TURNS, peers[work]) for work in options.work]
     sys.exit(not all(holds))
 
 
