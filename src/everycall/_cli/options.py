@@ -51,6 +51,26 @@ no_content_option = click.option(
 )
 
 
+def port_option(default: int) -> Callable[[Any], Any]:
+    return click.option(
+        "--port",
+        type=click.IntRange(0, 65535),
+        default=default,
+        show_default=True,
+        help="The port on 127.0.0.1. With 0, any free one.",
+    )
+
+
+def limit_option(default: int, described: str) -> Callable[[Any], Any]:
+    return click.option(
+        "-n",
+        "--limit",
+        type=click.IntRange(0, 10**15),
+        default=default,
+        help=f"{described}; 0 for all. Default: {default}.",
+    )
+
+
 def filter_options(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command `--since`, `--until` and `--where`, which reach it as one `Filter`, `chosen`."""
 

@@ -13,7 +13,7 @@ import click
 
 from everycall._cli import child, run_settings, run_summary, terminal
 from everycall._cli.observers import check_observers, observer_option
-from everycall._cli.options import no_content_option, recording_store_option
+from everycall._cli.options import no_content_option, port_option, recording_store_option
 from everycall._cli.run_settings import RunSettings
 from everycall._prices import Prices
 from everycall._recording.children import locate
@@ -52,13 +52,7 @@ class Command(NamedTuple):
 
 @click.command("proxy")
 @recording_store_option
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=8643,
-    show_default=True,
-    help="The port on 127.0.0.1. With 0, any free one.",
-)
+@port_option(8643)
 @upstream_option
 @observer_option
 @no_content_option

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import click
 
 from everycall._cli import terminal
-from everycall._cli.options import filter_options, store_option, store_words
+from everycall._cli.options import filter_options, limit_option, store_option, store_words
 from everycall._cli.terminal import paint
 from everycall._store.filters import Filter
 from everycall._store.queries import open_queries
@@ -19,13 +19,7 @@ DEFAULT_LIMIT = 200
 @click.argument("text")
 @store_option
 @filter_options
-@click.option(
-    "-n",
-    "--limit",
-    type=click.IntRange(0, 10**15),
-    default=DEFAULT_LIMIT,
-    help=f"At most this many; 0 for all. Default: {DEFAULT_LIMIT}.",
-)
+@limit_option(DEFAULT_LIMIT, "At most this many")
 @click.option("--json", "as_json", is_flag=True, help="Write a JSON array.")
 def command(text: str, store: str, chosen: Filter, limit: int, as_json: bool) -> None:
     """List the attempts whose messages, reply, tool calls or error hold TEXT, in any case, oldest first.

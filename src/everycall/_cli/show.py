@@ -11,7 +11,7 @@ from typing import TypeVar
 import click
 
 from everycall._cli import curl, figures, terminal, transcript, tree
-from everycall._cli.options import store_option, store_words
+from everycall._cli.options import limit_option, store_option, store_words
 from everycall._cli.terminal import paint
 from everycall._records.attempts import Attempt
 from everycall._records.base import Record
@@ -29,13 +29,7 @@ _OTHERS_AN_ATTEMPT = 5
 @click.argument("reference", metavar="[RUN]", required=False)
 @store_option
 @click.option("-a", "--attempt", metavar="N|ID", help="Show this attempt's conversation instead of the tree.")
-@click.option(
-    "-n",
-    "--limit",
-    type=click.IntRange(0, 10**15),
-    default=DEFAULT_LIMIT,
-    help=f"Draw at most this many attempts; 0 for all. Default: {DEFAULT_LIMIT}.",
-)
+@limit_option(DEFAULT_LIMIT, "Draw at most this many attempts")
 @click.option("--json", "as_json", is_flag=True, help="Write the run's records, or the attempt, as JSON.")
 @click.option("--curl", "as_curl", is_flag=True, help="Write a command that sends the attempt again.")
 def command(

@@ -7,18 +7,12 @@ from contextlib import suppress
 
 import click
 
-from everycall._cli.options import store_option
+from everycall._cli.options import port_option, store_option
 
 
 @click.command("view")
 @store_option
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=8642,
-    show_default=True,
-    help="The port on 127.0.0.1. With 0, any free one.",
-)
+@port_option(8642)
 @click.option("--open", "open_browser", is_flag=True, help="Open the viewer in the default browser.")
 def command(store: str, port: int, open_browser: bool) -> None:
     """Browse the store in a web browser, and follow runs as they happen.
