@@ -8,7 +8,7 @@ from everycall._runtime.observer_methods import RECORD_METHODS
 from tests.support.programs import run_program
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def test_the_contributors_recipes_name_real_files():
@@ -17,11 +17,15 @@ def test_the_contributors_recipes_name_real_files():
     assert named and [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []
 
 
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
+
+
 def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=name_of)
 def test_a_pages_examples_run(page, provider, tmp_path):
     """In order, as one script, against a provider on loopback."""
     keys = {"OPENAI_API_KEY": "key", "ANTHROPIC_API_KEY": "key"}
@@ -32,17 +36,17 @@ def test_a_pages_examples_run(page, provider, tmp_path):
     assert result.returncode == 0, result.stderr
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere_and_the_readme_lists_every_page(page):
     """No page is lost and no link is dead."""
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
-    assert page == PAGES[0] or f"(docs/{page.name})" in PAGES[0].read_text(encoding="utf-8")
+    assert page == PAGES[0] or f"({name_of(page)})" in PAGES[0].read_text(encoding="utf-8")
 
 
 def test_the_contract_names_everything_public():
     """Each public name, each field of each record and each observer method."""
-    contract = (ROOT / "docs/records.md").read_text() + (ROOT / "docs/api.md").read_text()
+    contract = (ROOT / "docs/reference/records.md").read_text() + (ROOT / "docs/api.md").read_text()
     records = [
         everycall.Attempt(id="", run_id="", call_id="", started_at=0),
         everycall.Step(id="", run_id="", name="", started_at=0),
@@ -52,4 +56,6 @@ def test_the_contract_names_everything_public():
     ]
     names = {*everycall.__all__, *(field for record in records for field in record.to_dict())}
     assert names - set(re.findall(r"`(\w+)[`(]", contract)) == set()
-    assert set(RECORD_METHODS) <= set(re.findall(r"`(\w+)`", (ROOT / "docs/observers.md").read_text()))
+    assert set(RECORD_METHODS) <= set(
+        re.findall(r"`(\w+)`", (ROOT / "docs/reference/observers.md").read_text())
+    )

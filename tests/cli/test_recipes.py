@@ -1,4 +1,4 @@
-"""The commands of docs/recipes.md, on the store that its program records."""
+"""The commands of docs/guides/explain.md, on the store that its program records."""
 
 import json
 import re
@@ -7,7 +7,7 @@ import shlex
 from pathlib import Path
 from string import Template
 
-PAGE = (Path(__file__).parents[2] / "docs/recipes.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/guides/explain.md").read_text()
 ANSWERS = {
     "costs --where": "total",
     "costs --since": "acme,gpt-4o-mini,2,",

@@ -18,7 +18,7 @@ from tests.fallback.rig import KEYS, Events, Refusal, chat, each_driver, http, n
 from tests.support.programs import run_program
 from tests.support.provider import Failure
 
-CONTRACT = Path(__file__).parents[2] / "docs" / "fallback-events.md"
+CONTRACT = Path(__file__).parents[2] / "docs" / "reference" / "fallback-events.md"
 
 
 def documented(heading):

@@ -116,7 +116,7 @@ async def test_a_tracer_that_peels_off_the_top_wrapper(library, owner, name, fir
 
 @pytest.mark.parametrize(
     ("library", "owner", "name", "first_in", "first_out"),
-    # Only httpx has a second tap to fall back on when ours is taken off: see the limits in docs/clients.md.
+    # Only httpx has a second tap to fall back on when ours is taken off (docs/reference/clients.md).
     [(*each, *order) for each in TAPPED for order in ORDERS if "httpx" in each[0] or "ours" in order],
 )
 async def test_a_spy_with_autospec(library, owner, name, first_in, first_out, provider):

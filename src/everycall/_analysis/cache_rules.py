@@ -1,4 +1,4 @@
-"""How each maker's models cache a prompt. docs/explain.md shows this table, and names its sources.
+"""How each maker's models cache a prompt. docs/reference/explain.md shows this table, and names its sources.
 
 A rule goes by the model's name, since gateways and clouds pass the maker's cache on. Where sources disagree
 about a minimum, the table has the larger one, which cannot make a false finding.

@@ -88,7 +88,7 @@ class Encoded(Struct, frozen=True, gc=False):
 
 
 class Attempt(Record, frozen=True, kw_only=True):
-    """One physical request to a provider. docs/records.md describes each field."""
+    """One physical request to a provider. docs/reference/records.md describes each field."""
 
     id: str
     run_id: str

@@ -4,7 +4,7 @@ from everycall._records.base import Record
 
 
 class FallbackEvent(Record, frozen=True, kw_only=True):
-    """The fields that every event has. docs/fallback-events.md lists the rest."""
+    """The fields that every event has. docs/reference/fallback-events.md lists the rest."""
 
     name: str
     leg: str

@@ -1,4 +1,4 @@
-"""OpenTelemetry spans and metrics from a recording. docs/opentelemetry.md lists what is sent."""
+"""OpenTelemetry spans and metrics from a recording. docs/reference/opentelemetry.md lists what is sent."""
 
 import os
 import threading
