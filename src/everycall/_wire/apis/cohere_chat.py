@@ -1,16 +1,13 @@
-"""Cohere's chat. One parser reads both versions, whose fields do not clash.
+"""Cohere's chat, in both versions."""
 
-Version 2 streams server-sent events named by `type`, up to `message-end`. Version 1 streams one JSON object
-a line, named by `event_type`, up to `stream-end`, which holds the whole reply.
-"""
-
-from msgspec import Raw, structs
+from msgspec import structs
 
 from everycall._records.attempts import Attempt
 from everycall._records.conversation import Message, Part, Settings, Tool, ToolResult, ToolUse
 from everycall._wire import resending
-from everycall._wire.api import Api, Json, Parser, ProviderError
-from everycall._wire.apis import cohere, reading
+from everycall._wire.api import Api, Json, ProviderError
+from everycall._wire.apis import cohere, cohere_chat_replies, reading
+from everycall._wire.apis.cohere_chat_replies import V1_EVENTS, V2_EVENTS
 from everycall._wire.apis.fields import (
     Fields,
     Prompt,
@@ -23,133 +20,12 @@ from everycall._wire.apis.fields import (
 )
 from everycall._wire.apis.reading import Object, Reader, ReadParts, as_list, object_in, string
 from everycall._wire.apis.writers.cohere import V1_WRITER, V2_WRITER
-from everycall._wire.decoding import WireObject
-from everycall._wire.draft import Draft, text_of
 from everycall._wire.framing import NDJSON
 from everycall._wire.objects import fields_of
 from everycall._wire.resending import Key, Resend
 from everycall._wire.routes import Route
 
 _NAME = "cohere.chat"
-_V2_EVENTS = ("message-", "content-", "tool-plan-", "tool-call-", "citation-")
-_V1_EVENTS = ("stream-", "text-generation", "tool-calls-", "citation-generation", "search-")
-
-
-class Content(WireObject):
-    text: str | None = None
-    thinking: str | None = None
-
-
-class Function(WireObject):
-    name: str | None = None
-    arguments: str | None = None
-
-
-class WireTool(WireObject):
-    id: str | None = None
-    function: Function | None = None
-
-
-class WireMessage(WireObject):
-    """An event has one object where a whole reply has a list."""
-
-    content: Content | list[Content] | None = None
-    tool_plan: str | None = None
-    tool_calls: WireTool | list[WireTool] | None = None
-
-
-class V1Tool(WireObject):
-    name: str | None = None
-    parameters: Raw = Raw()
-
-
-class Response(WireObject):
-    finish_reason: str | None = None
-    # Version 2, where this is also the `delta` of an event.
-    id: str | None = None
-    message: WireMessage | None = None
-    usage: cohere.Counts | None = None
-    error: str | None = None
-    # Version 1.
-    response_id: str | None = None
-    text: str | None = None
-    tool_calls: list[V1Tool] | None = None
-    meta: cohere.Counts | None = None
-
-
-class Event(Response):
-    type: str | None = None
-    index: int | None = None
-    delta: Response | None = None
-    event_type: str | None = None
-    response: Response | None = None
-
-
-def _read_document(draft: Draft, reply: Event) -> None:
-    if reply.event_type:
-        # A stream that was cut after its first line is one whole JSON document too.
-        draft.streamed = True
-        _read_events(draft, [reply])
-    else:
-        draft.recognised = (reply.message, reply.text, reply.finish_reason) != (None, None, None)
-        _read_response(draft, reply)
-
-
-def _read_response(draft: Draft, response: Response, index: int | None = None) -> None:
-    draft.response_id = response.id or response.response_id or draft.response_id
-    draft.finish = response.finish_reason or draft.finish
-    if response.message:
-        _read_message(draft, response.message, index)
-    if response.text:
-        draft.text.append(response.text)
-    for tool in response.tool_calls or ():
-        draft.call(None, None, tool.name, text_of(tool.parameters))
-    if counts := response.usage or response.meta:
-        cohere.read_usage(draft, counts)
-    if response.error:
-        draft.fail(response.error)
-
-
-def _read_message(draft: Draft, message: WireMessage, index: int | None) -> None:
-    if message.tool_plan:
-        draft.reasoning.append(message.tool_plan)
-    for content in as_list(message.content):
-        if content.thinking:
-            draft.reasoning.append(content.thinking)
-        if content.text:
-            draft.text.append(content.text)
-    for tool in as_list(message.tool_calls):
-        function = tool.function or Function()
-        call = draft.call(index, tool.id, function.name) if function.name else draft.open_calls.get(index)
-        if call and function.arguments:
-            call.pieces.append(function.arguments)
-
-
-def _read_events(draft: Draft, events: list[Event]) -> None:
-    for event in events:
-        kind = event.type or event.event_type or ""
-        draft.recognised = draft.recognised or kind.startswith(_V2_EVENTS if event.type else _V1_EVENTS)
-        if event.delta:
-            draft.response_id = event.id or draft.response_id
-            _read_response(draft, event.delta, event.index)
-        elif kind == "stream-end":
-            _read_v1_end(draft, event)
-        elif kind == "tool-calls-generation":
-            # Its text has come already, in the chunks.
-            _read_response(draft, Response(tool_calls=event.tool_calls))
-        else:
-            _read_response(draft, event)
-        draft.ended = draft.ended or kind in ("message-end", "stream-end")
-
-
-def _read_v1_end(draft: Draft, event: Event) -> None:
-    if response := event.response:
-        if response.text:
-            draft.text.clear()
-        if response.tool_calls:
-            draft.calls.clear()
-        _read_response(draft, response)
-    _read_response(draft, event)
 
 
 def _read_prompt(fields: Fields) -> Prompt:
@@ -179,8 +55,8 @@ def _is_content(event: Json) -> bool:
 
 def _event_from_sdk(chunk: Json) -> Json | None:
     kind, v1_kind = chunk.get("type"), chunk.get("event_type")
-    is_v2 = isinstance(kind, str) and kind.startswith(_V2_EVENTS) and _has_v2_delta(chunk)
-    is_v1 = isinstance(v1_kind, str) and v1_kind.startswith(_V1_EVENTS) and "is_finished" in chunk
+    is_v2 = isinstance(kind, str) and kind.startswith(V2_EVENTS) and _has_v2_delta(chunk)
+    is_v1 = isinstance(v1_kind, str) and v1_kind.startswith(V1_EVENTS) and "is_finished" in chunk
     return chunk if is_v2 or is_v1 else None
 
 
@@ -253,7 +129,7 @@ API = Api(
     read_prompt=_read_prompt,
     write_request=_write_request,
     conversation=Reader(_v1_results, _v1_tool_call, _v1_tools, _request_settings),
-    parser=Parser(Event, _read_document, Event, _read_events),
+    parser=cohere_chat_replies.PARSER,
     is_content=_is_content,
     event_from_sdk=_event_from_sdk,
     is_sdk_reply=_is_sdk_reply,

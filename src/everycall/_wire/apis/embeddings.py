@@ -48,12 +48,6 @@ def _read_document(draft: Draft, reply: Embeddings) -> None:
         draft.failure = ReplyFailure("empty_reply", "The reply has no data.")
 
 
-def _read_events(draft: Draft, replies: list[Embeddings]) -> None:
-    for reply in replies:
-        _read_document(draft, reply)
-        draft.may_end = True
-
-
 def _read_prompt(fields: Fields) -> Prompt:
     inputs = raw_items(fields.pop("input", None))
     if inputs and bytes(inputs[0]).isdigit():
@@ -75,7 +69,7 @@ API = Api(
     history_field="input",
     read_prompt=_read_prompt,
     write_request=_write_request,
-    parser=Parser(Embeddings, _read_document, Embeddings, _read_events, flat=True),
+    parser=Parser.of_documents(Embeddings, _read_document, flat=True),
     has_output_tokens=False,
     errors=openai_errors.ERRORS,
 )

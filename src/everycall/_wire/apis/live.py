@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from everycall._records.jsontext import dumps
 from everycall._wire.api import Api, Parser
-from everycall._wire.apis import gemini
+from everycall._wire.apis import gemini, gemini_replies
 from everycall._wire.decoding import Count, Schema, WireObject
 from everycall._wire.draft import Draft
 from everycall._wire.session import MAX_WAITING, Began, Ended, Heard, News, Turn
@@ -27,11 +27,11 @@ _INTERRUPTED = "interrupted"
 _ONLY_AUDIO = b'{"serverContent":{}}'
 
 
-class Counts(gemini.Counts):
+class Counts(gemini_replies.Counts):
     """Vertex keeps `generateContent`'s names for the output."""
 
     response_token_count: Count | None = None
-    response_tokens_details: list[gemini.Modality] | None = None
+    response_tokens_details: list[gemini_replies.Modality] | None = None
 
 
 class Transcription(WireObject):
@@ -39,9 +39,9 @@ class Transcription(WireObject):
 
 
 class ServerContent(WireObject, rename="camel"):
-    model_turn: gemini.Content | None = None
+    model_turn: gemini_replies.Content | None = None
     output_transcription: Transcription | None = None
-    grounding_metadata: gemini.Grounding | None = None
+    grounding_metadata: gemini_replies.Grounding | None = None
     generation_complete: bool | None = None
     turn_complete: bool | None = None
     turn_complete_reason: str | None = None
@@ -49,7 +49,7 @@ class ServerContent(WireObject, rename="camel"):
 
 
 class ToolCall(WireObject, rename="camel"):
-    function_calls: list[gemini.FunctionCall] | None = None
+    function_calls: list[gemini_replies.FunctionCall] | None = None
 
 
 class Message(WireObject, rename="camel"):
@@ -72,11 +72,13 @@ def _read_messages(draft: Draft, messages: list[Message]) -> None:
         content = message.server_content or ServerContent()
         parts = [*((content.model_turn and content.model_turn.parts) or ())]
         if content.output_transcription:
-            parts.append(gemini.Piece(text=content.output_transcription.text))
+            parts.append(gemini_replies.Piece(text=content.output_transcription.text))
         if message.tool_call:
-            parts += [gemini.Piece(function_call=call) for call in message.tool_call.function_calls or ()]
-        candidate = gemini.Candidate(
-            content=gemini.Content(parts), grounding_metadata=content.grounding_metadata
+            parts += [
+                gemini_replies.Piece(function_call=call) for call in message.tool_call.function_calls or ()
+            ]
+        candidate = gemini_replies.Candidate(
+            content=gemini_replies.Content(parts), grounding_metadata=content.grounding_metadata
         )
         if counts := message.counts:
             counts = replace(
@@ -84,7 +86,8 @@ def _read_messages(draft: Draft, messages: list[Message]) -> None:
                 candidates_token_count=counts.response_token_count or counts.candidates_token_count or 0,
                 candidates_tokens_details=counts.response_tokens_details or counts.candidates_tokens_details,
             )
-        gemini.API.parser.read_events(draft, [gemini.Response(candidates=[candidate], usage_metadata=counts)])
+        response = gemini_replies.Response(candidates=[candidate], usage_metadata=counts)
+        gemini_replies.PARSER.read_events(draft, [response])
         if content.interrupted or draft.finish == _INTERRUPTED:
             draft.finish, draft.ended, draft.answered = _INTERRUPTED, False, False
         else:

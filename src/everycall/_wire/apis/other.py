@@ -4,7 +4,16 @@ from msgspec import field, structs
 
 from everycall._records.conversation import Message, Part, Tool, Unknown
 from everycall._wire.api import Api, Json, Parser
-from everycall._wire.apis import chat, cohere, gemini, hosting, messages, openai_errors, reading
+from everycall._wire.apis import (
+    chat,
+    cohere,
+    gemini,
+    gemini_replies,
+    hosting,
+    messages,
+    openai_errors,
+    reading,
+)
 from everycall._wire.apis.errors import ErrorObject
 from everycall._wire.apis.fields import Fields, Prompt, as_limit, take_unknown
 from everycall._wire.apis.openai_usage import Counts, read_usage
@@ -55,7 +64,7 @@ class Anything(WireObject):
     model: str | None = None
     usage: AnyCounts | None = None
     error: ErrorObject | str | None = None
-    usage_metadata: gemini.Counts | None = field(default=None, name="usageMetadata")
+    usage_metadata: gemini_replies.Counts | None = field(default=None, name="usageMetadata")
     # Vertex's text embeddings.
     predictions: list[Prediction] | None = None
     # Cloudflare wraps the model's reply.
@@ -80,7 +89,7 @@ def _read_document(draft: Draft, reply: Anything) -> None:
     if reply.type == "conversation.response.error":
         draft.fail(reply.message or reply.type)
     if reply.usage_metadata:
-        gemini.read_usage(draft, reply.usage_metadata)
+        gemini_replies.read_usage(draft, reply.usage_metadata)
     if reply.meta and reply.meta.billed_units:
         cohere.read_usage(draft, reply.meta)
     if reply.usage_info:

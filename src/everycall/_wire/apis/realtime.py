@@ -7,8 +7,8 @@ from math import ceil
 
 from everycall._records.attempts import Usage
 from everycall._wire.api import Api, Parser
-from everycall._wire.apis import openai_errors, responses
-from everycall._wire.apis.errors import ErrorObject, ReplyFailure
+from everycall._wire.apis import openai_errors, responses, responses_replies
+from everycall._wire.apis.errors import ErrorObject
 from everycall._wire.decoding import Count, WireObject
 from everycall._wire.draft import Draft, usage_of
 from everycall._wire.parsed import ModelUsage
@@ -115,7 +115,7 @@ def _read_response(draft: Draft, response: Response) -> None:
     if details.error:
         draft.fail(details.error)
     if response.status == "failed":
-        draft.failure = draft.failure or ReplyFailure("response_failed", None)
+        draft.failure = draft.failure or responses_replies.FAILED
     if response.output:
         said = [part.text or part.transcript or "" for item in response.output for part in item.content or ()]
         draft.text, draft.calls = said if any(said) else draft.text, []

@@ -8,10 +8,10 @@ from collections import deque
 from msgspec import Raw
 
 from everycall._records.jsontext import dumps
+from everycall._wire.apis.responses_replies import LAST_EVENTS
 from everycall._wire.decoding import Count, Schema, WireObject
 from everycall._wire.session import MAX_WAITING, Began, Ended, Heard, News, Turn
 
-_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done")
 _REFUSED_STATUS = 400
 
 
@@ -57,7 +57,7 @@ class ResponsesSession:
         news: News = []
         if lane:
             turn = lane[0]
-        elif (response := event.response) and (response.usage or event.type not in _LAST_EVENTS):
+        elif (response := event.response) and (response.usage or event.type not in LAST_EVENTS):
             steering = self._steering.popleft() if self._steering else []
             turn = self._add(event.stream_id, dumps({"model": response.model, "input": steering}))
             news.append(Began(turn))
@@ -66,7 +66,7 @@ class ResponsesSession:
         turn.has_started = True
         if not event.type.endswith(("audio.delta", ".partial_image")):
             news.append(Heard(turn, message))
-        if event.type in _LAST_EVENTS:
+        if event.type in LAST_EVENTS:
             self.withdraw(turn)
             news.append(Ended(turn))
         return news

@@ -28,9 +28,8 @@ def _blocks(item: Object) -> list[Block]:
         return [Block("tool_call", name=string(item, "name"), item_id=item_id, extra=extra)]
     if kind == "reasoning" and not item.get("content"):
         extra = other_fields(item, "type", "id", "summary", "encrypted_content")
-        first, *others = [string(object_in(part), "text") or "" for part in as_list(item.get("summary"))] or [
-            ""
-        ]
+        summary = [string(object_in(part), "text") or "" for part in as_list(item.get("summary"))]
+        first, *others = summary or [""]
         signature = string(item, "encrypted_content")
         return [
             Block("reasoning", first, item_id=item_id, signature=signature, extra=extra),
