@@ -45,9 +45,8 @@ class _Spend:
 
 
 class _Result(NamedTuple):
-    """One tool result in one conversation."""
+    """One tool result in a history."""
 
-    conversation: int
     piece: Piece
     part: int
     """Its index among the message's parts."""
@@ -143,7 +142,7 @@ def _resends(calls: Sequence[Charge], large: dict[Piece, dict[int, float]]) -> d
         starts = list(accumulate(map(attrgetter("size"), history), initial=charge.preamble_size))
         for piece, start in {history[at]: starts[at] for at in reversed(places)}.items():
             for part, size in large[piece].items():
-                result, tokens = _Result(charge.conversation, piece, part), size * charge.scale
+                result, tokens = _Result(piece, part), size * charge.scale
                 if result in found:
                     found[result].add([charge], tokens, charge.cost_of(start * charge.scale, tokens))
                 else:

@@ -214,9 +214,7 @@ def _cause_and_cure(miss: _Miss) -> tuple[str, str]:
         cause = "No cache marker covers the history" if is_marked else "The request has no cache marker"
         return cause, rule.to_request
     if miss.reason == "expired":
-        pause, lifetime = (
-            format_seconds(_pause_s(miss.previous, miss.charge)),
-            format_seconds(rule.lifetime_s),
-        )
+        pause = format_seconds(_pause_s(miss.previous, miss.charge))
+        lifetime = format_seconds(rule.lifetime_s)
         return f"{pause} passed between calls, and the cache may expire after {lifetime}", rule.to_keep_longer
     return "The prompt's start was unchanged and recent, but the provider did not find it", _CURES["unknown"]

@@ -57,9 +57,9 @@ class Charge:
         """What a stretch of the input cost. The cache's reads come first in a prompt, and then its writes."""
         if self.pricing is None:
             return None
-        rates, (_, read, written, _) = self.pricing.rates, token_counts(self.usage)
-        from_cache = min(max(read - start, 0), tokens)
-        into_cache = min(max(read + written - start, 0), tokens) - from_cache
+        rates, counts = self.pricing.rates, token_counts(self.usage)
+        from_cache = min(max(counts.cache_read - start, 0), tokens)
+        into_cache = min(max(counts.cache_read + counts.cache_write - start, 0), tokens) - from_cache
         uncached = tokens - from_cache - into_cache
         return from_cache * rates.cache_read + into_cache * rates.cache_write + uncached * rates.uncached
 

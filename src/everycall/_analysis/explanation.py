@@ -6,7 +6,7 @@ from operator import attrgetter
 from everycall._analysis import bulk, cache_misses, conversations, repeats, unfinished
 from everycall._analysis.charges import Charge, is_charged, set_rates
 from everycall._analysis.prompts import PromptReader, size_of
-from everycall._analysis.results import Context, Explanation
+from everycall._analysis.results import Explanation, InputSplit
 from everycall._records.attempts import SPEND_SOURCES, Attempt
 from everycall._records.conversation import ToolUse
 from everycall._records.formats import counted
@@ -50,7 +50,7 @@ def _tools_called(attempts: Sequence[Attempt], reader: PromptReader) -> set[str 
     return {part.name for part in parts if isinstance(part, ToolUse)} | {call.name for call in calls}
 
 
-def _context(charges: Iterable[Charge]) -> tuple[Context, int]:
+def _context(charges: Iterable[Charge]) -> tuple[InputSplit, int]:
     """The split, and the tokens that it leaves out. What a provider adds to a prompt counts as history."""
     system = tools = history = results = unsplit = 0
     for charge in charges:
@@ -62,7 +62,7 @@ def _context(charges: Iterable[Charge]) -> tuple[Context, int]:
         in_results = int(sum(map(attrgetter("results_size"), prompt.history)) * scale)
         system, tools, results = system + in_system, tools + in_tools, results + in_results
         history += charge.input_tokens - in_system - in_tools - in_results
-    return Context(system, tools, history, results), unsplit
+    return InputSplit(system, tools, history, results), unsplit
 
 
 def _notes(attempts: Sequence[Attempt], charges: Sequence[Charge]) -> Iterator[str]:

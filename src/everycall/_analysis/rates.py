@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple
 from everycall._prices import Prices
 from everycall._prices.rates import MILLION
 from everycall._records.attempts import Attempt, Usage
+from everycall._wire.answers import uncached_input_tokens
 from everycall._wire.parsed import Request
 
 _TOLERANCE = 1e-6
@@ -26,6 +27,15 @@ class TokenRates(NamedTuple):
     cache_read: float
     cache_write: float
     output: float
+
+
+class TokenCounts(NamedTuple):
+    """The tokens that each of `TokenRates` applies to, in the same order."""
+
+    uncached: int
+    cache_read: int
+    cache_write: int
+    output: int
 
 
 Discount = Literal["known", "assumed", "unknown"]
@@ -75,10 +85,9 @@ def _discount(priced: Priced, listed: TokenRates | None, shows_reads: bool) -> D
     return "unknown" if listed is None else "assumed" if priced.attempt.cost_source == "own" else "known"
 
 
-def token_counts(usage: Usage) -> tuple[int, int, int, int]:
-    """In the order of `TokenRates`."""
+def token_counts(usage: Usage) -> TokenCounts:
     read, written = usage.cache_read_tokens or 0, usage.cache_write_tokens or 0
-    return max((usage.input_tokens or 0) - read - written, 0), read, written, usage.output_tokens or 0
+    return TokenCounts(uncached_input_tokens(usage), read, written, usage.output_tokens or 0)
 
 
 def _listed(prices: Prices, priced: Priced) -> TokenRates | None:

@@ -22,7 +22,7 @@ Reason = Literal[
 Section = Literal["model", "tools", "system", "messages"]
 
 
-class Context(Record, frozen=True):
+class InputSplit(Record, frozen=True):
     """Input tokens by what they were spent on: estimated from sizes, and scaled to the reported counts."""
 
     system: int = 0
@@ -53,7 +53,7 @@ class Finding(Record, frozen=True, kw_only=True):
 
 
 class Explanation(Record, frozen=True, kw_only=True):
-    context: Context
+    context: InputSplit
     findings: tuple[Finding, ...]
     """Dearest first."""
     cost_usd: float | None

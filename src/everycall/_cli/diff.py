@@ -83,8 +83,8 @@ def _gaps(label: str, run: Run, figures: Figures) -> Iterator[str]:
 
 
 def _report(a: Run, b: Run, comparison: Comparison) -> Iterator[str]:
-    for label, run in (("A", a), ("B", b)):
-        yield paint(f"{label}  {run.id}  {terminal.shorten(run.name or '', 200)}".rstrip(), "strong")
+    yield terminal.run_heading("A ", a.id, a.name)
+    yield terminal.run_heading("B ", b.id, b.name)
     yield ""
     yield from _totals(comparison.a, comparison.b)
     if len(comparison.steps) > 1:

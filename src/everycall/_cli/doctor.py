@@ -13,10 +13,9 @@ from everycall._cli.terminal import paint
 from everycall._records.formats import counted
 from everycall._records.tables import Cell
 from everycall._runtime.observer_methods import ENTRY_POINT_GROUP
-from everycall._store.errors import StoreError
+from everycall._store.errors import Missing, StoreError
 from everycall._store.location import locate
 from everycall._store.queries import open_queries
-from everycall._store.schema import missing
 from everycall._taps.survey import survey
 
 _NEVER_SEEN = (
@@ -78,7 +77,5 @@ def _examine(store: str) -> str:
     try:
         with open_queries(store) as queries:
             return f"{location} holds {counted(queries.count_runs(), 'run')}."
-    except StoreError as error:
-        if error.args != missing(location).args:
-            raise
-    return f"{location} does not exist yet. The first run will make it."
+    except Missing:
+        return f"{location} does not exist yet. The first run will make it."

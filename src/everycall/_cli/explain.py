@@ -42,7 +42,7 @@ def command(reference: str | None, store: str, as_json: bool) -> None:
 
 
 def _report(run: Run, explanation: Explanation) -> Iterator[str]:
-    yield paint(f"Run {run.id}  {terminal.shorten(run.name or '', 200)}".rstrip(), "strong")
+    yield terminal.run_heading("Run", run.id, run.name)
     if not run.totals.attempts:
         yield "No model calls were recorded in this run."
         return

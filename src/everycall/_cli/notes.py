@@ -1,6 +1,7 @@
 """What `show` says of a record, in a few words."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from everycall._cli.terminal import outcome_style, shorten
 from everycall._records import events as kinds
@@ -35,9 +36,9 @@ def attempt_style(attempt: Attempt) -> Style:
 
 def of_attempt(attempt: Attempt, previous: Attempt | None) -> list[Cell]:
     """`previous` is the attempt before this one in its call."""
-    refused = attempt.status is not None and attempt.status >= 300
-    found = _ending(attempt, attempt.status if refused else None)
-    if attempt.streaming and attempt.status and not refused:
+    has_bad_status = attempt.status is not None and attempt.status >= 300
+    found = _ending(attempt, attempt.status if has_bad_status else None)
+    if attempt.streaming and attempt.status and not has_bad_status:
         broken = attempt.outcome == "error"
         found.append(Cell("broken stream", "bad") if broken else Cell("stream", "faint"))
     if attempt.retry_count:
@@ -73,30 +74,42 @@ def of_caller(attempt: Attempt, previous: Attempt | None) -> list[Cell]:
     return [Cell(shorten(attempt.caller, 2 * _LONGEST), "faint")]
 
 
-def of_events(
-    events: Sequence[kinds.FallbackEvent], attempts: Sequence[Attempt]
-) -> Iterator[tuple[kinds.FallbackEvent, Cell, str | None]]:
-    """Each event of a call that tells more than its attempts do, with its sentence and its error text."""
+class EventNote(NamedTuple):
+    at: float
+    sentence: Cell
+    error: str | None = None
+
+
+def of_events(events: Sequence[kinds.FallbackEvent], attempts: Sequence[Attempt]) -> Iterator[EventNote]:
+    """A note for each event of a call that tells more than its attempts do."""
     seen = {attempt.leg for attempt in attempts}
     failed = {attempt.leg for attempt in attempts if attempt.outcome == "error"}
     for event in events:
         leg = shorten(event.leg, _LONGEST)
         match event:
             case kinds.RequestEvent(mode="probe"):
-                yield event, Cell(f"probe {leg}", "move"), None
+                yield EventNote(event.at, Cell(f"probe {leg}", "move"))
             case kinds.RetryEvent():
-                yield event, Cell(f"retry {leg} in {format_seconds(event.delay_s)}", "move"), None
+                yield EventNote(event.at, Cell(f"retry {leg} in {format_seconds(event.delay_s)}", "move"))
             case kinds.AbandonStreamRetryEvent():
-                yield event, Cell(f"abandon_stream_retry on {leg}: {event.abandon_reason}", "move"), None
+                yield EventNote(
+                    event.at, Cell(f"abandon_stream_retry on {leg}: {event.abandon_reason}", "move")
+                )
             case kinds.DegradeEvent():
                 left = event.cooldown_remaining_s
                 cooling = f", cooling for {format_seconds(left)}" if left else ""
                 origin = shorten(event.degrade_from, _LONGEST)
-                yield event, Cell(f"degrade from {origin} to {leg}: {event.reason}{cooling}", "move"), None
+                yield EventNote(
+                    event.at, Cell(f"degrade from {origin} to {leg}: {event.reason}{cooling}", "move")
+                )
             case kinds.RecoverEvent():
-                yield event, Cell(f"recover {leg} after {format_seconds(event.down_s)} down", "good"), None
+                yield EventNote(
+                    event.at, Cell(f"recover {leg} after {format_seconds(event.down_s)} down", "good")
+                )
             case kinds.ErrorEvent() if event.leg not in failed:
                 kind = shorten(event.error_type, _LONGEST)
-                yield event, Cell(f"error on {leg}: {kind}", "bad"), event.error
+                yield EventNote(event.at, Cell(f"error on {leg}: {kind}", "bad"), event.error)
             case kinds.EndEvent() if event.leg not in seen:
-                yield event, Cell(f"{event.name} on {leg} after {format_seconds(event.duration_s)}"), None
+                yield EventNote(
+                    event.at, Cell(f"{event.name} on {leg} after {format_seconds(event.duration_s)}")
+                )

@@ -16,11 +16,12 @@ _SMALLEST_LIMIT = 150_000
 
 
 def _age(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
-    if text is not None and parse_age(text) is None:
+    age = None if text is None else parse_age(text)
+    if text is not None and age is None:
         raise click.BadParameter(
             f"{text!r} is not an age. Give a number and a unit (s, m for minutes, h, d or w), such as 30d."
         )
-    return None if text is None else parse_age(text)
+    return age
 
 
 def _size(context: click.Context, option: click.Parameter, text: str | None) -> int | None:

@@ -85,7 +85,7 @@ def _attempt(queries: Queries, run: Run, reference: str) -> Attempt:
 def _tree(queries: Queries, run: Run, limit: int) -> Iterator[str]:
     took = "" if run.ended_at is None else f", took {format_seconds(run.ended_at - run.started_at)}"
     outcome = paint(run.outcome, terminal.outcome_style(run.outcome))
-    yield paint(f"Run {run.id}  {terminal.shorten(run.name or '', 200)}".rstrip(), "strong")
+    yield terminal.run_heading("Run", run.id, run.name)
     yield f"{outcome}, started {terminal.local_time(run.started_at)}{took}\n"
 
     others = limit * _OTHERS_AN_ATTEMPT

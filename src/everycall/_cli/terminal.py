@@ -50,6 +50,10 @@ def can_show(characters: str) -> bool:
     return True
 
 
+def run_heading(label: str, run_id: str, name: str | None) -> str:
+    return paint(f"{label} {run_id}  {shorten(name or '', 200)}".rstrip(), "strong")
+
+
 def local_time(at: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at))
 

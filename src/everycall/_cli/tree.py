@@ -176,8 +176,8 @@ def _call(numbered: list[_Numbered], events: list[FallbackEvent]) -> _Node:
         for (number, attempt), previous in zip(numbered, [None, *attempts], strict=False)
     ]
     children += [
-        _Node(sentence, event.at, error=error, is_event=True)
-        for event, sentence, error in notes.of_events(events, attempts)
+        _Node(note.sentence, note.at, error=note.error, is_event=True)
+        for note in notes.of_events(events, attempts)
     ]
     if len(children) == 1 and attempts:
         return children[0]

@@ -1,6 +1,5 @@
 """`everycall view`: serve the store to a browser on this machine."""
 
-import os
 import threading
 import webbrowser
 from contextlib import suppress
@@ -8,6 +7,8 @@ from contextlib import suppress
 import click
 
 from everycall._cli.options import port_option, store_option
+from everycall._runtime import loopback
+from everycall._runtime.config import SettingsError
 
 
 @click.command("view")
@@ -20,7 +21,7 @@ def command(store: str, port: int, open_browser: bool) -> None:
     The viewer only reads, and only this machine can reach it. It may be started before the store exists.
     """
     try:
-        from everycall._view.server import ViewedStore, build_server, listen
+        from everycall._view.server import ViewedStore, build_server
     except ImportError as error:
         raise click.ClickException(
             f"The viewer needs Starlette and uvicorn ({error}). Install them: pip install 'everycall[view]'. "
@@ -29,15 +30,11 @@ def command(store: str, port: int, open_browser: bool) -> None:
     viewed = ViewedStore(store)
     server = build_server(viewed)
     try:
-        listener = listen(port)
-    except OSError as error:
-        reason = os.strerror(error.errno) if error.errno else str(error)
-        raise click.ClickException(
-            f"Cannot listen on 127.0.0.1:{port}: {reason}. Choose another with --port, or any free "
-            "one with --port 0."
-        ) from None
+        listener = loopback.listen(port)
+    except SettingsError as error:
+        raise click.ClickException(str(error)) from None
     with listener, suppress(KeyboardInterrupt):
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
+        url = f"{loopback.url_of(listener)}/"
         click.echo(f"Viewing {click.format_filename(viewed.location)} at {url} (Ctrl-C stops)")
         if viewed.is_awaited:
             click.echo("There is no store there yet. The page fills when a run starts.", err=True)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import socket
 import sys
 import threading
@@ -17,6 +16,7 @@ from everycall._proxy import relay, websockets
 from everycall._proxy.forwarding import Forwarder
 from everycall._proxy.sessions import Sessions
 from everycall._proxy.upstreams import Upstream
+from everycall._runtime import loopback
 from everycall._runtime.config import SettingsError
 from everycall._runtime.context import Context, current_context
 
@@ -39,13 +39,7 @@ def listen(port: int, upstreams: Mapping[str, Upstream]) -> socket.socket:
                 f"The upstream {name} is this proxy itself. Unset {' and '.join(upstream.variables)} "
                 f"for this command, or add --upstream {name}=URL."
             )
-    try:
-        return socket.create_server(("127.0.0.1", port), backlog=_BACKLOG)
-    except OSError as error:
-        raise SettingsError(
-            f"Cannot listen on 127.0.0.1:{port}: {os.strerror(error.errno or 0)}. "
-            "Choose another with --port, or any free one with --port 0."
-        ) from None
+    return loopback.listen(port, _BACKLOG)
 
 
 @contextmanager
@@ -69,7 +63,7 @@ def serving(
     thread.start()
     try:
         started.result()
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        yield loopback.url_of(listener)
     finally:
         stopping.set_result(None)
         thread.join(_STOP_S)

@@ -53,6 +53,11 @@ def _chosen(query: Mapping[str, str]) -> Filter:
     return parse_filter(query.get("from"), query.get("to"), where)
 
 
+def _unchanged() -> Json:
+    """The answer to a page whose marker is still the store's."""
+    return {"unchanged": True, "now": time.time()}
+
+
 def _find_run(queries: Queries, reference: str) -> Run:
     """The run with this id, or the only one whose id starts so."""
     if found := queries.run(reference):
@@ -70,7 +75,7 @@ def runs(queries: Queries, query: Mapping[str, str]) -> Json:
     """A page of the list of runs. Its `marker` names the store's state: send it back as `since`."""
     marker = queries.marker()
     if marker == query.get("since"):
-        return {"unchanged": True, "now": time.time()}
+        return _unchanged()
     page = query.get("page", "")
     skipped = max(int(page) - 1, 0) * RUNS_A_PAGE if page.isdecimal() and len(page) < 10 else 0
     wanted = _RunFilter(
@@ -115,7 +120,7 @@ def run(queries: Queries, query: Mapping[str, str]) -> Json:
     # Read after the marker, so that its totals are no older than that.
     found = _find_run(queries, run_id)
     if marker == since:
-        return {"unchanged": True, "now": time.time()}
+        return _unchanged()
     limit = FIRST_RECORDS if query.get("first") else MOST_RECORDS
     attempts = list(
         map(payloads.outline, islice(queries.outlines(run_id, since=since, newest=MOST_RECORDS), limit))
@@ -160,7 +165,7 @@ def overview(queries: Queries, query: Mapping[str, str]) -> Json:
     """Spend over time, split `by` a key. `marker` and `since` are as for `runs`."""
     marker = queries.marker()
     if marker == query.get("since"):
-        return {"unchanged": True, "now": time.time()}
+        return _unchanged()
     chosen = _chosen(query)
     spend = spend_over_time(queries, parse_key(query.get("by", "model")), chosen)
     return spend | {"warnings": list(gaps.warnings(queries.unrecorded(chosen))), "marker": marker}

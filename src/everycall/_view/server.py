@@ -6,7 +6,6 @@
 """
 
 import re
-import socket
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -103,8 +102,3 @@ def build_server(store: ViewedStore) -> uvicorn.Server:
         timeout_graceful_shutdown=2,
     )
     return uvicorn.Server(config)
-
-
-def listen(port: int) -> socket.socket:
-    """Raises `OSError` if the port is taken. Port 0 picks a free one."""
-    return socket.create_server(("127.0.0.1", port))
