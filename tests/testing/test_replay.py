@@ -3,6 +3,8 @@
 import asyncio
 import json
 import re
+import urllib.error
+import urllib.request
 from contextlib import suppress
 
 import httpx2
@@ -10,6 +12,7 @@ import pytest
 
 import everycall
 from everycall.testing import ReplayMiss, inject, replay
+from everycall.testing._export import export
 from tests.support import corpus
 from tests.support.clients import KEY, connect, each_client, kinds_of
 from tests.support.provider import Answer, Drop, Failure, Raw, unused_url
@@ -91,6 +94,23 @@ async def test_failures_play_as_they_happened(kind, path, provider):
         live = await agent(provider.url)
     with replay(path):
         assert await agent(unused_url()) == live
+
+
+def test_refused_connection_plays_as_one_through_urllib(path, tmp_path):
+    """urllib wraps a failure to connect in `URLError`, and lets a later one through as it is."""
+    body = json.dumps({"model": "m", "messages": [{"role": "user", "content": "Hi"}]}).encode()
+
+    def ask():
+        with pytest.raises(urllib.error.URLError) as raised:
+            urllib.request.urlopen(unused_url() + CHAT, body)
+        assert isinstance(raised.value.reason, ConnectionRefusedError)
+
+    with everycall.record() as run, replay(path):
+        ask()
+    export(run.attempts, run.id, exported := tmp_path / "exported.jsonl")
+    for file in (path, exported):
+        with replay(file):
+            ask()
 
 
 @one_of_each_tap

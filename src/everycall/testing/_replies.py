@@ -3,9 +3,9 @@
 import functools
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
-from everycall._records.attempts import Source
+from everycall._records.attempts import Outcome, Source
 from everycall._records.redaction import Redactor
 from everycall._runtime.endings import Ending
 from everycall._runtime.interceptors import FakeReply, Interception
@@ -26,8 +26,19 @@ _EVENT_END = re.compile(r"(?<=\n\n)|(?<=\r\n\r\n)")
 _MEDIA = re.compile(r'(?<=")([A-Za-z0-9+/]{4096,}=*)(?=")')
 # A person may add headers to a file, but the tap frames the body itself.
 _FRAMING = ("content-length", "transfer-encoding")
-NEVER_CONNECTED = {"ConnectError", "NewConnectionError", "ClientConnectorError"}
-_WAIT_FOR_CANCELLATION_S = 60.0
+_NEVER_CONNECTED = {"ConnectError", "NewConnectionError", "ClientConnectorError", "ConnectionRefusedError"}
+WAIT_FOR_CANCELLATION_S = 60.0
+
+
+def how_it_ended(outcome: Outcome, error_classes: Collection[str]) -> How:
+    """`error_classes` are the names of the exception's class and of its bases, as far as they are known."""
+    if outcome == "ok":
+        return "complete"
+    if outcome != "error":
+        return "cancelled" if outcome == "cancelled" else "abandoned"
+    if not _NEVER_CONNECTED.isdisjoint(error_classes):
+        return "refused"
+    return "timeout" if any("Timeout" in name for name in error_classes) else "disconnect"
 
 
 class LiveExchange:
@@ -38,15 +49,7 @@ class LiveExchange:
         self._how: How = "abandoned"
 
     def end(self, ending: Ending, error: BaseException | None) -> None:
-        names = {kind.__name__ for kind in type(error).__mro__}
-        if ending.outcome == "ok":
-            self._how = "complete"
-        elif ending.outcome != "error":
-            self._how = "cancelled" if ending.outcome == "cancelled" else "abandoned"
-        elif names & NEVER_CONNECTED:
-            self._how = "refused"
-        else:
-            self._how = "timeout" if any("Timeout" in name for name in names) else "disconnect"
+        self._how = how_it_ended(ending.outcome, {kind.__name__ for kind in type(error).__mro__})
 
     def entry(self, redactor: Redactor) -> Entry:
         asked, reply = describe(self._request, redactor), self._reply
@@ -122,5 +125,5 @@ def ending_as(fake: FakeReply, how: How, past_the_end: Callable[[], Exception]) 
     if how == "abandoned":
         return fake._replace(failure=past_the_end)
     if how == "cancelled":
-        return fake._replace(failure=past_the_end, stall_s=_WAIT_FOR_CANCELLATION_S)
+        return fake._replace(failure=past_the_end, stall_s=WAIT_FOR_CANCELLATION_S)
     return fake._replace(failure=how if fake.status is None or how == "timeout" else "disconnect")

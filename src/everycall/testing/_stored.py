@@ -16,7 +16,7 @@ from everycall._wire.layout import answer_of
 from everycall._wire.parsed import Request
 from everycall._wire.writing import can_write, write_cut_reply, write_reply, write_stated_error
 from everycall.testing._file import Answered, Entry, Failed, How, NotKept
-from everycall.testing._replies import KEPT_HEADERS, NEVER_CONNECTED, SOURCE
+from everycall.testing._replies import KEPT_HEADERS, SOURCE, how_it_ended
 from everycall.testing._requests import of_attempt
 
 # Of the HTTP libraries' exceptions, a record has only the name.
@@ -51,12 +51,7 @@ def _lacks_content(attempt: Attempt) -> bool:
 
 def is_answerable(attempt: Attempt) -> bool:
     """Whether its reply is text and tool calls. That of a request for embeddings or images is not."""
-    return can_write(
-        Request(
-            api=attempt.api,
-            model=attempt.model,
-        )
-    )
+    return can_write(Request(api=attempt.api, model=attempt.model))
 
 
 def why_not_kept(attempt: Attempt) -> str | None:
@@ -110,16 +105,12 @@ def entry_of(attempt: Attempt) -> Entry:
 
 
 def _how(failed: Attempt) -> How:
-    kind = failed.error_type or ""
     if failed.status is not None and failed.status >= 400:
         return "complete"
-    if failed.outcome != "error":
-        return "cancelled" if failed.outcome == "cancelled" else "abandoned"
-    if "Timeout" in kind:
-        return "timeout"
-    if failed.status is None:
-        return "refused" if kind in NEVER_CONNECTED else "disconnect"
-    return "disconnect" if _TRANSPORT_ERROR.search(kind) else "complete"
+    kind = failed.error_type or ""
+    how = how_it_ended(failed.outcome, [kind])
+    is_providers_error = failed.status is not None and not _TRANSPORT_ERROR.search(kind)
+    return "complete" if how == "disconnect" and is_providers_error else how
 
 
 def written_reply(stored: Answered | Failed, how: How, request: Request) -> FakeReply:

@@ -11,7 +11,7 @@ from everycall._records.conversation import SYSTEM_ROLES, Media, Part, Text, Too
 from everycall._records.jsontext import loads
 from everycall._runtime import native
 from everycall._runtime.callers import calling_line
-from everycall._runtime.endings import Ending
+from everycall._runtime.endings import ABANDONED, Ending
 from everycall._runtime.interceptors import FakeReply, Interception
 from everycall._wire.answers import Answer, Block
 from everycall._wire.compression import decompress
@@ -20,12 +20,12 @@ from everycall._wire.parsed import Reply, Request
 from everycall._wire.replies import read_reply
 from everycall._wire.writing import can_write, write_reply
 from everycall.testing._faults import FAULTS, TOOL_FAULTS, Fault, can_fail, offered_tools
+from everycall.testing._replies import WAIT_FOR_CANCELLATION_S, how_it_ended
 
 Prompt = tuple[int, ...]
 """A hash of each part of what a request says. It is the same in any API, for any model and any settings."""
 
 _FRAMING_HEADERS = ("content-length", "content-encoding", "transfer-encoding")
-_WAIT_FOR_CANCELLATION_S = 60.0
 
 
 def prompt_of(request: Interception) -> Prompt:
@@ -147,12 +147,11 @@ class _Attempt:
 
     def _failure(self) -> FakeReply:
         """How a reply that is not whole ended."""
-        ending = self.ending or Ending("abandoned")
-        if ending.outcome == "cancelled":
-            return FakeReply("replay", failure="timeout", stall_s=_WAIT_FOR_CANCELLATION_S)
-        if ending.outcome != "error":
-            return FakeReply("replay")
-        return FakeReply("replay", failure="timeout" if "Timeout" in str(ending.error_type) else "disconnect")
+        ending = self.ending or ABANDONED
+        how = how_it_ended(ending.outcome, [ending.error_type or ""])
+        if how == "cancelled":
+            return FakeReply("replay", failure="timeout", stall_s=WAIT_FOR_CANCELLATION_S)
+        return FakeReply("replay", failure=None if how == "complete" or how == "abandoned" else how)
 
 
 class CallListener:
