@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 from everycall._runtime import native
 from everycall._runtime.interceptors import FakeReply, Interception, Stage
 from everycall._taps import intercepting
-from everycall.testing._block import Block
 from everycall.testing._faults import FAULTS, Fault, can_fail, fault_reply
+from everycall.testing._scope import Scope
 
 
 class Injection:
@@ -21,7 +21,7 @@ class Injection:
 
 def inject(
     fault: str, times: int | None = 1, model: str | None = None, *, after: int = 0
-) -> Block[Injection]:
+) -> Scope[Injection]:
     """Fail the next `times` attempts in this process, or all of them with `None`, as the provider would.
 
     `fault` is an error (`rate_limit`, `quota`, `server_error`, `stream_error`, `auth`, `context_length`,
@@ -44,7 +44,7 @@ def inject(
         raise TypeError(f"after must be a whole number of attempts, not {after!r}.")
     if after < 0:
         raise ValueError(f"after must be 0 or more, not {after}.")
-    return Block(_injecting(_Injector(fault, times, model, after)))
+    return Scope(_injecting(_Injector(fault, times, model, after)))
 
 
 @contextmanager

@@ -9,18 +9,10 @@ from msgspec.structs import replace
 from everycall._records.redaction import Redactor
 from everycall._runtime.interceptors import Interception
 from everycall._wire.apis.registry import HISTORY_FIELDS
+from everycall.testing._comparing import Fields, difference, distance, fields_of, masked_values
 from everycall.testing._file import Asked, Entry
 from everycall.testing._first_redaction import FirstRedaction
-from everycall.testing._requests import (
-    Fields,
-    as_sent,
-    as_stored,
-    difference,
-    distance,
-    fields_of,
-    masked_values,
-    redacted,
-)
+from everycall.testing._requests import as_sent, as_stored, redacted
 
 
 class Ignored(NamedTuple):

@@ -16,7 +16,6 @@ from everycall._runtime.endings import Ending
 from everycall._runtime.interceptors import FakeReply, Interception, Stage
 from everycall._taps import intercepting
 from everycall.testing import _file
-from everycall.testing._block import Block
 from everycall.testing._file import Asked, Entry, NotKept
 from everycall.testing._keys import placeholder_keys
 from everycall.testing._matching import Ignored, Matcher
@@ -25,6 +24,7 @@ from everycall.testing._playing import play, with_new_values
 from everycall.testing._replies import LiveExchange
 from everycall.testing._requests import describe
 from everycall.testing._rerunning import is_rerunning
+from everycall.testing._scope import Scope
 
 log = logging.getLogger("everycall.testing")
 
@@ -41,7 +41,7 @@ def replay(
     ignore: Pattern | Iterable[Pattern] = (),
     *,
     ignore_fields: str | Iterable[str] = (),
-) -> Block[None]:
+) -> Scope[None]:
     """Answer every model call of this process from the file at `path`, or record them to it.
 
     `mode` is `once` (play the file, or record it if there is none), `none` (never record) or `rewrite`
@@ -60,7 +60,7 @@ def replay(
         raise ValueError(f"{origin} must be one of {', '.join(MODES)}, not {mode!r}.")
     several = [ignore] if isinstance(ignore, str | bytes | re.Pattern) else ignore or ()
     ignored = Ignored([_compile(each) for each in several], _field_paths(ignore_fields))
-    return Block(_replaying(Path(os.path.realpath(path)), mode, ignored))
+    return Scope(_replaying(Path(os.path.realpath(path)), mode, ignored))
 
 
 def _field_paths(given: str | Iterable[str]) -> list[str]:
@@ -112,9 +112,8 @@ def _recording(path: Path) -> Iterator[None]:
     entries = recorder.entries()
     _file.write(path, entries)
     if entries and all(map(_is_failure, entries)):
-        ending = (
-            entries[-1].head.status if entries[-1].head and entries[-1].how == "complete" else entries[-1].how
-        )
+        last = entries[-1]
+        ending = last.head.status if last.head and last.how == "complete" else last.how
         log.warning(
             "%s holds no successful reply (the last: %s), and will play those failures. "
             "If that is not meant, check the key and the provider, and %s.",

@@ -21,6 +21,7 @@ from typing import NamedTuple
 
 from everycall._recording.joined import importable, load_redact
 from everycall._records.attempts import Attempt
+from everycall._records.formats import printable
 from everycall._runtime.callers import calling_line
 from everycall._runtime.interceptors import FakeReply, Interception, Stage
 from everycall._runtime.locks import fork_safe_lock
@@ -30,7 +31,7 @@ from everycall.testing import _file
 from everycall.testing._file import Entry, NotKept
 from everycall.testing._matching import Ignored, Matcher
 from everycall.testing._playing import play
-from everycall.testing._requests import of_attempt, visible
+from everycall.testing._requests import of_attempt
 from everycall.testing._stored import (
     entry_of,
     is_answerable,
@@ -158,7 +159,7 @@ class _Resumer:
         else:
             difference = self._matcher.nearest(request, islice(left, _COMPARED)).difference
             why = f"its request differs from the replayed run's in:\n{difference}"
-        place = f" ({visible(line)})" if (line := calling_line()) else ""
+        place = f" ({printable(line)})" if (line := calling_line()) else ""
         with suppress(OSError, ValueError):
             print(
                 f"everycall: live from call {len(taken) + 1}{place}, because {why}",

@@ -9,33 +9,33 @@ from everycall._records.formats import counted
 from everycall._runtime import native
 from everycall._runtime.interceptors import FakeReply, Interception, Stage
 from everycall._taps import intercepting
-from everycall._wire import answers as wire
+from everycall._wire.answers import Block
 from everycall._wire.writing import can_write
-from everycall.testing._block import Block
 from everycall.testing._keys import placeholder_keys
 from everycall.testing._made_up import made_up_reply
 from everycall.testing._misses import Misses
+from everycall.testing._scope import Scope
 
 ScriptedAnswer = str | ToolCall | Sequence[str | ToolCall]
 
 
-def script(*answers: ScriptedAnswer) -> Block[None]:
+def script(*answers: ScriptedAnswer) -> Scope[None]:
     """Answer the next model calls of this process with `answers`, in order. Nothing is sent.
 
     An answer is a text, a `ToolCall`, or a list of those that make one reply. Each is written in the API and
     the stream form that its call asks for, and its record has the source `replay`. A call past the last
     answer raises `ReplayMiss`, and so does the end of the block.
     """
-    return Block(_scripting(_Script([_blocks_of(answer) for answer in answers])))
+    return Scope(_scripting(_Script([_blocks_of(answer) for answer in answers])))
 
 
-def _blocks_of(answer: object) -> list[wire.Block]:
+def _blocks_of(answer: object) -> list[Block]:
     return [_block_of(part) for part in (answer if isinstance(answer, list | tuple) else [answer])]
 
 
-def _block_of(part: object) -> wire.Block:
+def _block_of(part: object) -> Block:
     if isinstance(part, str):
-        return wire.Block("text", part)
+        return Block("text", part)
     if not isinstance(part, ToolCall):
         raise TypeError(
             f"An answer of script() is a text, an everycall.ToolCall or a list of those, not {part!r}. "
@@ -46,7 +46,7 @@ def _block_of(part: object) -> wire.Block:
             f"The arguments of the call of {part.name!r} must be JSON text, not {part.arguments!r}. "
             "Use json.dumps()."
         )
-    return wire.Block("tool_call", part.arguments or "", part.name, part.id)
+    return Block("tool_call", part.arguments or "", part.name, part.id)
 
 
 @contextmanager
@@ -58,7 +58,7 @@ def _scripting(player: "_Script") -> Iterator[None]:
 class _Script:
     stage = Stage.REPLIES
 
-    def __init__(self, answers: list[list[wire.Block]]) -> None:
+    def __init__(self, answers: list[list[Block]]) -> None:
         self._answers, self._length = deque(answers), len(answers)
         self._lock = native.Lock()
         self.misses = Misses()

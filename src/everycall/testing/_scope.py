@@ -6,11 +6,11 @@ from typing import Any, Generic, TypeVar
 T = TypeVar("T")
 
 
-class Block(Generic[T]):
-    """Lets `scope` be entered with `with` or with `async with`, but only once."""
+class Scope(Generic[T]):
+    """Lets `manager` be entered with `with` or with `async with`, but only once."""
 
-    def __init__(self, scope: AbstractContextManager[T]) -> None:
-        self._scope = scope
+    def __init__(self, manager: AbstractContextManager[T]) -> None:
+        self._manager = manager
         self._used = False
 
     def __enter__(self) -> T:
@@ -19,10 +19,10 @@ class Block(Generic[T]):
                 "This block has been entered before. Call replay(), script() or inject() again."
             )
         self._used = True
-        return self._scope.__enter__()
+        return self._manager.__enter__()
 
     def __exit__(self, *error: Any) -> None:
-        self._scope.__exit__(*error)
+        self._manager.__exit__(*error)
 
     async def __aenter__(self) -> T:
         return self.__enter__()
