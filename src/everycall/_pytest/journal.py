@@ -11,21 +11,18 @@ from bisect import bisect_right
 from collections import defaultdict, deque
 from contextlib import suppress
 from pathlib import Path
-from time import time as _time
 from typing import Any
 
 from everycall._coverage.evidence import Evidence, FakeCall, encode
 from everycall._coverage.fakes.calls import attempt_started
 from everycall._coverage.items import Origin, Tests
-from everycall._records.attempts import Attempt
 from everycall._records.events import FallbackEvent
-from everycall._records.steps import Step
+from everycall._records.memory import AnyRecord
+from everycall._runtime import native
 from everycall._runtime.context import PrivacyRules
 from everycall._runtime.pending import PendingAttempt
 
 NOBODY = 0
-# freezegun replaces every module attribute that is the real clock, but does not look inside a tuple.
-_REAL = (_time,)
 
 
 def _key(work: Any) -> str:
@@ -50,7 +47,7 @@ class Journal:
 
     def switch(self, owner: int) -> None:
         self.owner = owner
-        self._entries.append(("from", owner, _REAL[0]()))
+        self._entries.append(("from", owner, native.time()))
 
     def add_test(self, owner: int, test: str) -> None:
         self._entries.append(("test", owner, test))
@@ -124,7 +121,7 @@ class Owners:
     def tests_of(self, owner: int) -> Tests:
         return self._tests.get(owner, ())
 
-    def origin_of(self, record: Attempt | Step | FallbackEvent) -> Origin:
+    def origin_of(self, record: AnyRecord) -> Origin:
         if (owner := self._by_key.get(_key(record))) is not None:
             return Origin(self.tests_of(owner), watched=True)
         at = record.at if isinstance(record, FallbackEvent) else record.started_at

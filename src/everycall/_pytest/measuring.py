@@ -24,8 +24,7 @@ from everycall._runtime.config import SettingsError
 from everycall._store.queries import open_queries
 
 _FOLDER_KEY, _FUNCTIONS_KEY = "everycall_coverage_folder", "everycall_coverage_functions"
-_MARKUP = {"": {}, "strong": {"bold": True}, "good": {"green": True}, "odd": {"yellow": True}}
-_MARKUP["bad"] = {"red": True, "bold": True}
+_MARKUP = {"": (), "strong": ("bold",), "good": ("green",), "odd": ("yellow",), "bad": ("red", "bold")}
 
 
 def start(config: pytest.Config, given: Mapping[str, object]) -> None:
@@ -111,4 +110,4 @@ class _Reporter:
         if self._lines:
             terminalreporter.section("agent coverage")
         for text, style in self._lines:
-            terminalreporter.line(text, **_MARKUP[style])
+            terminalreporter.line(text, **dict.fromkeys(_MARKUP[style], True))

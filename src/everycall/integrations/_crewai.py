@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+from everycall._runtime.loops import running_loop
 from everycall.integrations._frameworks import Framework, HookPoint, first_argument
 from everycall.integrations._units import Describe, Unit, Work, as_arguments, current_unit, stepping
 
@@ -18,11 +19,7 @@ def _agent(agent: Any, args: object, kwargs: object) -> Work | None:
 
 def _blocking_agent(agent: Any, args: object, kwargs: object) -> Work | None:
     """In an event loop, `kickoff` only returns the coroutine of `kickoff_async`, which makes the step."""
-    try:
-        sys.modules["asyncio"].get_running_loop()
-    except RuntimeError:
-        return _agent(agent, args, kwargs)
-    return None
+    return None if running_loop() else _agent(agent, args, kwargs)
 
 
 def _name_for_model(tool: Any) -> object:

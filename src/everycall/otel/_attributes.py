@@ -211,6 +211,6 @@ def without_content(attempt: Attempt) -> Attempt:
     encoded = Encoded(params=dumps(sampling), attributes=attempt.encoded.attributes)
     error = attempt.error and attempt.error[:MAX_TEXT]
     texts = dict.fromkeys(("system_prompt", "text", "reasoning", "refusal"))
-    lists = dict.fromkeys(("tool_calls", "server_tool_calls"), ())
+    lists = dict.fromkeys(("tool_calls", "server_tool_calls", "blocks"), ())
     choices = tuple(Choice(finish_reason=choice.finish_reason) for choice in attempt.other_choices)
     return structs.replace(attempt, error=error, encoded=encoded, other_choices=choices, **texts, **lists)

@@ -36,8 +36,12 @@ MAX_HELD_CALLS = 2_000
 MAX_RECORDS_A_CALL = 200
 MAX_HELD_S = 600.0
 
-_Key = tuple[str | None, str | None]
-"""A run's id and an id within it: nested recordings see the same work under the same id."""
+
+class _Key(NamedTuple):
+    """Of a step or a call. Nested recordings see the same work under the same id."""
+
+    run_id: str | None
+    id: str | None
 
 
 class _ParentStep(NamedTuple):
@@ -45,6 +49,15 @@ class _ParentStep(NamedTuple):
 
     context: SpanContext
     application_span_id: str | None
+
+
+class _OpenStep(NamedTuple):
+    span: Span
+    step: Step
+    """As it was at its start."""
+
+    def as_parent(self) -> _ParentStep:
+        return _ParentStep(self.span.get_span_context(), self.step.parent_span_id)
 
 
 @dataclass
@@ -68,7 +81,7 @@ class Spans:
 
     def __init__(self, providers: Providers, content: bool) -> None:
         self._providers, self._content = providers, content
-        self._open: OrderedDict[_Key, tuple[Span, Step]] = OrderedDict()
+        self._open: OrderedDict[_Key, _OpenStep] = OrderedDict()
         self._ended: OrderedDict[_Key, _ParentStep] = OrderedDict()
         self._calls: OrderedDict[_Key, _HeldCall] = OrderedDict()
 
@@ -78,41 +91,40 @@ class Spans:
 
     def after_fork(self) -> None:
         """What was held at the fork is the parent's to send. Its steps can still be the parents of ours."""
-        for key, (span, step) in self._open.items():
-            self._ended[key] = _ParentStep(span.get_span_context(), step.parent_span_id)
+        self._ended.update((key, each.as_parent()) for key, each in self._open.items())
         self._open.clear()
         self._calls.clear()
 
     def start_step(self, step: Step) -> None:
         name, known = attributes.step_name(step), attributes.of_step(step)
         span = self._start(name, SpanKind.INTERNAL, known, step.started_at, step, step.parent_id)
-        self._open[step.run_id, step.id] = span, step
+        self._open[_Key(step.run_id, step.id)] = _OpenStep(span, step)
         if len(self._open) > MAX_OPEN_STEPS:
-            self.end_step(next(iter(self._open.values()))[1])
+            self.end_step(next(iter(self._open.values())).step)
 
     def end_step(self, step: Step) -> None:
-        key = step.run_id, step.id
+        key = _Key(step.run_id, step.id)
         if key in self._ended:
             return
         if key not in self._open:
             self.start_step(step)
         for call_key, call in list(self._calls.items()):
-            if (call_key[0], call.step_id) == key:
+            if (call_key.run_id, call.step_id) == key:
                 call.over = True
                 self._send_if_complete(call_key, call)
-        span, started = self._open.pop(key)
-        self._ended[key] = _ParentStep(span.get_span_context(), started.parent_span_id)
+        opened = self._open.pop(key)
+        span, self._ended[key] = opened.span, opened.as_parent()
         if len(self._ended) > MAX_ENDED_STEPS:
             self._ended.popitem(last=False)
         span.set_attributes((_content.of_step(step) if self._content else {}) | attributes.of_step(step))
         self._end(span, step, step.ended_at)
 
     def start_attempt(self, attempt: Attempt) -> None:
-        self._hold((attempt.run_id, attempt.call_id), attempt.step_id, attempt.started_at).in_flight += 1
+        self._hold(_Key(attempt.run_id, attempt.call_id), attempt.step_id, attempt.started_at).in_flight += 1
 
     def end_attempt(self, attempt: Attempt) -> None:
         self._providers.instruments().count(attempt)
-        key = attempt.run_id, attempt.call_id
+        key = _Key(attempt.run_id, attempt.call_id)
         call = self._hold(key, attempt.step_id, _end_of(attempt))
         call.in_flight = max(call.in_flight - 1, 0)
         if self._content:
@@ -124,7 +136,7 @@ class Spans:
 
     def add_event(self, event: FallbackEvent) -> None:
         self._providers.instruments().count_event(event)
-        key = event.run_id, event.call_id
+        key = _Key(event.run_id, event.call_id)
         call = self._hold(key, event.step_id, event.at)
         call.events.append(event)
         if isinstance(event, RequestEvent):
@@ -138,11 +150,11 @@ class Spans:
             self._send(key)
 
     def end_runs(self, run_ids: Collection[str | None]) -> None:
-        for key in [key for key in self._calls if key[0] in run_ids]:
+        for key in [key for key in self._calls if key.run_id in run_ids]:
             self._send(key)
-        for _, step in reversed([held for key, held in self._open.items() if key[0] in run_ids]):
+        for _, step in reversed([held for key, held in self._open.items() if key.run_id in run_ids]):
             self.end_step(step)
-        for key in [key for key in self._ended if key[0] in run_ids]:
+        for key in [key for key in self._ended if key.run_id in run_ids]:
             del self._ended[key]
 
     def _hold(self, key: _Key, step_id: str | None, now: float) -> _HeldCall:
@@ -188,7 +200,7 @@ class Spans:
     def _send_events(self, events: list[FallbackEvent]) -> None:
         """For a leg that made no request that we could see, such as a plain object."""
         first, last = events[0], events[-1]
-        parent = self._parent((first.run_id, first.step_id))
+        parent = self._parent(_Key(first.run_id, first.step_id))
         span = self._providers.tracer().start_span(
             attributes.encodable(f"fallback {first.fallback}"),
             _under(parent and parent.context),
@@ -206,10 +218,7 @@ class Spans:
             span.add_event(f"everycall.fallback.{event.name}", fields, _nanoseconds(event.at))
 
     def _parent(self, key: _Key) -> _ParentStep | None:
-        if key not in self._open:
-            return self._ended.get(key)
-        span, step = self._open[key]
-        return _ParentStep(span.get_span_context(), step.parent_span_id)
+        return self._open[key].as_parent() if key in self._open else self._ended.get(key)
 
     def _start(
         self,
@@ -221,7 +230,7 @@ class Spans:
         step_id: str | None,
     ) -> Span:
         """Start a span under whichever is nearer: its step, or the application's span."""
-        step = self._parent((record.run_id, step_id))
+        step = self._parent(_Key(record.run_id, step_id))
         parent, links = step and step.context, []
         opened_inside_step = step is None or step.application_span_id != record.parent_span_id
         if record.trace_id and record.parent_span_id and opened_inside_step:

@@ -49,12 +49,8 @@ class CasePlayer:
     def __init__(
         self, calls: Sequence[Call], fixtures_calls: Sequence[Call], case: Case | None, back_offs: BackOffs
     ) -> None:
-        self._calls, self._fixtures_calls, self._case, self._back_offs = (
-            calls,
-            fixtures_calls,
-            case,
-            back_offs,
-        )
+        self._calls, self._fixtures_calls = calls, fixtures_calls
+        self._case, self._back_offs = case, back_offs
         self._faulted: _Faulted | None = None
         self._played: Counter[tuple[Call, str | None]] = Counter()
         self._finished: set[Call] = set()

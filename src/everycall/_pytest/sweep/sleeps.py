@@ -4,12 +4,10 @@ A sleep is a back-off if an SDK, a retry library or `Fallback` asks for it. So i
 or task that has just met a fault, which covers a framework's retries and the program's own.
 """
 
-import asyncio
 import functools
 import sys
-import threading
-from collections.abc import Awaitable, Callable, Hashable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -17,6 +15,7 @@ import pytest
 
 from everycall._runtime.callers import is_sdk
 from everycall._runtime.imports import Installer, when_imported
+from everycall._runtime.pending import current_caller
 
 _RETRIERS = ("tenacity.", "backoff.", "everycall._fallback.", "everycall._runtime.loops.")
 _SHORTEST_S = 0.002
@@ -27,11 +26,11 @@ _LONGEST_OWN_S = 60.0
 
 class BackOffs:
     def __init__(self) -> None:
-        self._faulted: set[Hashable] = set()
+        self._faulted: set[object] = set()
 
     def expect_one(self) -> None:
         """Note that the current thread or task is about to meet a fault."""
-        self._faulted.add(_sleeper())
+        self._faulted.add(current_caller())
 
     def forget(self) -> None:
         self._faulted.clear()
@@ -62,16 +61,10 @@ class BackOffs:
     def _is_back_off(self, seconds: float, asker: FrameType) -> bool:
         if seconds < _SHORTEST_S:
             return False
-        has_met_fault = _sleeper() in self._faulted
-        self._faulted.discard(_sleeper())
+        has_met_fault = current_caller() in self._faulted
+        self._faulted.discard(current_caller())
         is_retrier = is_sdk(asker) or f"{asker.f_globals.get('__name__')}.".startswith(_RETRIERS)
         return is_retrier or (has_met_fault and seconds <= _LONGEST_OWN_S)
-
-
-def _sleeper() -> Hashable:
-    with suppress(RuntimeError):  # No event loop is running.
-        return asyncio.current_task()
-    return threading.get_ident()
 
 
 @contextmanager
