@@ -4,7 +4,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from everycall._fallback.machine import MAX_HOLD_S, Failure, Machine, Route, Verdict
+from everycall._fallback.machine import MAX_HOLD_S, Failure, Machine, Progress, Verdict
 from everycall._fallback.table import FINAL, TRANSIENT, UNSUITABLE, UNUSABLE
 from everycall._records.events import EVENT_TYPES, FallbackEvent
 
@@ -28,36 +28,38 @@ class Calls(RuleBasedStateMachine):
         self.requests, self.flying, self.waiting = {}, {}, []
         self.holds = [0.0] * len(attempts)
 
-    def take_facts(self, route):
-        facts, route.facts = route.facts, []
+    def take_facts(self, progress):
+        facts, progress.facts = progress.facts, []
         for fact in facts:
             fields = set(EVENT_TYPES[fact.name].__struct_fields__) - set(FallbackEvent.__struct_fields__)
             assert set(fact.fields) == fields
             if fact.name == "request":
-                assert route not in self.flying
-                self.flying[route] = fact
-                self.requests[route].append(fact.leg)
+                assert progress not in self.flying
+                self.flying[progress] = fact
+                self.requests[progress].append(fact.leg)
                 assert (
-                    fact.fields["attempt"] == self.requests[route].count(fact.leg) <= self.attempts[fact.leg]
+                    fact.fields["attempt"]
+                    == self.requests[progress].count(fact.leg)
+                    <= self.attempts[fact.leg]
                 )
             elif fact.name in ("success", "error", "cancel"):
-                request = self.flying.pop(route)
+                request = self.flying.pop(progress)
                 assert (request.leg, request.fields["attempt"]) == (fact.leg, fact.fields["attempt"])
         return facts
 
-    def advance(self, route):
+    def advance(self, progress):
         open_legs = [leg for leg, state in enumerate(self.machine.legs) if state.is_open(self.now)]
-        earlier = list(self.requests[route])
-        wait = self.machine.advance(route, self.now)
-        self.take_facts(route)
-        assert (route in self.flying) == (wait == 0)
+        earlier = list(self.requests[progress])
+        wait = self.machine.advance(progress, self.now)
+        self.take_facts(progress)
+        assert (progress in self.flying) == (wait == 0)
         if wait is None:
             assert earlier, "a call failed without a request"
         elif wait:
             assert wait <= MAX_WAIT
-            self.waiting.append(route)
+            self.waiting.append(progress)
         else:
-            leg = self.flying[route].leg
+            leg = self.flying[progress].leg
             assert leg not in earlier or leg == earlier[-1]
             assert self.now >= self.holds[leg] or not (earlier or open_legs), "Retry-After was undercut"
             if leg not in open_legs and leg not in earlier:
@@ -69,8 +71,8 @@ class Calls(RuleBasedStateMachine):
     @rule(calls=st.integers(1, 3))
     def call(self, calls):
         for _ in range(calls):
-            self.requests[route := Route([])] = []
-            self.advance(route)
+            self.requests[progress := Progress([])] = []
+            self.advance(progress)
 
     @rule(seconds=st.sampled_from([0.1, 2, 6, 61, 4000]))
     def time_passes(self, seconds):
@@ -84,12 +86,12 @@ class Calls(RuleBasedStateMachine):
     @precondition(lambda self: self.flying)
     @rule(number=PICK, cancelled=st.booleans())
     def end(self, number, cancelled):
-        route = self.pick(number)
+        progress = self.pick(number)
         before = [(state.down_since, state.until) for state in self.machine.legs]
-        (self.machine.cancel if cancelled else self.machine.succeed)(route, self.now)
-        if "recover" in [fact.name for fact in self.take_facts(route)]:
-            assert not cancelled and before[route.leg][0] <= route.started
-            self.holds[route.leg] = 0.0
+        (self.machine.cancel if cancelled else self.machine.succeed)(progress, self.now)
+        if "recover" in [fact.name for fact in self.take_facts(progress)]:
+            assert not cancelled and before[progress.leg][0] <= progress.started
+            self.holds[progress.leg] = 0.0
         else:
             assert before == [(state.down_since, state.until) for state in self.machine.legs]
 
@@ -102,28 +104,30 @@ class Calls(RuleBasedStateMachine):
         partial=st.sampled_from([False, False, True]),
     )
     def fail(self, number, verdict, asked, jitter, partial):
-        route = self.pick(number)
+        progress = self.pick(number)
         before = [state.remaining(self.now) for state in self.machine.legs]
-        delay = self.machine.fail(route, Failure(verdict, "no", "No", 500, asked), self.now, jitter, partial)
-        retries = "retry" in [fact.name for fact in self.take_facts(route)]
+        delay = self.machine.fail(
+            progress, Failure(verdict, "no", "No", 500, asked), self.now, jitter, partial
+        )
+        retries = "retry" in [fact.name for fact in self.take_facts(progress)]
         after = [state.remaining(self.now) for state in self.machine.legs]
         assert all(new >= old - 1e-6 for old, new in zip(before, after, strict=True))
         assert verdict.cooldown or after == before
         if retries:
             assert not partial and (asked or 0) <= delay <= MAX_WAIT
-            assert self.requests[route].count(route.leg) < self.attempts[route.leg]
-            self.waiting.append(route)
+            assert self.requests[progress].count(progress.leg) < self.attempts[progress.leg]
+            self.waiting.append(progress)
             return
         assert delay == 0
         if verdict.retry and verdict.cooldown and (asked or 0) > MAX_WAIT:
-            self.holds[route.leg] = max(self.holds[route.leg], self.now + min(asked, MAX_HOLD_S))
-        self.advance(route)
+            self.holds[progress.leg] = max(self.holds[progress.leg], self.now + min(asked, MAX_HOLD_S))
+        self.advance(progress)
 
     @rule(asked=st.sampled_from([None, 2.0, 20.0]))
     def every_leg_fails(self, asked):
-        self.requests[route := Route([])] = []
-        self.advance(route)
-        while route in self.flying:
+        self.requests[progress := Progress([])] = []
+        self.advance(progress)
+        while progress in self.flying:
             self.fail(len(self.flying) - 1, TRANSIENT, asked, 0.5, partial=True)
 
     @invariant()
@@ -145,19 +149,19 @@ def machine(attempts=1, legs=2):
 
 
 def begin(rules, now):
-    route = Route([])
-    assert rules.advance(route, now) == 0
-    return route
+    progress = Progress([])
+    assert rules.advance(progress, now) == 0
+    return progress
 
 
 def test_backoff_doubles_within_its_jitter_up_to_the_cap():
     """Waits run from three quarters of the doubled step to the whole, and none follows the last attempt."""
     for jitter, share in ((0, 0.75), (1, 1)):
         rules = machine(attempts=7)
-        route, delays = begin(rules, 0), []
-        while route.leg == 0:
-            delays.append(rules.fail(route, DOWN, 0, jitter))
-            rules.advance(route, 0)
+        progress, delays = begin(rules, 0), []
+        while progress.leg == 0:
+            delays.append(rules.fail(progress, DOWN, 0, jitter))
+            rules.advance(progress, 0)
         assert delays == [share * step for step in (0.5, 1, 2, 4, 8, 8, 0)]
 
 
@@ -187,11 +191,11 @@ def test_a_call_in_backoff_leaves_a_leg_that_went_down():
 def test_a_last_resort_respects_retry_after():
     """A short hold is waited out. A long one is broken only by a call that has made no request."""
     rules = machine()
-    route = begin(rules, 0)
+    progress = begin(rules, 0)
     for asked in (100, 171):
-        rules.fail(route, DOWN._replace(retry_after=asked), 0, 0)
-        rules.advance(route, 0)
-    assert rules.advance(Route([]), 95) == 5
+        rules.fail(progress, DOWN._replace(retry_after=asked), 0, 0)
+        rules.advance(progress, 0)
+    assert rules.advance(Progress([]), 95) == 5
     early = begin(rules, 10)
     assert early.leg == 0
     rules.fail(early, DOWN, 10, 0)

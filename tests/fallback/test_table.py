@@ -12,7 +12,7 @@ import pytest
 import requests
 
 from everycall import Verdict
-from everycall._fallback import exceptions, table
+from everycall._fallback import error_facts, table
 from everycall._fallback.table import FINAL, TRANSIENT, UNSUITABLE, UNUSABLE
 from tests.fallback.rig import TLS, Refusal, names, plain_fallback
 from tests.support import corpus
@@ -36,7 +36,7 @@ BY_WORDS = [
 
 
 def verdict_of(error):
-    return table.verdict(exceptions.read(error))
+    return table.verdict(error_facts.read(error))
 
 
 async def raised_by(awaitable):
@@ -53,7 +53,7 @@ async def test_each_sdk(kind, provider):
             provider.script(reply)
             assert verdict_of(await raised_by(client.ask())) == expected, reply
         provider.script(Failure(429, headers={"retry-after": "7"}))
-        found = exceptions.read(await raised_by(client.ask()))
+        found = error_facts.read(await raised_by(client.ask()))
         assert (found.status, found.retry_after) == (429, 7)
         provider.script(
             Answer(cut_after=0, abrupt=True), Answer(error_after=1), Answer(cut_after=1, abrupt=True)
@@ -88,7 +88,7 @@ async def test_each_bare_client(library, provider):
         assert verdict_of(await raised_by(post_with(library, provider.url))) == expected, reply
     provider.script(Failure(429, code="insufficient_quota", headers={"retry-after": "3"}))
     error = await raised_by(post_with(library, provider.url))
-    assert exceptions.read(error).retry_after == 3
+    assert error_facts.read(error).retry_after == 3
     # aiohttp's error has no body.
     assert verdict_of(error) == (TRANSIENT if library is aiohttp else UNUSABLE)
     if library is urllib:

@@ -7,14 +7,14 @@ Use it as a context manager: leaving ends the request in flight, however the dri
 import random
 from typing import Any, Self
 
-from everycall._fallback import exceptions, reports, table
+from everycall._fallback import error_facts, reports, table
 from everycall._fallback.chain import Chain, lock
 from everycall._fallback.clients import log
 from everycall._fallback.clock import monotonic
 from everycall._fallback.errors import RejectedReply, raise_for
 from everycall._fallback.gate import Gate, Restart
 from everycall._fallback.legs import Leg, model_label
-from everycall._fallback.machine import Fact, Failure, Route
+from everycall._fallback.machine import Fact, Failure, Progress
 from everycall._fallback.reports import Wording
 from everycall._records.events import EVENT_TYPES
 from everycall._runtime import native
@@ -58,7 +58,7 @@ class ActiveCall:
         """Where the leg's function and its stream run, so that their attempts join this call."""
         self._listeners = context.listeners()
         self._is_heard = bool(self._listeners) or not chain.observers.is_empty
-        self._route = Route([] if self._is_heard else None)
+        self._progress = Progress([] if self._is_heard else None)
         self._delay = 0.0
         self._error: Exception | None = None
         self._failures: dict[int, Wording] = {}
@@ -71,34 +71,34 @@ class ActiveCall:
     def __exit__(self, *_: object) -> None:
         # The error's traceback holds the driver's frame, which holds this.
         self._error = None
-        if not self._route.in_flight:
+        if not self._progress.in_flight:
             return
         if self._gate is not None and self._gate.judge.is_answered:
             self.succeed()
         else:
             with lock:
-                self._chain.machine.cancel(self._route, monotonic())
+                self._chain.machine.cancel(self._progress, monotonic())
             self._report()
 
     def advance(self) -> float:
         """Start a request and return 0, or return seconds to wait first. Raises when the call has failed."""
-        route = self._route
+        progress = self._progress
         wait: float | None = self._delay
         if self._is_over:
             wait = None
         elif not wait:
             with lock:
-                wait = self._chain.machine.advance(route, monotonic())
+                wait = self._chain.machine.advance(progress, monotonic())
         if wait is None:
             raise self._final_error()
         self._delay = 0.0
         if not wait:
             self._error = None
-            self.leg = self._chain.legs[route.leg]
+            self.leg = self._chain.legs[progress.leg]
             self._call.leg = self.leg.name
             if self._model:
-                self._chain.models_asked[route.leg] = self._model
-            if route.facts:
+                self._chain.models_asked[progress.leg] = self._model
+            if progress.facts:
                 self._report()
         return wait
 
@@ -114,8 +114,8 @@ class ActiveCall:
 
     def succeed(self) -> None:
         with lock:
-            self._chain.machine.succeed(self._route, monotonic())
-        if self._route.facts:
+            self._chain.machine.succeed(self._progress, monotonic())
+        if self._progress.facts:
             self._report()
 
     def check_reply(self, reply: object) -> None:
@@ -129,42 +129,45 @@ class ActiveCall:
         self._chain.check_accepted(reply)
 
     def _reject(self, error: RejectedReply) -> None:
-        self._error, self._failures[self._route.leg] = error, Wording("an answer that was not accepted", "")
+        self._error, self._failures[self._progress.leg] = (
+            error,
+            Wording("an answer that was not accepted", ""),
+        )
         with lock:
-            self._chain.machine.reject(self._route, monotonic())
+            self._chain.machine.reject(self._progress, monotonic())
         self._report()
 
     def fail(self, error: Exception) -> None:
-        chain, route = self._chain, self._route
+        chain, progress = self._chain, self._progress
         if isinstance(error, RejectedReply):
             self._reject(error)
             return
         failure, wording = self._judge(error)
         partial = self._gate is not None and self._gate.is_open
-        self._error, self._failures[route.leg], self._gate = error, wording, None
+        self._error, self._failures[progress.leg], self._gate = error, wording, None
         self._has_delivered = self._has_delivered or partial
         self._is_over = partial and not self._restarts
         jitter = _jitter()
         with lock:
-            self._delay = chain.machine.fail(route, failure, monotonic(), jitter, partial)
+            self._delay = chain.machine.fail(progress, failure, monotonic(), jitter, partial)
             if any(failure.verdict):
-                chain.last_errors[route.leg] = wording
+                chain.last_errors[progress.leg] = wording
         self._report()
 
     def _judge(self, error: Exception) -> tuple[Failure, Wording]:
-        verdict, error_facts = table.FINAL, exceptions.ErrorFacts()
+        verdict, known = table.FINAL, error_facts.ErrorFacts()
         wording = Wording(type(error).__name__, "")
         try:
-            found = exceptions.read(error)
-            verdict, error_facts = table.verdict(found), found or error_facts
+            found = error_facts.read(error)
+            verdict, known = table.verdict(found), found or known
             content = reports.keeps_content(self.context.listeners())
-            wording = reports.word(error, error_facts.status, self._chain.legs, content)
+            wording = reports.wording_of(error, known.status, self._chain.legs, content)
         except Exception:
             fault("classifying a failure")
         # Not even the user's own classifier may send a refused request again.
         verdict = table.FINAL if isinstance(error, Refusal) else self._chain.classify(error) or verdict
         text = wording.message or wording.kind
-        failure = Failure(verdict, text, type(error).__name__, error_facts.status, error_facts.retry_after)
+        failure = Failure(verdict, text, type(error).__name__, known.status, known.retry_after)
         return failure, wording
 
     def _final_error(self) -> Exception:
@@ -174,7 +177,7 @@ class ActiveCall:
             for leg, wording in self._failures.items():
                 note = f"{self._chain.name}: leg {self._chain.legs[leg].name} had failed with {wording}"
                 # One exception object may be raised by call after call.
-                if leg != self._route.leg and note not in getattr(error, "__notes__", ()):
+                if leg != self._progress.leg and note not in getattr(error, "__notes__", ()):
                     error.add_note(note)
         except (AttributeError, TypeError):
             pass  # A frozen exception takes no notes.
@@ -183,7 +186,7 @@ class ActiveCall:
     def _report(self) -> None:
         if self._chain.sharing is not None:
             self._chain.sharing.wake()
-        facts, self._route.facts = self._route.facts, [] if self._is_heard else None
+        facts, self._progress.facts = self._progress.facts, [] if self._is_heard else None
         try:
             for fact in facts or ():
                 self._tell(fact)

@@ -75,7 +75,7 @@ class LegState:
         self.until = self.held_until = self.next_notice = float("-inf")
         self.cooldown_s = 0.0
         self.epoch = 0
-        self.probe: Route | None = None
+        self.probe: Progress | None = None
         self.announced = False
         """Whether a move away from the present outage has been reported as a transition."""
         self.barred_until = float("-inf")
@@ -95,7 +95,7 @@ class LegState:
         return self.down_since is None or (self.probe is None and now >= max(self.until, self.barred_until))
 
 
-class Route:
+class Progress:
     """One call's progress. Only the machine changes it."""
 
     __slots__ = (
@@ -144,88 +144,92 @@ class Machine:
         self._names, self._max_attempts = names, max_attempts
         self._cooldown_s, self._backoff_s, self._max_wait_s = cooldown_s, backoff_s, max_wait_s
 
-    def advance(self, route: Route, now: float) -> float | None:
+    def advance(self, progress: Progress, now: float) -> float | None:
         """Start the next request and return 0, or return seconds to wait first, or `None` to give up."""
-        failure = route.failure
+        failure = progress.failure
         if failure is None and self.legs[0].down_since is None:
-            route.visited = (0,)
-            return self._request(route, now)
+            progress.visited = (0,)
+            return self._request(progress, now)
         if failure is not None:
-            if route.retrying and self._may_stay(route, failure, now):
-                return self._request(route, now)
-            route.retrying = False
+            if progress.retrying and self._may_stay(progress, failure, now):
+                return self._request(progress, now)
+            progress.retrying = False
             if not failure.verdict.next_leg:
                 return None
-        leg = self._first_open(route, now)
+        leg = self._first_open(progress, now)
         if leg is None:
-            leg = self._last_resort(route, now)
+            leg = self._last_resort(progress, now)
             if leg is None:
                 return None
             hold = self.legs[leg].held_until - now
-            if 0 < hold <= self._max_wait_s and not route.waited:
-                route.waited = True
+            if 0 < hold <= self._max_wait_s and not progress.waited:
+                progress.waited = True
                 return hold
             if hold > 0 and failure is not None:
                 return None
-        self._move(route, leg, now)
-        return self._request(route, now)
+        self._move(progress, leg, now)
+        return self._request(progress, now)
 
-    def succeed(self, route: Route, now: float) -> None:
-        self._end(route, "success", now)
-        self._recover(route, now)
+    def succeed(self, progress: Progress, now: float) -> None:
+        self._end(progress, "success", now)
+        self._recover(progress, now)
 
-    def reject(self, route: Route, now: float) -> None:
+    def reject(self, progress: Progress, now: float) -> None:
         """The answer came whole and is no good. That shows the leg to be well, and the call moves on."""
-        self._end(route, "reject", now)
-        self._recover(route, now)
-        route.failure, route.retrying = REJECTED, False
+        self._end(progress, "reject", now)
+        self._recover(progress, now)
+        progress.failure, progress.retrying = REJECTED, False
 
-    def _recover(self, route: Route, now: float) -> None:
-        state = self.legs[route.leg]
-        if state.down_since is not None and state.epoch == route.epoch:
-            route.note("recover", route.leg, down_s=now - state.down_since)
+    def _recover(self, progress: Progress, now: float) -> None:
+        state = self.legs[progress.leg]
+        if state.down_since is not None and state.epoch == progress.epoch:
+            progress.note("recover", progress.leg, down_s=now - state.down_since)
             state.down_since, state.until, state.held_until = None, now, now
             state.epoch += 1
 
-    def cancel(self, route: Route, now: float) -> None:
-        self._end(route, "cancel", now)
+    def cancel(self, progress: Progress, now: float) -> None:
+        self._end(progress, "cancel", now)
 
-    def fail(self, route: Route, failure: Failure, now: float, jitter: float, partial: bool = False) -> float:
+    def fail(
+        self, progress: Progress, failure: Failure, now: float, jitter: float, partial: bool = False
+    ) -> float:
         """Return the seconds to wait before `advance`. `jitter` is in [0, 1].
 
         `partial` says that some of the answer has reached the caller, which rules out a retry.
         """
-        leg, attempt, verdict = route.leg, route.attempt, failure.verdict
+        leg, attempt, verdict = progress.leg, progress.attempt, failure.verdict
         state = self.legs[leg]
-        self._release(route)
-        route.failure = failure
-        route.note(
+        self._release(progress)
+        progress.failure = failure
+        progress.note(
             "error",
             leg,
             attempt=attempt,
-            duration_s=now - route.started,
+            duration_s=now - progress.started,
             error=failure.error,
             error_type=failure.error_type,
             status=failure.status,
         )
         if partial and (verdict.retry or verdict.next_leg):
-            route.note("abandon_stream_retry", leg, attempt=attempt, abandon_reason="content_delivered")
+            progress.note("abandon_stream_retry", leg, attempt=attempt, abandon_reason="content_delivered")
         asked = failure.retry_after or 0.0
-        was_down = route.mode == "probe" or (state.down_since is not None and state.epoch == route.epoch)
-        route.retrying = (
+        was_down = progress.mode == "probe" or (
+            state.down_since is not None and state.epoch == progress.epoch
+        )
+        progress.retrying = (
             verdict.retry
             and not (partial or was_down)
             and attempt < self._max_attempts[leg]
             and asked <= self._max_wait_s
-            and self._may_stay(route, failure, now)
+            and self._may_stay(progress, failure, now)
         )
-        if route.retrying:
+        if progress.retrying:
             ceiling = min(self._backoff_s * 2.0 ** min(attempt - 1, 64), self._max_wait_s)
             delay = max(ceiling * (0.75 + 0.25 * jitter), asked)
-            route.note("retry", leg, attempt=attempt, delay_s=delay, error_type=failure.error_type)
+            progress.note("retry", leg, attempt=attempt, delay_s=delay, error_type=failure.error_type)
             return delay
         if verdict.cooldown:
-            self._cool(route, failure, now)
+            self._cool(progress, failure, now)
         return 0.0
 
     def adopt(
@@ -244,58 +248,58 @@ class Machine:
         for state in self.legs:
             state.probe = None
 
-    def _request(self, route: Route, now: float) -> float:
-        route.attempt += 1
-        route.epoch = self.legs[route.leg].epoch
-        route.started, route.in_flight = now, True
-        if route.facts is not None:
-            route.note("request", route.leg, attempt=route.attempt, mode=route.mode)
+    def _request(self, progress: Progress, now: float) -> float:
+        progress.attempt += 1
+        progress.epoch = self.legs[progress.leg].epoch
+        progress.started, progress.in_flight = now, True
+        if progress.facts is not None:
+            progress.note("request", progress.leg, attempt=progress.attempt, mode=progress.mode)
         return 0.0
 
-    def _end(self, route: Route, name: EventName, now: float) -> None:
-        self._release(route)
-        if route.facts is not None:
-            route.note(name, route.leg, attempt=route.attempt, duration_s=now - route.started)
+    def _end(self, progress: Progress, name: EventName, now: float) -> None:
+        self._release(progress)
+        if progress.facts is not None:
+            progress.note(name, progress.leg, attempt=progress.attempt, duration_s=now - progress.started)
 
-    def _release(self, route: Route) -> None:
-        route.in_flight = False
-        if self.legs[route.leg].probe is route:
-            self.legs[route.leg].probe = None
+    def _release(self, progress: Progress) -> None:
+        progress.in_flight = False
+        if self.legs[progress.leg].probe is progress:
+            self.legs[progress.leg].probe = None
 
-    def _may_stay(self, route: Route, failure: Failure, now: float) -> bool:
+    def _may_stay(self, progress: Progress, failure: Failure, now: float) -> bool:
         """Whether to retry on a leg that other calls may have taken down meanwhile."""
-        state = self.legs[route.leg]
+        state = self.legs[progress.leg]
         if state.down_since is None:
             return True
         if now < state.held_until:
             return False
-        return not failure.verdict.next_leg or self._first_open(route, now) is None
+        return not failure.verdict.next_leg or self._first_open(progress, now) is None
 
-    def _first_open(self, route: Route, now: float) -> int | None:
+    def _first_open(self, progress: Progress, now: float) -> int | None:
         for leg, state in enumerate(self.legs):
-            if leg not in route.visited and state.is_open(now):
+            if leg not in progress.visited and state.is_open(now):
                 return leg
             state.wants_probe |= state.down_since is not None and state.until <= now < state.barred_until
         return None
 
-    def _last_resort(self, route: Route, now: float) -> int | None:
+    def _last_resort(self, progress: Progress, now: float) -> int | None:
         """The first leg that is not on hold, or else the one whose hold ends soonest."""
-        left = (leg for leg in range(len(self.legs)) if leg not in route.visited)
+        left = (leg for leg in range(len(self.legs)) if leg not in progress.visited)
         return min(left, key=lambda leg: max(self.legs[leg].held_until, now), default=None)
 
-    def _move(self, route: Route, leg: int, now: float) -> None:
-        if route.failure is not None or leg != 0:
-            self._note_degrade(route, leg, now)
+    def _move(self, progress: Progress, leg: int, now: float) -> None:
+        if progress.failure is not None or leg != 0:
+            self._note_degrade(progress, leg, now)
         state = self.legs[leg]
         if state.down_since is not None and state.is_open(now):
-            state.probe, route.mode = route, "probe"
+            state.probe, progress.mode = progress, "probe"
         else:
-            route.mode = "cooldown" if route.failure is None else "degraded"
-        route.leg, route.attempt, route.waited = leg, 0, False
-        route.visited += (leg,)
+            progress.mode = "cooldown" if progress.failure is None else "degraded"
+        progress.leg, progress.attempt, progress.waited = leg, 0, False
+        progress.visited += (leg,)
 
-    def _note_degrade(self, route: Route, leg: int, now: float) -> None:
-        failure, left = route.failure, self.legs[route.leg]
+    def _note_degrade(self, progress: Progress, leg: int, now: float) -> None:
+        failure, left = progress.failure, self.legs[progress.leg]
         if failure is None:
             reason = "cooldown"
         elif failure is REJECTED:
@@ -310,25 +314,25 @@ class Machine:
         else:
             is_transition = left.down_since is not None and not left.announced
             left.announced = True
-        route.note(
+        progress.note(
             "degrade",
             leg,
             is_transition,
             reason=reason,
-            degrade_from=self._names[route.leg],
+            degrade_from=self._names[progress.leg],
             degrade_to=self._names[leg],
             cooldown_seconds=0.0 if left.down_since is None else left.cooldown_s,
             cooldown_remaining_s=left.remaining(now),
             error="" if failure is None else failure.error,
         )
 
-    def _cool(self, route: Route, failure: Failure, now: float) -> None:
-        state = self.legs[route.leg]
+    def _cool(self, progress: Progress, failure: Failure, now: float) -> None:
+        state = self.legs[progress.leg]
         asked = failure.retry_after or 0.0
         hold = min(asked, MAX_HOLD_S)
         if failure.verdict.retry and asked > self._max_wait_s:
             seconds = hold
-        elif state.epoch == route.epoch:
+        elif state.epoch == progress.epoch:
             seconds = max(self._cooldown_s, hold)
         elif hold and state.down_since is not None:
             seconds = hold

@@ -7,6 +7,7 @@ from everycall._runtime import native
 from everycall._runtime.context import Listener
 from everycall._runtime.locks import fork_safe_lock
 from everycall._runtime.loops import running_loop
+from everycall._runtime.observer_methods import distinct
 from everycall._runtime.observers import Observers
 
 _lock = fork_safe_lock()
@@ -14,10 +15,7 @@ _lock = fork_safe_lock()
 
 class OwnObservers:
     def __init__(self, observers: Iterable[object]) -> None:
-        if isinstance(observers, str) or not isinstance(observers, Iterable):
-            raise TypeError("`observers` takes a list. Write `observers=[observer]`.")
-        unique = {each if isinstance(each, str) else id(each): each for each in observers}
-        self._given = list(unique.values())
+        self._given = distinct(observers)
         self._queues = [Observers([each]) for each in self._given]
         for given, queue in zip(self._given, self._queues, strict=True):
             if "on_fallback" not in queue.methods:

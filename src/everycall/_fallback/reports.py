@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from everycall._fallback import exceptions
+from everycall._fallback import error_facts
 from everycall._fallback.clients import credentials, log
 from everycall._fallback.legs import Leg
 from everycall._fallback.machine import Fact
@@ -31,7 +31,7 @@ def keeps_content(listeners: Iterable[Listener]) -> bool:
     return all(listener.rules.content or not listener.is_open for listener in listeners)
 
 
-def word(error: Exception, status: int | None, legs: Iterable[Leg[Any]], content: bool) -> Wording:
+def wording_of(error: Exception, status: int | None, legs: Iterable[Leg[Any]], content: bool) -> Wording:
     kind = type(error).__name__ + ("" if status is None else f" (HTTP {status})")
     if not content:
         return Wording(kind, "")
@@ -40,7 +40,7 @@ def word(error: Exception, status: int | None, legs: Iterable[Leg[Any]], content
     for leg in legs:
         for key in credentials(leg):
             redactor.learn(key)
-    for url, headers in exceptions.requests_of(error):
+    for url, headers in error_facts.requests_of(error):
         redactor.learn_request(url, headers)
     return Wording(kind, redactor.error(message_of(error)[:_MAX_READ_CHARS])[:MAX_ERROR_CHARS])
 

@@ -8,7 +8,7 @@ The server's word on retrying comes last.
 
 import re
 
-from everycall._fallback.exceptions import ErrorFacts
+from everycall._fallback.error_facts import ErrorFacts
 from everycall._fallback.machine import Verdict
 from everycall._wire.api import ErrorClass
 from everycall._wire.apis import finish_reasons

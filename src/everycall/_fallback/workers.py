@@ -12,7 +12,7 @@ from concurrent.futures import Future
 from contextvars import copy_context
 from typing import Protocol
 
-from everycall._fallback.sockets import SocketReader
+from everycall._fallback.socket_readers import SocketReader
 from everycall._runtime import callers, loops
 from everycall._runtime.owners import current_owner, working_for
 

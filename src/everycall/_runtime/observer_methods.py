@@ -25,13 +25,17 @@ Methods = dict[str, Callable[..., Any]]
 
 def resolve(observers: Iterable[object]) -> list[tuple[object, Methods]]:
     """Each observer with its methods. Raises `TypeError` or `ValueError` for one that cannot work."""
+    loaded = (_load(each) if isinstance(each, str) else each for each in distinct(observers))
+    return [(observer, _methods(observer)) for observer in loaded]
+
+
+def distinct(observers: Iterable[object]) -> list[object]:
+    """Each name or object of an `observers` argument, once."""
     if isinstance(observers, str | Mapping) or not isinstance(observers, Iterable):
         raise TypeError(
             f"`observers` takes a list, not a {type(observers).__name__}. Write `observers=[observer]`."
         )
-    unique = {each if isinstance(each, str) else id(each): each for each in observers}.values()
-    loaded = (_load(each) if isinstance(each, str) else each for each in unique)
-    return [(observer, _methods(observer)) for observer in loaded]
+    return list({each if isinstance(each, str) else id(each): each for each in observers}.values())
 
 
 def label_of(observer: object) -> str:

@@ -56,7 +56,7 @@ async def accounted_for(connecting: Awaitable[T]) -> T:
 
 def note_unread(url: str, client: str) -> None:
     """Warn of a connection that a tap has seen and cannot read."""
-    _note(hosts.address_of(url.replace("ws", "http", 1)), client)
+    _note(hosts.address_of(url), client)
 
 
 def _note(address: object, client: str | None = None, sock: Any = None) -> None:

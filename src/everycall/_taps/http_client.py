@@ -24,7 +24,7 @@ from everycall._taps.nesting import outer_send
 from everycall._wire.routes import match_tapped
 
 _REQUEST = "_everycall_request"
-_HTTPS_PORT = 443
+_PORTS = {"http": 80, "https": 443}
 
 Send = Callable[[bytes], object]
 
@@ -111,18 +111,23 @@ def _see(connection: Any, body: object) -> SeenRequest | None:
     headers = [(name, value.strip()) for name, _, value in fields]
     length = by_name(headers).get("content-length")
     whole = body if isinstance(body, bytes) and length == str(len(body)) else None
-    return SeenRequest(route, _whole_url(connection, target), headers, whole)
+    return SeenRequest(route, _url_of(connection, target), headers, whole)
 
 
-def _whole_url(connection: Any, target: str) -> str:
-    if not target.startswith("/"):
-        return target
+def _url_of(connection: Any, target: str) -> str:
     host, port = connection.host, connection.port
     if tunnel_host := getattr(connection, "_tunnel_host", None):
         host, port = tunnel_host, getattr(connection, "_tunnel_port", None)
-    scheme = "https" if connection.default_port == _HTTPS_PORT else "http"
+    scheme = "https" if connection.default_port == _PORTS["https"] else "http"
+    return whole_url(scheme, host, port, target)
+
+
+def whole_url(scheme: str, host: str, port: int | None, target: str) -> str:
+    """`target` is as in a request's first line, where it is whole already if it is for a proxy."""
+    if not target.startswith("/"):
+        return target
     host = f"[{host}]" if ":" in host and not host.startswith("[") else host
-    return f"{scheme}://{host}{'' if port in (None, connection.default_port) else f':{port}'}{target}"
+    return f"{scheme}://{host}{'' if port in (None, _PORTS.get(scheme)) else f':{port}'}{target}"
 
 
 def _send(wrapped: Any, connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

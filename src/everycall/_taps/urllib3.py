@@ -21,11 +21,11 @@ from everycall._runtime.interceptors import has_interceptors
 from everycall._runtime.patches import hook
 from everycall._taps import http_bodies
 from everycall._taps.capture import Capture, SeenRequest, ask, start_capture
+from everycall._taps.http_client import whole_url
 from everycall._taps.nesting import Sending, outer_send
 from everycall._taps.urllib3_fakes import fake_connection
 from everycall._wire.routes import match_tapped
 
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 _READER = "_everycall_reader"
 
 
@@ -101,18 +101,11 @@ def _see(pool: Any, method: str, target: str, options: Mapping[str, Any]) -> See
     try:
         if route := match_tapped(method, target):
             headers = list((options.get("headers") or {}).items())
-            return SeenRequest(route, _whole_url(pool, target), headers, _whole_body(options.get("body")))
+            url = whole_url(pool.scheme, pool.host, pool.port, target)
+            return SeenRequest(route, url, headers, _whole_body(options.get("body")))
     except Exception:
         fault("reading a urllib3 request")
     return None
-
-
-def _whole_url(pool: Any, target: str) -> str:
-    if not target.startswith("/"):
-        return target
-    host = f"[{pool.host}]" if ":" in pool.host and not pool.host.startswith("[") else pool.host
-    port = "" if pool.port in (None, _DEFAULT_PORTS.get(pool.scheme)) else f":{pool.port}"
-    return f"{pool.scheme}://{host}{port}{target}"
 
 
 def _whole_body(body: Any) -> bytes | None:

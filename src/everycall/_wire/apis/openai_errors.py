@@ -9,6 +9,9 @@ from everycall._wire.apis.errors import (
 )
 from everycall._wire.framing import SSE
 
+REFUSED_ON_SOCKET = 400
+"""The status of a request that a websocket answers with an error event which names none."""
+
 
 def _body(error: ProviderError) -> Json:
     kind = "requests" if error.code == "rate_limit_exceeded" else error.code

@@ -14,6 +14,7 @@ from collections.abc import Mapping
 from msgspec import Raw
 
 from everycall._records.jsontext import dumps
+from everycall._wire.apis.openai_errors import REFUSED_ON_SOCKET
 from everycall._wire.apis.realtime import TEXT_DELTAS, TRANSCRIBED_ALONE, TRANSCRIBED_BESIDE
 from everycall._wire.decoding import Schema, WireObject
 from everycall._wire.session import MAX_WAITING, Began, Ended, Heard, News, Turn
@@ -23,7 +24,6 @@ _READ_EVENTS = frozenset(
 )
 _NOT_SETTINGS = ("id", "object", "type", "expires_at", "client_secret")
 _AUDIO = re.compile(rb'"audio"\s*:\s*"[^"]*"')
-_REFUSED_STATUS = 400
 _MAX_UNBILLED = 32
 
 
@@ -190,7 +190,7 @@ class RealtimeSession:
         for turn in turns:
             if turn.error is not None:
                 self.withdraw(turn)
-                news += [Heard(turn, turn.error, 200 if turn.has_started else _REFUSED_STATUS), Ended(turn)]
+                news += [Heard(turn, turn.error, 200 if turn.has_started else REFUSED_ON_SOCKET), Ended(turn)]
         return news
 
     def _transcriptions_alone(self) -> News:

@@ -8,15 +8,13 @@ from collections import deque
 from msgspec import Raw
 
 from everycall._records.jsontext import dumps
+from everycall._wire.apis.openai_errors import REFUSED_ON_SOCKET
 from everycall._wire.apis.responses_replies import LAST_EVENTS
 from everycall._wire.decoding import Count, Schema, WireObject
 from everycall._wire.session import MAX_WAITING, Began, Ended, Heard, News, Turn
 
-_REFUSED_STATUS = 400
-
 
 class _Response(WireObject):
-    id: str | None = None
     model: str | None = None
     usage: dict[str, Raw] | None = None
 
@@ -90,5 +88,5 @@ class ResponsesSession:
         """An error with a status refuses a request. One without is of the response that is under way."""
         turn = next((each for each in lane if event.status and not each.has_started), lane[0])
         self.withdraw(turn)
-        status = 200 if turn.has_started else event.status or _REFUSED_STATUS
+        status = 200 if turn.has_started else event.status or REFUSED_ON_SOCKET
         return [Heard(turn, message, status), Ended(turn)]
