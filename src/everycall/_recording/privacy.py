@@ -38,7 +38,7 @@ class Privacy:
         self._key = _identity(rules)
         self._stricter: Cache[Hashable, Privacy] = Cache(_MAX_STRICTER)
         self._cache = RedactionCache(redactor)
-        self._as_message = Rule(0, redactor.json)
+        self._as_message = Rule(0, redactor.json, redactor.suspects)
         self._as_tool = Rule(1, partial(redactor.json, settings=True))
         self._as_params = Rule(2, partial(_params, redactor, rules.content))
         self._as_text = Rule(3, partial(_text, redactor))

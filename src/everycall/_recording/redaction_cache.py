@@ -9,7 +9,7 @@
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ MAX_STRETCHES = 64_000
 MAX_CHANGED_BYTES = 16 * 2**20
 MAX_COPIED_BYTES = 16 * 2**20
 _DIGEST_BYTES = 16
+_UNCUT_PARTS = 4
 
 # Cuts digests, end to end, after one that begins with a low byte: from 4 to 32 of them, then the rest.
 _cut = re.compile(rb"(?:.{16}){3,30}?[\x00-\x0f].{15}|.{1,512}", re.DOTALL).findall
@@ -36,9 +37,11 @@ class Rule(NamedTuple):
 
     number: int
     redact: Callable[[bytes], bytes]
+    suspects: Callable[[Sequence[bytes]], Iterable[int]] | None = None
+    """The indexes of those parts that `redact` may change, where that is quicker told for many at once."""
 
 
-class _Result(Struct, gc=False):
+class _Result(Struct, frozen=True, gc=False):
     """What redaction did to one part, or to a stretch of them."""
 
     secrets_learnt: int
@@ -58,45 +61,77 @@ class RedactionCache:
         """Results that hold for the credentials known now. Reusing them spares copying and comparing."""
         self._copies: Cache[bytes, tuple[bytes, ...]] = Cache(8000, MAX_COPIED_BYTES)
         self._secrets_learnt = self._redactor.learnt
+        self._unchanged = _Result(self._secrets_learnt, None)
 
     def redact(self, rule: Rule, content: Content) -> bytes:
         if self._secrets_learnt != self._redactor.learnt:
             self._renew_copies()
         digest = xxh3_128_digest(content, rule.number)
-        return (self._copies.get(digest) or self._part(rule, content, digest))[0]
+        return (self._copies.get(digest) or self._redact_parts(rule, (content,), (digest,)))[0]
 
     def redact_all(self, rule: Rule, contents: Sequence[Content]) -> tuple[bytes, ...]:
         if self._secrets_learnt != self._redactor.learnt:
             self._renew_copies()
-        digests, copy_of = list(map(xxh3_128_digest, contents, repeat(rule.number))), self._copies.get
+        digests = list(map(xxh3_128_digest, contents, repeat(rule.number)))
+        if len(digests) <= _UNCUT_PARTS:
+            return tuple(self._redact_parts(rule, contents, digests))
         parts: list[bytes] = []
-        for stretch in _cut(b"".join(digests))[:-1] if len(digests) > 4 else ():
+        missing: list[int] = []
+        new_stretches: list[tuple[bytes, int, int]] = []
+        # The last stretch is still growing, so its parts are looked up one by one.
+        for stretch in _cut(b"".join(digests))[:-1]:
             key, start = xxh3_128_digest(stretch), len(parts)
             end = start + len(stretch) // _DIGEST_BYTES
-            parts += copy_of(key) or self._stretch(rule, contents[start:end], digests[start:end], key)
-        # The last stretch is still growing, so its parts are looked up one by one.
-        for at in range(len(parts), len(digests)):
-            parts += copy_of(digests[at]) or self._part(rule, contents[at], digests[at])
+            if found := self._copies.get(key) or self._recall(self._stretches, key, contents[start:end]):
+                parts += found
+            else:
+                parts += map(bytes, contents[start:end])
+                missing += range(start, end)
+                new_stretches.append((key, start, end))
+        if not missing:
+            return (*parts, *self._redact_parts(rule, contents[len(parts) :], digests[len(parts) :]))
+        missing += range(len(parts), len(contents))
+        parts += map(bytes, contents[len(parts) :])
+        sent = parts.copy()
+        redacted = self._redact_parts(rule, [sent[at] for at in missing], [digests[at] for at in missing])
+        for at, part in zip(missing, redacted, strict=True):
+            parts[at] = part
+        for key, start, end in new_stretches:
+            is_changed = parts[start:end] != sent[start:end]
+            changed = (at for at in range(start, end) if parts[at] != sent[at]) if is_changed else ()
+            self._remember(self._stretches, key, {at - start: parts[at] for at in changed})
         return tuple(parts)
 
-    def _part(self, rule: Rule, content: Content, digest: bytes) -> tuple[bytes, ...]:
-        if self._parts.get(digest) and (found := self._recall(self._parts, digest, (content,))):
-            return found
-        clean = rule.redact(raw := bytes(content))
-        changed = None if clean == raw else {0: clean}
-        self._parts.put(digest, _Result(self._secrets_learnt, changed), len(clean) if changed else 0)
-        return (clean,)
+    def _redact_parts(self, rule: Rule, contents: Sequence[Content], digests: Sequence[bytes]) -> list[bytes]:
+        """Look each part up by itself, and redact together those that are new."""
+        parts: list[bytes] = []
+        new: dict[bytes, bytes] = {}
+        copy_of, result_of = self._copies.get, self._parts.get
+        for content, digest in zip(contents, digests, strict=True):
+            found = copy_of(digest) or (result_of(digest) and self._recall(self._parts, digest, (content,)))
+            parts.append(found[0] if found else new.setdefault(digest, bytes(content)))
+        if not new:
+            return parts
+        changed = self._changes(rule, new)
+        for digest, clean in changed.items():
+            self._remember(self._parts, digest, {0: clean})
+            del new[digest]
+        self._parts.put_all(new, self._unchanged)
+        return list(map(changed.get, digests, parts)) if changed else parts
 
-    def _stretch(
-        self, rule: Rule, contents: Sequence[Content], digests: list[bytes], key: bytes
-    ) -> tuple[bytes, ...]:
-        if found := self._recall(self._stretches, key, contents):
-            return found
-        parts = tuple(self._part(rule, *each)[0] for each in zip(contents, digests, strict=True))
-        changed = {at: part for at, part in enumerate(parts) if part != bytes(contents[at])}
-        size = sum(map(len, changed.values()))
-        self._stretches.put(key, _Result(self._secrets_learnt, changed or None), size)
-        return parts
+    def _changes(self, rule: Rule, new: dict[bytes, bytes]) -> dict[bytes, bytes]:
+        """Those of the new parts that redaction changes, as it leaves them, by digest."""
+        digests, parts, changed = list(new), list(new.values()), {}
+        for at in rule.suspects(parts) if rule.suspects else range(len(parts)):
+            if (clean := rule.redact(parts[at])) != parts[at]:
+                changed[digests[at]] = clean
+        return changed
+
+    def _remember(self, results: Cache[bytes, _Result], key: bytes, changed: dict[int, bytes] | None) -> None:
+        if changed:
+            results.put(key, _Result(self._secrets_learnt, changed), sum(map(len, changed.values())))
+        else:
+            results.put(key, self._unchanged)
 
     def _recall(
         self, results: Cache[bytes, _Result], key: bytes, contents: Sequence[Content]
@@ -110,5 +145,5 @@ class RedactionCache:
         if result.secrets_learnt != self._secrets_learnt:
             if self._redactor.holds_learnt_since(b"\n".join(parts), result.secrets_learnt):
                 return None
-            result.secrets_learnt = self._secrets_learnt
+            self._remember(results, key, result.changed)
         return self._copies.put(key, tuple(parts), sum(map(len, parts)))

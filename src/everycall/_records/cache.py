@@ -7,7 +7,7 @@ loop grows. An entry is still sure to outlive about a quarter of a cache's worth
 """
 
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from math import inf
 from random import Random
 from typing import Generic, TypeVar
@@ -44,6 +44,14 @@ class Cache(Generic[K, V]):
             if len(self._values) > self._max_entries or self._bytes > self._max_bytes:
                 self._trim()
         return value
+
+    def put_all(self, keys: Iterable[K], value: V) -> None:
+        """Keep one value, of no size, under each of the keys. One that is there already keeps its turn."""
+        values = self._values
+        for key in keys:
+            values[key] = value
+        if len(values) > self._max_entries:
+            self._trim()
 
     def setdefault(self, key: K, value: V) -> V:
         """Return the key's value, which is `value` if it had none. Threads that race get the same one."""

@@ -5,18 +5,16 @@ import hashlib
 import re
 from typing import Any
 
-from ahocorasick_rs import BytesAhoCorasick, Implementation
-
-from everycall._records.detection.scanning import STEP, windows
+from everycall._records.detection.scanning import windows
+from everycall._records.words import Words
 
 _DATA_URL = re.compile(r"data:([\w.+/-]{0,100})(?:;[\w=.-]{1,100}){0,5};base64,")
 _IMAGE_FIELD = re.compile(r"(?i)(?:images?|base64(?:encoded)?|b64_json)\Z")
 _TYPE_FIELDS = ("media_type", "mimeType", "mime_type", "mediaType")
 # How a field that may hold media ends, or a data URL starts, in JSON as it is written.
 _FIELD_ENDINGS = (b"data", b"bytes", b"result", b"image", b"images", b"base64", b"encoded", b"b64_json")
-_SIGNS = BytesAhoCorasick(
-    [b'"data:', *(end + b'"' for end in _FIELD_ENDINGS)], implementation=Implementation.DFA
-)
+SIGNS = (b'"data:', *(end + b'"' for end in _FIELD_ENDINGS))
+_SIGNS = Words(SIGNS)
 _PAYLOAD = re.compile(
     rb'(?<=:)(?<!\\"data:)|\s{0,80}:\s{0,80}(?:\[\s{0,80})?(?:"[\w+/=\\-]{1,256}+(?:"|(?<=[^"]{256})))'
 )
@@ -26,11 +24,16 @@ _PIECE_CHARS = 256 * 1024
 
 def may_be_in(data: bytes) -> bool:
     """False if this JSON holds no inline media, which spares decoding it."""
-    for _, window in windows(data) if len(data) > STEP else [(0, data)]:
-        for _, _, end in _SIGNS.find_matches_as_indexes(memoryview(window.lower())):
-            if _PAYLOAD.match(window, end):
-                return True
-    return False
+    return any(
+        follows_sign(window, start, end)
+        for _, window in windows(data)
+        for _, start, end in _SIGNS.find(window.lower())
+    )
+
+
+def follows_sign(data: bytes, start: int, end: int) -> bool:
+    """Whether what comes after one of `SIGNS` may be inline media."""
+    return _PAYLOAD.match(data, end) is not None
 
 
 def from_text(text: str, inside: str) -> dict[str, Any] | None:

@@ -7,16 +7,16 @@ that holds none comes back as the same object.
 
 import base64
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from everycall._records import bigjson, media
+from everycall._records import bigjson, media, screening
 from everycall._records.detection import assignments, keywords
 from everycall._records.detection.escapes import Span
 from everycall._records.detection.learnt import LearntCredentials
-from everycall._records.detection.scanning import Search, replace, scan, search_decoded, utf8
+from everycall._records.detection.scanning import STEP, Search, replace, scan, search_decoded, utf8
 from everycall._records.jsontext import dumps
 
 REDACTED = "[redacted]"
@@ -79,6 +79,8 @@ class Redactor:
 
     def label(self, text: str) -> str:
         """Remove credentials alone, from text that gives a record its structure: a key, a model, a URL."""
+        if len(text) <= STEP and screening.is_clear(utf8(text), self._credentials):
+            return text
         return replace(text, spans, REDACTED) if (spans := scan(text, self._find)) else text
 
     def error(self, text: str) -> str:
@@ -107,6 +109,10 @@ class Redactor:
         if clean is value:
             return data
         return bigjson.dumps(clean) if len(data) > bigjson.BIG else dumps(clean)
+
+    def suspects(self, values: Sequence[bytes]) -> Iterable[int]:
+        """The indexes of those JSON values that `json` may change. It is far quicker than asking that."""
+        return range(len(values)) if self._custom else screening.suspects(values, self._credentials)
 
     def value(self, value: Any, *, settings: bool = False, depth: int = 0, inside: str = "") -> Any:
         """Redact decoded JSON, found under the key `inside`. What does not change is not copied."""

@@ -7,11 +7,11 @@ what they lack. A reply with nothing to add has none.
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from ahocorasick_rs import BytesAhoCorasick
 from msgspec import structs
 
 from everycall._records.attempts import Attempt, BlockKind, Choice, ReplyBlock, ToolCall
 from everycall._records.jsontext import dumps, loads
+from everycall._records.words import Words
 from everycall._wire import eventstream, repair, sse
 from everycall._wire.answers import Answer, Block
 from everycall._wire.apis.aws_events import events_in
@@ -40,13 +40,13 @@ class BlockReader:
         `is_resent` says that a client of this API must send the reasoning back with its history.
         """
         self.is_resent = is_resent
-        self._read, self._signs, self._reads_all_events = read, BytesAhoCorasick(signs), reads_all_events
+        self._read, self._signs, self._reads_all_events = read, Words(signs), reads_all_events
 
     def layout(self, body: bytes, reply: Reply) -> tuple[ReplyBlock, ...]:
         if body.startswith(b"\0") and b"chunk" in body[:_FRAME_HEAD]:
             # Bedrock's InvokeModel wraps each event in base64, which hides the signs.
             body = b"".join(b"data: %b\n\n" % event.data for event in events_in(eventstream.decode(body)))
-        if not (found := self._signs.find_matches_as_indexes(body)):
+        if not (found := self._signs.find(body)):
             return ()
         if not self._reads_all_events and body.startswith(sse.STARTS):
             body = b"\n\n".join(_lines_at(body, [start for _, start, _ in found])) + b"\n\n"

@@ -21,6 +21,9 @@ from everycall._records.detection.values import (
 
 KEYWORDS = b"key token secret pass pw psk auth cred cookie sig salt sessid _pat".split()
 
+REACH = 440
+"""Unless `may_reach_far`, whether there is a secret depends on only this many bytes after a keyword."""
+
 _NAME_BYTES = (string.ascii_letters + string.digits + "_.-").encode()
 _LONGEST_NAME = 64
 _SHORTEST_KEY = 16
@@ -30,10 +33,12 @@ _QUERY_CREDENTIALS = (b"key", b"token", b"sig", b"signature")
 
 _verbose = partial(LazyPattern, flags=re.VERBOSE)
 
-# From the end of a keyword to the start of the value.
+_REST_OF_NAME = re.compile(rb"[\w.-]{0,32}")
+_FAR_REACHING = _verbose(rb"(?<=(?i:cookie)) | [\\QUOTES]*+ (?:,?[<>] | [ ]\{)")
+# From the end of a name to the start of the value.
 _INTRODUCTION = _verbose(
     rb"""
-    (?P<rest_of_name>[\w.-]{0,32}+) (?P<name_quote>[QUOTES])?
+    (?P<name_quote>[QUOTES])?
     (?:
         # A Kubernetes variable, or a setting in XML: the name and the value are fields of their own.
         (?:,|</\w{1,8}>)? [\s+-]{1,80}+ [QUOTES]? [Vv]alue [QUOTES]? [ ]?[:=][ ]?
@@ -99,27 +104,42 @@ _WORDS = re.compile(rb"[A-Za-z\x80-\xff_ .,:;'!?()/-]+")
 _ARGUMENT = re.compile(rb"(?=.*[0-9])[^\s(\[][^\s]*(?<![):])")
 
 
+def name_around(text: bytes, start: int, end: int) -> tuple[int, int, Holds | None]:
+    """The start and end of the name that has a keyword in it, and how telling that name is."""
+    before = text[start - _LONGEST_NAME if start > _LONGEST_NAME else 0 : start]
+    name_start = start - len(before) + len(before.rstrip(_NAME_BYTES))
+    name_end = _REST_OF_NAME.match(text, end).end()  # type: ignore[union-attr]
+    return name_start, name_end, names.holds(text[name_start:name_end])
+
+
+def may_reach_far(text: bytes, name_end: int) -> bool:
+    """Whether a name may begin a list of cookies, an XML element or a Terraform block."""
+    return _FAR_REACHING.compiled.match(text, name_end) is not None
+
+
 def find(text: bytes, start: int, end: int) -> list[Span]:
     """The secret, if any, that is assigned to the name around the keyword at `start`."""
-    intro = _INTRODUCTION.compiled.match(text, end)
-    if intro is None:
+    name_start, name_end, holds = name_around(text, start, end)
+    if holds is None or (intro := _INTRODUCTION.compiled.match(text, name_end)) is None:
         return []
-    before = text[max(start - _LONGEST_NAME, 0) : start]
-    name_start = start - len(before) + len(before.rstrip(_NAME_BYTES))
-    name = text[name_start : intro.end("rest_of_name")]
-    holds = names.holds(name)
-    if holds is None:
-        return []
+    name = text[name_start:name_end]
     is_in_query = text[name_start - 1 : name_start] in (b"?", b"&", b";") and intro["sign"] == b"="
     if holds is Holds.SIGNATURE and not is_in_query:
         return []
-    if holds is not Holds.SECRET and (is_in_query or before[-4:].lower() == b"api "):
+    if holds is not Holds.SECRET and (is_in_query or text[max(start - 4, 0) : start].lower() == b"api "):
         holds = Holds.TOKEN
+    elif holds is Holds.KEY and not intro["scheme"] and _ends_before_a_key(text, intro.end()):
+        return []
     if name.lower().endswith(b"cookie") and (cookies := _COOKIES.compiled.match(text, intro.end())):
         pairs = _COOKIE_VALUE.finditer(text, *cookies.span())
         return [pair.span(1) for pair in pairs if looks_random(pair[1][:JUDGED_BYTES])]
     span = _Assignment(text, name, name_start, holds, intro).secret()
     return [span] if span else []
+
+
+def _ends_before_a_key(text: bytes, start: int) -> bool:
+    """Whether a value is too short for a key, as nearly all that code assigns to a `key` are."""
+    return b" " in text[start : start + _SHORTEST_KEY]
 
 
 def is_secret_field(name: bytes, value: bytes) -> bool:

@@ -7,6 +7,7 @@ rule can still see which quote closes which string.
 
 import re
 from bisect import bisect_left, bisect_right
+from codecs import escape_decode
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import accumulate
@@ -20,14 +21,13 @@ DOUBLE_QUOTES = b'"\x01\x02\x03'
 _ESCAPED_SINGLE_QUOTE = b"\x04"
 QUOTES = DOUBLE_QUOTES + _ESCAPED_SINGLE_QUOTE + b"'`"
 
-_BACKSLASH = re.compile(
-    rb"""(\\(?:[n"]
+_UNCOMMON = rb"""
     # Backslashes that end a string are its content, and no part of the closing quote's escape.
-    | \\(?:\\\\)*(?=") | \\{3}(?:\\{4})*(?=\\") | \\{7}(?:\\{8})*(?=\\{3}")
+      \\(?:\\\\)*(?=") | \\{3}(?:\\{4})*(?=\\") | \\{7}(?:\\{8})*(?=\\{3}")
     | \\*(?:u[0-9a-fA-F]{4}|x[01][0-9a-f]|033|[nrt/"'])?
-    ))""",
-    re.VERBOSE,
-)
+"""
+_BACKSLASH = re.compile(rb'(\\(?:[n"]|%b))' % _UNCOMMON, re.VERBOSE)
+_UNCOMMON_BACKSLASH = re.compile(rb'\\(?![nrt"])(?:%b)' % _UNCOMMON, re.VERBOSE)
 _COLOUR = re.compile(rb"(\x1b(?:\[[0-9;:?]{0,40}[A-Za-z]|\(B))")
 _PERCENT = re.compile(rb"(%[0-7][0-9A-Fa-f])")
 _PERCENT_PUNCTUATION = re.compile(rb"%(?:[23][0-9A-Fa-f]|0[Aa]|5[Ff])")
@@ -85,23 +85,23 @@ def decodings(text: bytes) -> list[Decoding]:
     """The steps that take backslash escapes and then colours out of `text`, each only if it is needed."""
     steps = []
     if _BACKSLASH_BYTE in text:
-        steps.append(Decoding(text, _BACKSLASH, _unescape, _without_common_escapes(text)))
+        steps.append(Decoding(text, _BACKSLASH, _unescape, _unescaped(text)))
         text = steps[-1].text
     if 0x1B in text:
         steps.append(Decoding(text, _COLOUR, lambda _: b""))
     return steps
 
 
-def _without_common_escapes(text: bytes) -> bytes | None:
-    """Most JSON has only newlines and quotes, which this decodes ten times as fast. `None` for any other."""
-    # A doubled backslash leaves one of its two behind, so it cannot pass for a common escape.
-    text = text.replace(b"\\n", b"\n").replace(b'\\"', DOUBLE_QUOTES[1:2])
-    return None if _BACKSLASH_BYTE in text else text
+def _unescaped(text: bytes) -> bytes:
+    """What `_BACKSLASH` and `_unescape` give, ten times as fast, by leaving the common escapes to a codec."""
+    text = _UNCOMMON_BACKSLASH.sub(lambda escape: _for_codec(escape[0]), text)
+    return escape_decode(text.replace(b'\\"', DOUBLE_QUOTES[1:2]))[0]
 
 
 def decoded(text: bytes) -> bytes:
     """`text` without backslash escapes and colours."""
-    return [text, *(step.text for step in decodings(text))][-1]
+    text = _unescaped(text) if _BACKSLASH_BYTE in text else text
+    return _COLOUR.sub(b"", text) if 0x1B in text else text
 
 
 def percent_decoding(text: bytes) -> Decoding | None:
@@ -127,6 +127,11 @@ def _unescape(escape: bytes) -> bytes:
         depth = min((len(escape) - len(code)).bit_length(), len(DOUBLE_QUOTES) - 1)
         return DOUBLE_QUOTES[depth : depth + 1]
     return chr(int(code[1:], 16)).encode("utf-8", "surrogatepass")
+
+
+@lru_cache(maxsize=256)
+def _for_codec(escape: bytes) -> bytes:
+    return _unescape(escape).replace(b"\\", rb"\x5c")
 
 
 @lru_cache(maxsize=256)

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
-
 from everycall._records.detection import assignments, private_keys, shapes
 from everycall._records.detection.escapes import Span
+from everycall._records.words import Words
 
 Rule: TypeAlias = Callable[[bytes, int, int], Sequence[Span]]
 """Given decoded text and the start and end of a keyword in it, gives the secrets there, in order."""
@@ -17,15 +16,14 @@ _RULES: dict[bytes, Rule] = {
     **shapes.RULES,
 }
 _RULE_BY_INDEX = list(_RULES.values())
-_AUTOMATON = BytesAhoCorasick(_RULES, MatchKind.Standard, Implementation.DFA)
+_KEYWORDS = Words(_RULES)
 
 
 def find(text: bytes) -> list[Span]:
     """The secrets in decoded text that their shape or their name gives away."""
     spans: list[Span] = []
     claimed_from = claimed_to = 0
-    # Given `bytes`, the library lets go of the GIL, and beside a busy thread it takes 5 ms to get it back.
-    for index, start, end in _AUTOMATON.find_matches_as_indexes(memoryview(text.lower()), overlapping=True):
+    for index, start, end in _KEYWORDS.find(text.lower()):
         if not claimed_from <= start < claimed_to and (found := _RULE_BY_INDEX[index](text, start, end)):
             spans += found
             claimed_from, claimed_to = found[-1]

@@ -20,6 +20,8 @@ _MAX_PLACEHOLDERS = 64
 _ANCHOR_BYTES = 8
 # Up to this many anchors, a plain search for each is faster than an automaton.
 _FEW = 4
+# So it is for more of them, up to this many bytes in all, since the automaton lets go of the GIL.
+_PLAIN_SEARCH_BYTES = 40_000
 # An automaton cannot grow, so the newest anchors get a small one of their own, until there are this many.
 _MAX_RECENT = 128
 
@@ -40,8 +42,8 @@ class _Anchors:
 
     def find(self, text: bytes) -> Iterator[tuple[bytes, int]]:
         """Each anchor in `text`, with its position."""
-        if self._automaton:
-            for index, at, _ in self._automaton.find_matches_as_indexes(memoryview(text), overlapping=True):
+        if self._automaton and len(self.anchors) * (len(text) + 100) > _PLAIN_SEARCH_BYTES:
+            for index, at, _ in self._automaton.find_matches_as_indexes(text, overlapping=True):
                 yield self.anchors[index], at
             return
         for anchor in self.anchors:
@@ -66,6 +68,8 @@ class LearntCredentials:
         self._places: dict[bytes, set[Span]] = {}  # Where spellings start and end, relative to an anchor.
         self._newest: dict[bytes, int] = {}  # The number of the newest credential with an anchor.
         self._endings: set[bytes] = set()
+        self.are_anchors_plain = True
+        """Whether each anchor stands in a text as it is, however often the text was escaped."""
         self._settled = self._recent = _Anchors([])
 
     def add(self, credential: str) -> None:
@@ -84,14 +88,22 @@ class LearntCredentials:
 
     def find(self, text: bytes) -> list[Span]:
         """Where the distinctive credentials are."""
-        if len(self._places) <= _FEW and max(map(text.find, self._places), default=-1) < 0:
-            return []
         return [
             (at + start, at + end)
             for anchor, at in self._anchors_in(text)
             for start, end in self._places[anchor]
             if at + start >= 0 and at + end <= len(text) and text[at + start : at + end] in self._spellings
         ]
+
+    def possible_places(self, text: bytes) -> list[int]:
+        """Where the anchors are."""
+        if len(self._places) <= _FEW:
+            for anchor in self._places:
+                if anchor in text:
+                    break
+            else:
+                return []
+        return [at for _, at in self._anchors_in(text)]
 
     def find_echoes(self, text: bytes) -> list[Span]:
         """What only an error message gives away: a placeholder key, or a key with its middle masked."""
@@ -144,6 +156,7 @@ class LearntCredentials:
             anchor = max(_NEVER_ESCAPED.findall(spelling), key=len, default=spelling)[-_ANCHOR_BYTES:]
             start = -spelling.rindex(anchor)
             anchors.add(anchor)
+            self.are_anchors_plain &= _NEVER_ESCAPED.fullmatch(anchor) is not None
             self._spellings.add(spelling)
             self._places.setdefault(anchor, set()).add((start, start + len(spelling)))
             self._newest[anchor] = max(number, self._newest.get(anchor, 0))

@@ -12,6 +12,9 @@ from everycall._records.detection.values import (
     looks_random,
 )
 
+REACH = 5 * JUDGED_BYTES
+"""Whether a rule finds a secret depends on no more than this many bytes after its keyword."""
+
 _LONG_PIECE = re.compile(rb"[A-Za-z0-9]{16}")
 
 
