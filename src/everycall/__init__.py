@@ -5,6 +5,8 @@ Names load on first use, so importing this package loads no third-party module a
 
 import importlib
 
+from everycall._loading import Loading as _Loading
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from everycall._budget.errors import BudgetExceeded
@@ -20,8 +22,8 @@ if TYPE_CHECKING:
     from everycall._runtime.patches import patch
     from everycall._runtime.scopes import aux, step, turn
     from everycall._runtime.steps import current
-    from everycall._store import Store, open_store
     from everycall._store.errors import StoreError
+    from everycall._store.store import Store, open_store
 
 __all__ = [
     "Attempt",
@@ -65,8 +67,8 @@ _HOMES = {
     "_runtime.patches": ("patch",),
     "_runtime.scopes": ("aux", "step", "turn"),
     "_runtime.steps": ("current",),
-    "_store": ("Store", "open_store"),
     "_store.errors": ("StoreError",),
+    "_store.store": ("Store", "open_store"),
 }
 _SUBMODULES = ("integrations", "otel", "testing")
 
@@ -79,7 +81,9 @@ if not TYPE_CHECKING:
             return importlib.import_module("importlib.metadata").version(__name__)
         for home, names in _HOMES.items():
             if name in names:
-                found = globals()[name] = getattr(importlib.import_module(f"{__name__}.{home}"), name)
+                with _Loading():
+                    module = importlib.import_module(f"{__name__}.{home}")
+                found = globals()[name] = getattr(module, name)
                 return found
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from everycall._records.totals import total
-from everycall._store import open_store
 from everycall._store.queries import open_queries, prune
+from everycall._store.store import open_store
 from tests.store.released import as_then
 from tests.store.samples import EPOCH, attempt, connect, sql, write
 

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from everycall._records.attempts import Choice, Encoded, ToolCall, Usage
 from everycall._records.totals import Totals, total
-from everycall._store import open_store
 from everycall._store.queries import open_queries, prune
+from everycall._store.store import open_store
 from everycall._store.writer import Writer
 from tests.store.samples import EPOCH, attempt, sql, started, step, write, writing
 

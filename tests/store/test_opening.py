@@ -12,10 +12,11 @@ from pathlib import Path
 import pytest
 
 from everycall._records.runs import Run
-from everycall._store import open_store, schema
+from everycall._store import schema
 from everycall._store.errors import StoreError
 from everycall._store.queries import prune
 from everycall._store.sink import open_sink
+from everycall._store.store import open_store
 from tests.store.samples import EPOCH, attempt, connect, sql, write, writing
 from tests.support.postgres import PASSWORD
 from tests.support.programs import eventually

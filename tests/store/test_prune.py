@@ -5,8 +5,9 @@ import threading
 import pytest
 
 from everycall._records.totals import total
-from everycall._store import open_store, pruning
+from everycall._store import pruning
 from everycall._store.queries import open_queries, prune
+from everycall._store.store import open_store
 from tests.store.samples import EPOCH, attempt, event, message, sql, started, step, write, writing
 
 DAY = 86_400

@@ -14,9 +14,9 @@ from everycall._records.attempts import Attempt, Choice, Encoded, ReplyBlock, To
 from everycall._records.events import EVENT_TYPES
 from everycall._records.runs import Run
 from everycall._records.totals import total
-from everycall._store import open_store
 from everycall._store.errors import StoreError
 from everycall._store.queries import open_queries
+from everycall._store.store import open_store
 from tests.store import samples
 from tests.store.samples import EPOCH, attempt, event, message, sql, started, step, write, writing
 

@@ -12,10 +12,11 @@ from msgspec.structs import replace
 from everycall._records.attempts import Encoded
 from everycall._records.runs import Run
 from everycall._records.totals import total
-from everycall._store import backlog, liveness, open_store
+from everycall._store import backlog, liveness
 from everycall._store.errors import Unreachable
 from everycall._store.location import locate
 from everycall._store.sink import open_sink
+from everycall._store.store import open_store
 from tests.store import samples
 from tests.store.samples import EPOCH, attempt, event, message, sql, started, step, write, writing
 from tests.support.programs import eventually

@@ -6,7 +6,7 @@ from contextlib import redirect_stdout
 
 import click
 
-from everycall._recording.joined import importable
+from everycall._recording.user_modules import importable
 from everycall._runtime import observer_methods
 
 observer_option = click.option(

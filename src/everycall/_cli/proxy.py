@@ -15,10 +15,9 @@ from everycall._cli import child, run_settings, run_summary, terminal
 from everycall._cli.observers import check_observers, observer_option
 from everycall._cli.options import no_content_option, port_option, recording_store_option
 from everycall._cli.run_settings import RunSettings
-from everycall._prices import Prices
 from everycall._recording.children import locate
-from everycall._recording.joined import importable
-from everycall._recording.recorder import Recorder, Settings
+from everycall._recording.recorder import Recorder, RunStart, Settings
+from everycall._recording.user_modules import importable
 from everycall._records.redaction import Redactor
 from everycall._records.runs import Run
 from everycall._runtime.config import SettingsError
@@ -121,13 +120,13 @@ def recorder_settings(store: str, observers: Sequence[str], content: bool, own: 
             rules=PrivacyRules(content, (own.redact,) if own.redact else ()),
             process=True,
             keep=0,
-            prices=Prices(own.rates),
+            rates=own.rates,
         )
 
 
 @contextmanager
 def _recording(run: Run, settings: Settings, *, joined: bool) -> Iterator[Recorder]:
-    recorder = Recorder(run, settings, None, joined=joined)
+    recorder = Recorder(RunStart(run.id, run.name, run.started_at), settings, None, joined=joined)
     try:
         yield recorder
     finally:

@@ -14,7 +14,7 @@ from everycall._cli.observers import check_observers, observer_option
 from everycall._cli.options import no_content_option, recording_store_option
 from everycall._recording import children, losses
 from everycall._recording.budget import run_budget
-from everycall._recording.children import locate
+from everycall._recording.children import JoinedRun, locate
 from everycall._recording.lookout import sightings_of
 from everycall._recording.privacy import Privacy
 from everycall._records.redaction import Redactor
@@ -108,16 +108,18 @@ def command(
         unseen = [] if with_proxy else list(programs.examine(argv, os.environ))
         try:
             added = children.environment(
-                store,
-                run.id,
-                content=not no_content,
-                observers=observers,
-                redact=settings.redact_name,
-                rates=settings.rates,
-                caps=limits,
-                folders=settings.folders,
-                losses_folder=losses_folder,
-                replay_folder=replay_folder,
+                JoinedRun(
+                    store,
+                    run.id,
+                    content=not no_content,
+                    observers=observers,
+                    redact=settings.redact_name,
+                    rates=settings.rates,
+                    caps=limits,
+                    folders=settings.folders,
+                    losses_folder=losses_folder,
+                    replay_folder=replay_folder,
+                )
             )
             status = child.run(launch.argv, os.environ | launch.variables | added, signals)
         except OSError as error:

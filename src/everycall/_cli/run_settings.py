@@ -13,7 +13,7 @@ import click
 
 from everycall._coverage.settings import SPELLINGS
 from everycall._prices import Prices
-from everycall._recording.joined import importable, load_redact
+from everycall._recording.user_modules import importable, load_redact
 from everycall._runtime.config import RUN_KEYS, Setting, SettingsError, project_root, read_config, read_table
 
 # The rates reach the program in an environment variable, which Linux limits to 128 KiB.

@@ -17,7 +17,7 @@ from everycall._coverage.fakes.hooks import watching_fakes
 from everycall._coverage.fakes.mocks import Mocks
 from everycall._coverage.probes import probing
 from everycall._pytest.journal import NOBODY, EvidenceFile, Journal
-from everycall._recording.children import environment
+from everycall._recording.children import JoinedRun, environment, locate
 from everycall._recording.recording import record
 from everycall._runtime.context import process_wide
 from everycall._runtime.ids import new_id
@@ -45,7 +45,7 @@ class SessionRecorder:
             stack.enter_context(watching_fakes(self._fake_calls, self._mocks))
             stack.callback(self._fake_calls.finish_all)
             patches = stack.enter_context(pytest.MonkeyPatch.context())
-            for name, value in environment(store, self._run.id).items():
+            for name, value in environment(JoinedRun(locate(store), self._run.id)).items():
                 patches.setenv(name, value)
             self.close = stack.pop_all().close
 

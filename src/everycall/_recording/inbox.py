@@ -1,19 +1,21 @@
 """The calling thread's side of a recording: a bounded way into the worker's queue.
 
 When the backlog is full, new work is refused whole and counted. News of work already accepted is never
-refused, so every start that the worker sees gets its end.
+refused, so every start that the worker sees gets its end. There is no worker until there is work.
 """
 
 import itertools
-from collections.abc import Container
-from typing import Any, Protocol
-
-from msgspec import Struct
+from collections.abc import Callable, Container
+from typing import TYPE_CHECKING, Any, Protocol
 
 from everycall._runtime import native
 from everycall._runtime.context import Listener, PrivacyRules
+from everycall._runtime.guard import fault
 from everycall._runtime.native import monotonic
-from everycall._runtime.queues import WorkerQueue
+
+if TYPE_CHECKING:
+    from everycall._recording.work_items import WorkItem
+    from everycall._runtime.queues import WorkerQueue
 
 MAX_BACKLOG_BYTES = 256 * 2**20
 _HURRY_BYTES = 8 * 2**20
@@ -24,18 +26,10 @@ _CALLER_WORKS_S = 0.05
 """How long a caller does the worker's job, where no thread can start."""
 
 
-class WorkItem(Struct, gc=False):
-    work: Any
-    """A pending attempt, an active step or a fallback event; or the `Ending` of the recording itself."""
-    is_start: bool
-    size: int
-    """The bytes that it holds until the worker has read it."""
-    rules: PrivacyRules | None = None
-    """Set where they may be stricter than the recording's own."""
-
-
 class Worker(Protocol):
     """What the inbox needs of the pipeline behind it."""
+
+    item_type: "type[WorkItem]"
 
     @property
     def observers(self) -> Container[object]: ...
@@ -55,17 +49,25 @@ class Inbox:
         self.close()
         self.refused = 0
 
-    def open(self, queue: WorkerQueue[WorkItem], worker: Worker) -> None:
-        self._queue: WorkerQueue[WorkItem] | None = queue
-        self._worker: Worker | None = worker
+    def open(self, start_worker: Callable[[], object]) -> None:
+        """The first work calls `start_worker`, which must `connect` one."""
+        self._start_worker: Callable[[], object] | None = start_worker
+        self._queue: WorkerQueue[WorkItem] | None = None
+        self._worker: Worker | None = None
         self._refusing = native.RLock()
         self._bytes_in = self._bytes_out = self.refused = 0
         self._next_look = 0.0
         self._accepted = itertools.count()  # Unlike `+= 1`, exact across threads without a lock.
         self.is_open = True
 
+    def connect(self, queue: "WorkerQueue[WorkItem]", worker: Worker) -> None:
+        """No other thread may `close` it meanwhile."""
+        if self.is_open:
+            self._item = worker.item_type
+            self._worker, self._queue = worker, queue
+
     def close(self) -> None:
-        self.is_open, self._queue, self._worker = False, None, None
+        self.is_open, self._queue, self._worker, self._start_worker = False, None, None, None
 
     def count_accepted(self) -> int:
         """How many starts it took in all. Ask once, after closing it."""
@@ -80,7 +82,7 @@ class Inbox:
 
     def start(self, work: Any, size: int, among: tuple[Listener, ...]) -> bool:
         queue = self._queue
-        if queue is None:
+        if queue is None and (queue := self._queue_for_first(work, among)) is None:
             return False
         backlog = self._bytes_in - self._bytes_out
         if backlog > _HURRY_BYTES:
@@ -93,10 +95,29 @@ class Inbox:
         self._bytes_in += size
         next(self._accepted)
         rules = _strictest(among) if self._heeds_others and len(among) > 1 else None
-        queue.put(WorkItem(work, True, size, rules))
+        queue.put(self._item(work, True, size, rules))
         if monotonic() > self._next_look:
             self._give_way()
         return True
+
+    def _queue_for_first(self, work: Any, among: tuple[Listener, ...]) -> "WorkerQueue[WorkItem] | None":
+        began = monotonic()
+        queue = self._first_queue()
+        if queue is None and self.is_open:
+            with self._refusing:
+                self.refused += 1
+        elif queue is not None and among[0] is self and hasattr(work, "postpone"):
+            # Importing the worker's code has held the work up, and is no part of its duration.
+            work.postpone(monotonic() - began)
+        return queue
+
+    def _first_queue(self) -> "WorkerQueue[WorkItem] | None":
+        if (start_worker := self._start_worker) is not None:
+            try:
+                start_worker()
+            except Exception:
+                fault("starting a recording's worker")
+        return self._queue
 
     def _give_way(self) -> None:
         """Let our threads have the GIL if they are late.
@@ -112,9 +133,9 @@ class Inbox:
 
     def update(self, work: Any, size: int = 0) -> None:
         queue = self._queue
-        if queue is not None:
+        if queue is not None or (queue := self._first_queue()) is not None:
             self._bytes_in += size
-            if not queue.put(WorkItem(work, False, size)):
+            if not queue.put(self._item(work, False, size)):
                 # Python 3.12 starts no thread once the main one has ended, and others may go on for hours.
                 queue.mark(monotonic() + _CALLER_WORKS_S)
 

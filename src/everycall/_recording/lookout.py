@@ -1,6 +1,5 @@
 """One process's count of the traffic that no tap could read. The worker adds; any thread reads."""
 
-import sys
 from collections import Counter
 from collections.abc import Iterable
 
@@ -14,12 +13,11 @@ from everycall._records.unrecorded import (
     canonical,
     digest,
 )
-from everycall._runtime import native, sightings
+from everycall._runtime import native
 from everycall._runtime.sightings import Sighting
 from everycall._wire.hosts import address_of
 
 _MOST_HOSTS = 256
-_UNREADABLE_LIBRARIES = ("pycurl", "curl_cffi", "primp", "awscrt", "llama_cpp", "vllm", "grpc")
 
 
 class Lookout:
@@ -32,7 +30,6 @@ class Lookout:
         self._served: dict[str, str] = {}
         """The addresses that have had an attempt, by their canonical spelling."""
         self._clues: dict[ClueKind, Clue] = {}
-        self._calls_outside = sightings.calls_outside
         self._revision = self._revision_given = 0
         self.server_reports = ReportReader()
         self.has_news = False
@@ -64,13 +61,6 @@ class Lookout:
                 for key in [key for key in self._doubtful if canonical(key.address) == canonical(address)]:
                     self._known[key] += self._doubtful.pop(key)
                 self.has_news = True
-
-    def look_for_clues(self) -> None:
-        """Call while the recording is open, or as it ends."""
-        if sightings.calls_outside != self._calls_outside:
-            self.add(Clue("outside_scope"))
-        if library := next((name for name in _UNREADABLE_LIBRARIES if name in sys.modules), None):
-            self.add(Clue("library", library))
 
     def changes(self) -> Sightings | None:
         """Everything so far, unless nothing has happened since this was last asked."""

@@ -8,10 +8,10 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
+from everycall._loading import Loading
 from everycall._recording import children
-from everycall._runtime import proxies
+from everycall._recording.children import JoinedRun
 from everycall._runtime.context import Listener, current_context
 from everycall._runtime.guard import fault
 from everycall._runtime.imports import Installer
@@ -41,6 +41,9 @@ def inviting(recording: Listener, invitation: Invitation) -> Iterator[None]:
 
 def _spawn(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     try:
+        with Loading():
+            from everycall._runtime import proxies
+
         if (own := kwargs.get("env")) is not None and (
             runs := _runs(_name(kwargs["command"], kwargs["args"]))
         ):
@@ -55,9 +58,9 @@ def _name(command: str, arguments: Sequence[str]) -> str:
     return os.path.basename(next((word for word in arguments[:3] if word.endswith(".py")), command))
 
 
-def _runs(server: str) -> list[dict[str, Any]]:
-    """The arguments of `join_run`, for each recording of this context."""
-    inherited = {run["run_id"]: run for run in children.inherited_runs()}
+def _runs(server: str) -> list[JoinedRun]:
+    """What the server joins, for each recording of this context."""
+    inherited = {run.run_id: run for run in children.inherited_runs()}
     invited = {
         each: invitation for each in current_context().listeners() if (invitation := _invitations.get(each))
     }
@@ -65,20 +68,22 @@ def _runs(server: str) -> list[dict[str, Any]]:
     content = all(
         each.rules.content and (each.run_id in inherited or not each.rules.redact) for each in invited
     )
-    runs = [run for run in inherited.values() if run.get("report_file")]
+    runs = [run for run in inherited.values() if run.report_file]
     for recording, (store, rates, report_file) in invited.items():
-        run = {"store": store, "run_id": recording.run_id}
+        run_id = recording.run_id
         if store is None or _needs_password(store):
-            runs.append(run | {"store": "", "report_file": report_file(), "server": server})
+            runs.append(JoinedRun("", run_id, report_file=report_file(), server=server))
         else:
+            run = inherited.get(run_id) or JoinedRun(store, run_id, rates=rates)
             # Observers have their settings in the variables that the server does not get.
-            settings = inherited.get(recording.run_id, {"rates": rates})
-            runs.append(settings | run | {"content": content, "observers": []})
+            runs.append(run._replace(content=content, observers=()))
     return runs
 
 
 def _needs_password(store: str) -> bool:
     """Whether the URL holds credentials, or PostgreSQL's own variables may."""
+    from urllib.parse import unquote
+
     if "://" not in store:
         return False
     user = store.partition("://")[2].rpartition("@")[0]

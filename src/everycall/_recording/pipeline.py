@@ -14,10 +14,11 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
 from everycall._recording.builder import Builder, OpenAttempt, OpenStep
-from everycall._recording.inbox import Inbox, WorkItem
+from everycall._recording.inbox import Inbox
 from everycall._recording.kept import KeptRecords
 from everycall._recording.late import Merge
 from everycall._recording.lookout import Lookout
+from everycall._recording.work_items import WorkItem
 from everycall._records.attempts import Attempt
 from everycall._records.memory import AnyRecord, is_final, size_of
 from everycall._records.runs import Run
@@ -47,6 +48,8 @@ _STEADY_RESULTS, _STEADY_S = 500, 2.0
 
 
 class Pipeline:
+    item_type = WorkItem
+
     def __init__(
         self,
         inbox: Inbox,
@@ -75,7 +78,10 @@ class Pipeline:
         self._delivered = self._not_model_calls = self._lost = self._lost_and_noted = 0
         self._results_read = 0
         self._is_counted = False
-        inbox.open(self._queue, self)
+
+    def connect(self) -> None:
+        """Take the inbox's work from now on. Doing so again changes nothing."""
+        self._inbox.connect(self._queue, self)
         DROPPED.add(self)
 
     @property

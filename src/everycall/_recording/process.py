@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, Protocol
 
+from everycall import _loading
 from everycall._runtime.endings import ABANDONED, INTERRUPTED, Ending
 from everycall._runtime.guard import fault
 from everycall._runtime.locks import at_fork
@@ -142,3 +143,9 @@ def _after_fork_in_child() -> None:
 
 atexit.register(_each, lambda member: member.process_ending(ABANDONED))
 at_fork(before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child)
+# Registered later, so run sooner: a module that is loading may need the locks that earlier callbacks take.
+at_fork(
+    before=_loading.before_fork,
+    after_in_parent=_loading.after_fork_in_parent,
+    after_in_child=_loading.after_fork_in_child,
+)

@@ -5,27 +5,24 @@ from collections.abc import Callable, Iterable, Mapping
 from contextvars import Token
 from typing import TYPE_CHECKING, Self
 
-from everycall._prices import Prices
-from everycall._recording.pipeline import Pipeline
-from everycall._recording.recorder import Recorder, Settings
-from everycall._recording.summary import summarize
-from everycall._records import gaps, unrecorded
-from everycall._records.attempts import Attempt
-from everycall._records.events import FallbackEvent
-from everycall._records.redaction import Redactor
-from everycall._records.runs import Run
-from everycall._records.steps import Step
-from everycall._records.totals import Totals
+from everycall._loading import Loading
+from everycall._recording.recorder import Recorder, RunStart, Settings
 from everycall._runtime import native
 from everycall._runtime.context import Context, PrivacyRules, context_var, current_context, restore
 from everycall._runtime.endings import ending_of
 from everycall._runtime.ids import new_run_id
 from everycall._runtime.loops import in_thread, result_of, running_loop, running_trio, started
-from everycall._runtime.observers import Observers
 from everycall._runtime.threads import spawn
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
+
+    from everycall._recording.pipeline import Pipeline
+    from everycall._records.attempts import Attempt, Outcome
+    from everycall._records.events import FallbackEvent
+    from everycall._records.steps import Step
+    from everycall._records.totals import Totals
+    from everycall._runtime.observers import Observers
 
 
 class Recording:
@@ -33,29 +30,32 @@ class Recording:
 
     def __init__(self, settings: Settings, name: str | None) -> None:
         self.id = new_run_id()
-        self.name = name and Redactor().label(name)
+        self.name = name and _redacted(name)
         self._settings = settings
         self._used = False
-        self._outcome = "running"
+        self._outcome: Outcome = "running"
         self._recorder: Recorder | None = None
         self._entry: tuple[Context, Token[Context]] | None = None
 
     @property
-    def attempts(self) -> list[Attempt]:
+    def attempts(self) -> "list[Attempt]":
         """The newest attempts, in start order. Those in flight read `running`."""
         return self._current().kept.attempts()
 
     @property
-    def steps(self) -> list[Step]:
+    def steps(self) -> "list[Step]":
         return self._current().kept.steps()
 
     @property
-    def fallback_events(self) -> list[FallbackEvent]:
+    def fallback_events(self) -> "list[FallbackEvent]":
         return self._current().kept.events()
 
     @property
-    def totals(self) -> Totals:
+    def totals(self) -> "Totals":
         """Of every attempt, whether or not it is still in `attempts`."""
+        with Loading():
+            from everycall._records.totals import Totals
+
         return sum(self._current().kept.by_model().values(), Totals())
 
     @property
@@ -66,14 +66,23 @@ class Recording:
     @property
     def unrecorded(self) -> dict[str, int]:
         """The connections that no tap saw, by the `host:port` of a host that serves models."""
+        with Loading():
+            from everycall._records import unrecorded
+
         return unrecorded.by_address(self._current().lookout.so_far().known)
 
     def summary(self) -> str:
+        with Loading():
+            from everycall._recording.summary import summarize
+            from everycall._records import gaps, unrecorded
+            from everycall._records.runs import Run
+            from everycall._records.totals import Totals
+
         pipeline = self._current()
         by_model = pipeline.kept.by_model()
         totals = sum(by_model.values(), Totals())
         if not self._opened().finished:
-            pipeline.lookout.look_for_clues()
+            self._opened().look_for_clues()
         sightings = pipeline.lookout.so_far()
         run = Run(
             id=self.id,
@@ -126,7 +135,7 @@ class Recording:
         self._used = True
 
     def _open(self, loop: "AbstractEventLoop | None") -> None:
-        run = Run(id=self.id, name=self.name, started_at=native.time())
+        run = RunStart(self.id, self.name, native.time())
         self._recorder = Recorder(run, self._settings, loop, joined=False)
 
     def _give_up(self) -> None:
@@ -156,7 +165,7 @@ class Recording:
             raise RuntimeError("This recording is not open yet. Write `with everycall.record() as run:`.")
         return self._recorder
 
-    def _current(self) -> Pipeline:
+    def _current(self) -> "Pipeline":
         recorder = self._opened()
         if not recorder.finished:
             recorder.pipeline.catch_up()
@@ -200,11 +209,35 @@ def record(
         raise ValueError(f"`keep` cannot be {keep}. Give how many records to hold in memory, or 0 for none.")
     settings = Settings(
         store=store,
-        observers=Observers(observers),
+        observers=None
+        if isinstance(observers, tuple | list) and not observers
+        else _checked_observers(observers),
         rules=PrivacyRules(content, () if redact is None else (redact,)),
         process=process,
         keep=keep,
-        prices=Prices(prices),
-        rates=prices and {model: dict(rates) for model, rates in prices.items()},
+        rates=None if prices is None else _checked_rates(prices),
     )
     return Recording(settings, name)
+
+
+def _checked_observers(observers: Iterable[object]) -> "Observers":
+    with Loading():
+        from everycall._runtime.observers import Observers
+
+    return Observers(observers)
+
+
+def _checked_rates(prices: Mapping[str, Mapping[str, float]]) -> dict[str, dict[str, float]]:
+    """A copy, since the rates are read only at the first call."""
+    with Loading():
+        from everycall._prices import Prices
+
+    Prices(prices)
+    return {model: dict(rates) for model, rates in prices.items()}
+
+
+def _redacted(name: str) -> str:
+    with Loading():
+        from everycall._records.redaction import Redactor
+
+    return Redactor().label(name)

@@ -1,5 +1,9 @@
-"""Installs hooks on modules that are already imported, or as soon as they are. It imports nothing new."""
+"""Installs hooks on modules that are already imported, or as soon as they are.
 
+None of those modules is imported from here.
+"""
+
+import functools
 import importlib
 import sys
 import threading
@@ -9,6 +13,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from everycall._loading import Loading
 from everycall._runtime.guard import fault
 from everycall._runtime.locks import fork_safe_lock
 
@@ -19,12 +24,42 @@ _finders: list["_Finder"] = []
 _own_meta_path: list[Any] = []
 
 
+def deferred(home: str, function: str = "install") -> Installer:
+    """An installer in our module `home`, which is imported only once the program has the hooked module."""
+
+    def install(module: ModuleType) -> AbstractContextManager[object]:
+        installer: Installer = getattr(_load(home), function)
+        return installer(module)
+
+    return install
+
+
+def deferred_table(home: str, *names: str) -> dict[str, Installer]:
+    """As `deferred`, for the entries of `home`'s own table of `INSTALLERS`."""
+
+    def install(name: str, module: ModuleType) -> AbstractContextManager[object]:
+        installer: Installer = _load(home).INSTALLERS[name]
+        return installer(module)
+
+    return {name: functools.partial(install, name) for name in names}
+
+
+@functools.cache
+def _load(home: str) -> ModuleType:
+    with Loading():
+        return importlib.import_module(home)
+
+
 @contextmanager
-def when_imported(installers: Mapping[str, Installer]) -> Iterator[None]:
-    """Hold `installers[name](module)` open from the end of that module's import to the end of the block.
+def when_imported(*tables: Mapping[str, Installer]) -> Iterator[None]:
+    """Hold each table's `table[name](module)` open from the end of that module's import to the block's end.
 
     A submodule's installer runs when that submodule is complete, which may be before its package is.
     """
+    installers: dict[str, list[Installer]] = {}
+    for table in tables:
+        for name, installer in table.items():
+            installers.setdefault(name, []).append(installer)
     finder = _Finder(installers)
     _add(finder)
     try:
@@ -53,10 +88,7 @@ class SharedHooks:
     def held(self) -> Iterator[None]:
         with self._lock:
             if not self._scopes:
-                with ExitStack() as installing:
-                    for table in self._tables:
-                        installing.enter_context(when_imported(table))
-                    self._installed.push(installing.pop_all())
+                self._installed.enter_context(when_imported(*self._tables))
             self._scopes += 1
         try:
             yield
@@ -88,7 +120,7 @@ def _remove(finder: "_Finder") -> None:
 
 
 class _Finder:
-    def __init__(self, installers: Mapping[str, Installer]) -> None:
+    def __init__(self, installers: Mapping[str, Sequence[Installer]]) -> None:
         self._installers = installers
         self._installed: ExitStack | None = ExitStack()
         self._searching: set[tuple[int, str]] = set()
@@ -113,15 +145,17 @@ class _Finder:
         return spec
 
     def install(self, name: str, module: ModuleType | None = None) -> None:
-        try:
-            with ExitStack() as hooks:
+        for installer in self._installers[name]:
+            try:
                 # import_module waits for an import that another thread has not finished.
-                hooks.enter_context(self._installers[name](module or importlib.import_module(name)))
-                with _lock:
-                    if self._installed is not None:
-                        self._installed.push(hooks.pop_all())
-        except Exception:
-            fault(f"hooking {name}")
+                hooks = installer(module or importlib.import_module(name))
+                with ExitStack() as entered:
+                    entered.enter_context(hooks)
+                    with _lock:
+                        if self._installed is not None:
+                            self._installed.push(entered.pop_all())
+            except Exception:
+                fault(f"hooking {name}")
 
     def close(self) -> None:
         with _lock:

@@ -3,6 +3,7 @@
 import os
 from _thread import RLock
 from collections.abc import Callable
+from contextlib import suppress
 
 from everycall._runtime import native
 
@@ -16,5 +17,10 @@ def at_fork(**callbacks: Callable[[], object]) -> None:
 def fork_safe_lock() -> RLock:
     """A lock that no other thread holds in a forked child. It lives as long as the process."""
     lock = native.RLock()
-    at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+
+    def release() -> None:
+        with suppress(RuntimeError):  # The lock was made while the fork waited for its module to load.
+            lock.release()
+
+    at_fork(before=lock.acquire, after_in_parent=release, after_in_child=release)
     return lock

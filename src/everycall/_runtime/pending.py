@@ -102,6 +102,11 @@ class PendingAttempt(Opaque):
             if not listener.start(self, size, among):
                 self.listeners = tuple(other for other in self.listeners if other is not listener)
 
+    def postpone(self, seconds: float) -> None:
+        """It really starts this much later than was noted."""
+        self.started_at += seconds
+        self.clock += seconds
+
     def end(self, ending: Ending, size: int = 0) -> None:
         """Only the first end counts."""
         if self.ending is None:

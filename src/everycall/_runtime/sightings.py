@@ -17,10 +17,6 @@ class Sighting(Struct, frozen=True, gc=False):
     """Whether the host is known to, whatever attempts it has had."""
 
 
-calls_outside = 0
-"""Rises with each model call that the taps saw, and that was in no recording's context."""
-
-
 def sighting(
     address: str, client: str, kind: ClientKind = "library", environment: Mapping[str, str] = os.environ
 ) -> Sighting | None:
@@ -36,8 +32,3 @@ def tell(news: object) -> None:
     if news is not None:
         for listener in current_context().listeners():
             listener.update(news)
-
-
-def note_call_outside() -> None:
-    global calls_outside
-    calls_outside += not current_context().muted

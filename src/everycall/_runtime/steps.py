@@ -88,6 +88,10 @@ class ActiveStep:
         except Exception:
             fault("starting a step")
 
+    def postpone(self, seconds: float) -> None:
+        """It really starts this much later than was noted."""
+        self.started_at += seconds
+
     def end(self, ending: Ending, at: float | None = None) -> None:
         """Only the first end counts. `at` is its time, if that was earlier than now."""
         if self.ending is not None:

@@ -13,7 +13,7 @@ import sys
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 
-from everycall._runtime import native, proxies, sightings
+from everycall._runtime import native, outside, proxies
 from everycall._runtime.callers import calling_line
 from everycall._runtime.context import application_span, current_context
 from everycall._runtime.endings import ABANDONED, CANCELLED, OK, Ending, attempt_ending_of
@@ -202,7 +202,7 @@ def _start_exchange(request: SeenRequest, uploading: bool, age_s: float) -> Exch
     context, body, interception = current_context(), request.body, request.interception
     listeners, url = context.listeners(), request.url
     if not listeners:
-        sightings.note_call_outside()
+        outside.note_call()
     if proxies.inherited():
         # A websocket is claimed whole, and the store counts a fetch's replies once whoever sees them.
         needs_claim = request.route.fetch is None and not request.is_on_socket

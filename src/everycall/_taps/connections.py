@@ -7,36 +7,35 @@
 """
 
 import errno
-import functools
 import sys
-import traceback
 from collections.abc import Awaitable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from types import FrameType, ModuleType
-from typing import Any, TypeVar
+from types import ModuleType
+from typing import Any, NamedTuple, TypeVar
 
+from everycall._loading import Loading
 from everycall._records.cache import Cache
-from everycall._runtime import loops, sightings
-from everycall._runtime.callers import Author, author_of
 from everycall._runtime.context import current_context, restore
 from everycall._runtime.guard import fault
 from everycall._runtime.imports import Installer
 from everycall._runtime.patches import Wrapper, hook, hook_existing
-from everycall._taps import forward_proxies, programs
-from everycall._taps.nesting import outer_send
-from everycall._wire import hosts
+from everycall._taps import launches
 
 T = TypeVar("T")
 
-_TAPPED = ("httpx.", "httpx2.", "urllib3.", "http.client.", "websockets.")
-_ONLY_CONNECTS = ("everycall", "wrapt", "sentry_sdk", "ddtrace", "opentelemetry", "socks", "uvloop")
 _UNDER_WAY = (0, errno.EINPROGRESS, errno.EWOULDBLOCK)
 _CURL_URL_OPTION = 10002
 
 _is_accounted_for = ContextVar("everycall.connecting", default=False)
 _names: Cache[tuple[str, int], str] = Cache(4096)
 """The host that was last resolved to each IP address and port. Any thread may have resolved it."""
+
+
+class _Url(NamedTuple):
+    text: str
+    bare_port: int = 443
+    """For a host that comes with neither scheme nor port."""
 
 
 class AccountedFor:
@@ -56,49 +55,26 @@ async def accounted_for(connecting: Awaitable[T]) -> T:
 
 def note_unread(url: str, client: str) -> None:
     """Warn of a connection that a tap has seen and cannot read."""
-    _note(hosts.address_of(url), client)
+    _note(_Url(url), client)
 
 
 def _note(address: object, client: str | None = None, sock: Any = None) -> None:
-    """`address` is a socket's, or `host:port`."""
+    """`address` is a socket's, or a `_Url`."""
     try:
-        if _is_accounted_for.get() or outer_send() or not current_context().listeners():
+        if _is_accounted_for.get() or not current_context().listeners():
             return
-        if isinstance(address, tuple) and isinstance(address[0], str):
+        with Loading():
+            from everycall._taps import untapped
+            from everycall._wire import hosts
+
+        if isinstance(address, _Url):
+            untapped.note(hosts.address_of(*address), client, sock)
+        elif isinstance(address, tuple) and isinstance(address[0], str):
             host, port = address[0], int(address[1])
-            address = hosts.address(_names.get((host, port)) or _names.get((host, 0)) or host, port)
-        if not (isinstance(address, str) and (client := client or _untapped_client())):
-            return
-        if sock is not None and forward_proxies.is_proxy(address):
-            forward_proxies.on_first_line(sock, functools.partial(_note, client=client))
-        else:
-            sightings.tell(sightings.sighting(address, client))
+            name = _names.get((host, port)) or _names.get((host, 0)) or host
+            untapped.note(hosts.address(name, port), client, sock)
     except Exception:
         fault("noting a connection")
-
-
-def _untapped_client() -> str | None:
-    """The package that the user's code is connecting through, or `None` if that is a tapped library."""
-    client = None
-    for frame, _ in traceback.walk_stack(sys._getframe(1)):  # noqa: SLF001
-        module = str(frame.f_globals.get("__name__"))
-        package = module.partition(".")[0]
-        if f"{module}.".startswith(_TAPPED) or _connects_for_http_client(frame):
-            return None
-        if author_of(frame) is Author.USER:
-            break
-        if package == "asyncio" and frame.f_code.co_name == "_run":
-            break  # The task ends here, and what follows runs the loop.
-        if not (client or package in sys.stdlib_module_names or package in _ONLY_CONNECTS):
-            client = package
-    return client or ("asyncio" if loops.running_loop() else "socket")
-
-
-def _connects_for_http_client(frame: FrameType) -> bool:
-    """A subclass of `HTTPConnection`, such as httplib2's, may connect in its own way and is still tapped."""
-    base = getattr(sys.modules.get("http.client"), "HTTPConnection", None)
-    is_candidate = frame.f_code.co_name == "connect" and isinstance(base, type)
-    return is_candidate and base in type(frame.f_locals.get("self")).__mro__
 
 
 def _remember(args: tuple[Any, ...], kwargs: dict[str, Any], found: Any) -> None:
@@ -160,13 +136,13 @@ def _open_channel(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str,
     """gRPC connects in C, to a target such as `host`, `host:port` or `dns:///host:port`."""
     wrapped(*args, **kwargs)
     target = str(args[0] if args else kwargs.get("target"))
-    _note(hosts.address_of(target.rpartition("/")[2].removeprefix("dns:").removeprefix("ipv4:")), "grpc")
+    _note(_Url(target.rpartition("/")[2].removeprefix("dns:").removeprefix("ipv4:")), "grpc")
 
 
 def _set_curl_option(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if len(args) == 2 and args[0] == _CURL_URL_OPTION:
         url = args[1].decode(errors="replace") if isinstance(args[1], bytes) else str(args[1])
-        _note(hosts.address_of(url, 80), "curl_cffi")
+        _note(_Url(url, 80), "curl_cffi")
     return wrapped(*args, **kwargs)
 
 
@@ -190,8 +166,8 @@ def _on(class_name: str, **wrappers: Wrapper) -> Installer:
 
 INSTALLERS: dict[str, Installer] = {
     "socket": _install_on_sockets,
-    "subprocess": _on("Popen", __init__=programs.start),
-    "os": lambda module: hook(module, "system", programs.run_in_shell),
+    "subprocess": _on("Popen", __init__=launches.start),
+    "os": lambda module: hook(module, "system", launches.run_in_shell),
     "asyncio.selector_events": _on("BaseSelectorEventLoop", sock_connect=_connect_in_loop),
     "asyncio.proactor_events": _on("BaseProactorEventLoop", sock_connect=_connect_in_loop),
     "uvloop": _on(
@@ -199,8 +175,8 @@ INSTALLERS: dict[str, Installer] = {
         sock_connect=_connect_in_loop,
         create_connection=_connect_in_uvloop,
         getaddrinfo=_resolve_in_loop,
-        subprocess_exec=programs.start_in_uvloop,
-        subprocess_shell=programs.start_shell_in_uvloop,
+        subprocess_exec=launches.start_in_uvloop,
+        subprocess_shell=launches.start_shell_in_uvloop,
     ),
     "grpc._channel": _on("Channel", __init__=_open_channel),
     "grpc.aio._channel": _on("Channel", __init__=_open_channel),

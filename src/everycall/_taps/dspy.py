@@ -17,12 +17,11 @@ from everycall._runtime import loops
 from everycall._runtime.guard import fault
 from everycall._runtime.interceptors import FakeReply, has_interceptors
 from everycall._runtime.patches import hook_existing
+from everycall._taps import DSPY_TRANSPORTS
 from everycall._taps.capture import Capture, SeenRequest, ask, ask_async, start_capture
 from everycall._taps.connections import AccountedFor
 from everycall._taps.framing import framed_headers
 from everycall._wire.routes import match_tapped
-
-PACKAGE = "dspy._vendor.lm15.transports"
 
 
 @contextmanager
@@ -121,7 +120,7 @@ def _answer(fake: FakeReply, *, is_async: bool) -> Any:
     async def release_async(_: bool) -> None:
         pass
 
-    transports = importlib.import_module(PACKAGE)
+    transports = importlib.import_module(DSPY_TRANSPORTS)
     head = {"status": fake.status, "reason": "", "headers": framed_headers(fake), "http_version": "HTTP/1.1"}
     if is_async:
         return transports.AsyncTransportResponse(**head, chunks=chunks_async(), release=release_async)
@@ -135,5 +134,5 @@ def _failure(fake: FakeReply) -> Exception:
         "refused": ("ConnectError", f"[Errno {errno.ECONNREFUSED}] Connection refused"),
         "timeout": ("ReadTimeout", "read timed out"),
     }.get(fake.failure or "", ("ReadError", "the server closed the connection"))
-    error: Exception = getattr(importlib.import_module(PACKAGE), name)(message)
+    error: Exception = getattr(importlib.import_module(DSPY_TRANSPORTS), name)(message)
     return error

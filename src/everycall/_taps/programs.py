@@ -14,8 +14,6 @@ from typing import Any, NamedTuple
 
 from everycall._records.unrecorded import Clue
 from everycall._runtime import proxies, sightings
-from everycall._runtime.context import current_context
-from everycall._runtime.guard import fault
 from everycall._runtime.sightings import Sighting
 from everycall._wire.hosts import address_of
 
@@ -51,41 +49,14 @@ _SCRIPT_BYTES = 64 * 2**10
 _COMMAND_CHARACTERS = 4096
 
 
-def start(wrapped: Any, process: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    """Wraps `Popen.__init__`, through which asyncio, anyio and trio start their programs too."""
-    wrapped(*args, **kwargs)
-    _note(getattr(process, "args", ()), kwargs)
-
-
-def run_in_shell(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    _note(args, {"shell": True})
-    return wrapped(*args, **kwargs)
-
-
-async def start_in_uvloop(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    started = await wrapped(*args, **kwargs)
-    _note(args[1:], kwargs)
-    return started
-
-
-async def start_shell_in_uvloop(wrapped: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    started = await wrapped(*args, **kwargs)
-    _note(args[1:], kwargs | {"shell": True})
-    return started
-
-
-def _note(command: object, options: Mapping[str, Any]) -> None:
-    """`command` and `options` are as `Popen` takes them."""
-    try:
-        if current_context().listeners():
-            given = command if isinstance(command, list | tuple) else [command]
-            words = [os.fsdecode(word) for word in given if isinstance(word, str | bytes | os.PathLike)]
-            environment = os.environ if options.get("env") is None else options["env"]
-            folder = os.fsdecode(options.get("cwd") or "")
-            for news in examine(["sh", "-c", *words] if options.get("shell") else words, environment, folder):
-                sightings.tell(news)
-    except Exception:
-        fault("examining a program that was started")
+def note(command: object, options: Mapping[str, Any]) -> None:
+    """Tell the recordings of a program that was started. The arguments are as `Popen` takes them."""
+    given = command if isinstance(command, list | tuple) else [command]
+    words = [os.fsdecode(word) for word in given if isinstance(word, str | bytes | os.PathLike)]
+    environment = os.environ if options.get("env") is None else options["env"]
+    folder = os.fsdecode(options.get("cwd") or "")
+    for news in examine(["sh", "-c", *words] if options.get("shell") else words, environment, folder):
+        sightings.tell(news)
 
 
 def examine(

@@ -11,8 +11,8 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
+from everycall._runtime.endings import Refusal
 from everycall._runtime.imports import Installer
-from everycall._runtime.interceptors import Refusal
 from everycall._runtime.patches import hook_existing
 
 _OPENAI_STYLE = {"BaseClient": "_calculate_retry_timeout", "APIConnectionError": "__init__"}

@@ -10,6 +10,8 @@ from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from everycall._loading import Loading
+
 if TYPE_CHECKING:
     from everycall._wire.answers import Writer
     from everycall._wire.api import ErrorFormat
@@ -119,7 +121,8 @@ def _last_word(route: Route) -> str:
 
 @lru_cache(maxsize=16)
 def _fetch_routes(method: str) -> list[tuple[re.Pattern[str], Route]]:
-    from everycall._wire.apis import background, batches
+    with Loading():
+        from everycall._wire.apis import background, batches
 
     routes = (*background.ROUTES, *batches.ROUTES)
     return [(route.fetch.path, route) for route in routes if route.fetch and route.fetch.method == method]
@@ -127,7 +130,8 @@ def _fetch_routes(method: str) -> list[tuple[re.Pattern[str], Route]]:
 
 def _index_routes() -> dict[str, list[Route]]:
     # The APIs import this module, and they load msgspec, which a tap alone does not need.
-    from everycall._wire.apis.registry import APIS
+    with Loading():
+        from everycall._wire.apis.registry import APIS
 
     index: dict[str, list[Route]] = {}
     routes = [route for api in APIS.values() for route in api.routes]

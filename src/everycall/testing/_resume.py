@@ -19,7 +19,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from everycall._recording.joined import importable, load_redact
+from everycall._recording.user_modules import importable, load_redact
 from everycall._records.attempts import Attempt
 from everycall._records.formats import printable
 from everycall._runtime.callers import calling_line

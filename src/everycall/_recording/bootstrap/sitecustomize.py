@@ -50,7 +50,7 @@ def _join():
             if replay_folder:
                 from everycall.testing._resume import resume_until_exit
 
-                resume_until_exit(replay_folder, run["redact"], run["folders"])
+                resume_until_exit(replay_folder, run.get("redact"), run.get("folders", ()))
     except Exception as error:
         if isinstance(error, ImportError) and os.environ.get("EVERYCALL_PROXIES"):
             return  # The proxy records it.
