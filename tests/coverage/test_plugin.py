@@ -34,7 +34,7 @@ def test_without_options_nothing_is_loaded(project):
         def test_it():
             assert not {"msgspec", "wrapt", "rich", "yaml", "jinja2", "sqlite3", "click"} & set(sys.modules)
             ours = {name for name in sys.modules if name.startswith("everycall")}
-            assert ours - {"everycall._loading"} == {"everycall", "everycall._pytest", "everycall._pytest.plugin"}
+            assert ours == {"everycall" + name for name in ("", "._loading", "._pytest", "._pytest.plugin")}
             assert threading.active_count() == 1 and "EVERYCALL_JOIN" not in os.environ
         """
     )
