@@ -1,6 +1,6 @@
 """An Agent Framework workflow that keeps its own audit table in SQLite, through `around_handlers`.
 
-    pip install everycall agent-framework-core agent-framework-openai
+    pip install agent-framework-core agent-framework-openai
     python examples/audit_workflow.py [audit.db]
 
 An agent drafts a reply to a ticket, a reviewer is asked to approve it, and the reply is sent. No executor

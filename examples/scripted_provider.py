@@ -2,6 +2,7 @@
 
 The scripted one speaks Chat Completions, plain and streamed, and plays a shop's support model by
 keyword. It needs only the standard library. Its token counts are estimates, and nothing is billed.
+Run as a script, it serves until Ctrl-C, and prints the variables that point the openai SDK at it.
 """
 
 import itertools
@@ -12,7 +13,7 @@ import sys
 import threading
 import time
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 MODEL = "gpt-4o-mini"
@@ -140,3 +141,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *args: object) -> None:
         pass
+
+
+if __name__ == "__main__":
+    with scripted(rate_limited={2}) as url, suppress(KeyboardInterrupt):
+        print(f"export OPENAI_BASE_URL={url} OPENAI_API_KEY=scripted-provider-key", flush=True)
+        threading.Event().wait()

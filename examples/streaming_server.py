@@ -1,6 +1,6 @@
 """A FastAPI server that streams replies, with a turn for each request.
 
-    pip install everycall fastapi uvicorn openai
+    pip install fastapi uvicorn openai
     python examples/streaming_server.py [--port 8000] [--store .everycall/runs.db]
     curl -N localhost:8000/chat/alice -H 'content-type: application/json' -d '{"message": "Hello"}'
     everycall costs --by session

@@ -1,14 +1,16 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
 
 import everycall
 from everycall._runtime.observer_methods import RECORD_METHODS
-from tests.support.programs import run_program
+from tests.support import manual
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+GUIDES = sorted(ROOT.glob("docs/guides/*.md"))
 
 
 def test_the_contributors_recipes_name_real_files():
@@ -22,26 +24,62 @@ def name_of(page):
 
 
 def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+    return [text for language, text in manual.blocks(page) if language == "python"]
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=name_of)
-def test_a_pages_examples_run(page, provider, tmp_path):
+@pytest.mark.parametrize("page", GUIDES, ids=name_of)
+def test_a_guide_can_be_followed(page, tmp_path):
+    """Its programs and commands run in real processes, and print what the guide shows."""
+    pytest.importorskip("uvicorn")
+    manual.follow(page, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page) and page not in GUIDES], ids=name_of
+)
+def test_a_pages_examples_run(page, provider, tmp_path, monkeypatch):
     """In order, as one script, against a provider on loopback."""
-    keys = {"OPENAI_API_KEY": "key", "ANTHROPIC_API_KEY": "key"}
-    urls = {"OPENAI_BASE_URL": provider.url + "/v1", "ANTHROPIC_BASE_URL": provider.url}
-    result = run_program("\n".join(examples(page)), cwd=tmp_path, env=keys | urls, check=False)
-    if missing := re.search(r"ModuleNotFoundError: No module named '(\w+)", result.stderr):
-        pytest.importorskip(missing[1])
-    assert result.returncode == 0, result.stderr
+    for sdk, path in (("OPENAI", "/v1"), ("ANTHROPIC", "")):
+        monkeypatch.setenv(f"{sdk}_API_KEY", "key")
+        monkeypatch.setenv(f"{sdk}_BASE_URL", provider.url + path)
+    monkeypatch.chdir(tmp_path)
+    Path("program.py").write_text("\n".join(examples(page)))
+    try:
+        runpy.run_path("program.py")
+    except ModuleNotFoundError as error:
+        pytest.importorskip(error.name)
+        raise
+
+
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(encoding="utf-8"), flags=re.MULTILINE | re.DOTALL)
+
+
+def anchors(page):
+    """The anchors that GitHub gives a page's headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
-def test_links_lead_somewhere_and_the_readme_lists_every_page(page):
-    """No page is lost and no link is dead."""
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
-    assert page == PAGES[0] or f"({name_of(page)})" in PAGES[0].read_text(encoding="utf-8")
+def test_every_link_and_anchor_resolves(page):
+    def resolves(link):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    assert [link for link in re.findall(r"\]\((?!https?:)([^)]+)", prose(page)) if not resolves(link)] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert [name for name in map(name_of, PAGES) if f"({name})" not in readme] == ["README.md"]
+
+
+def test_every_page_that_the_source_names_exists():
+    files = [path for folder in ("src", "benchmarks", "examples") for path in (ROOT / folder).rglob("*.py")]
+    named = {name for path in files for name in re.findall(r"\bdocs/[\w/-]+\.md", path.read_text("utf-8"))}
+    assert named and named - set(map(name_of, PAGES)) == set()
 
 
 def test_the_contract_names_everything_public():

@@ -1,4 +1,4 @@
-"""Makes the table of docs/reference/agents.md, and fails if a program's calls are not accounted for.
+"""Makes the programs table of docs/measurements.md, and fails if a program's calls are not accounted for.
 
     python -m benchmarks.agents [NAME ...] [--keep FOLDER] [--write]
 
@@ -16,7 +16,7 @@ from pathlib import Path
 from benchmarks.agents import environments, trial
 from benchmarks.agents.program import load, names
 
-PAGE = environments.ROOT / "docs" / "reference" / "agents.md"
+PAGE = environments.ROOT / "docs" / "measurements.md"
 HEADING = "| program | version | seen by | calls | tokens | retries | tree |\n|---|---|---|--:|--:|--:|---|\n"
 
 
@@ -73,7 +73,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(names())}")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep installs and runs there")
-    parser.add_argument("--write", action="store_true", help="put the rows in docs/reference/agents.md")
+    parser.add_argument("--write", action="store_true", help="put the rows in docs/measurements.md")
     options = parser.parse_args()
     if unknown := set(options.names) - set(names()):
         parser.error(f"no such program: {', '.join(unknown)}. Choose from: {', '.join(names())}")
