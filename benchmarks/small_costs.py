@@ -4,10 +4,7 @@ python benchmarks/small_costs.py
 """
 
 import contextlib
-import resource
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 
@@ -34,13 +31,6 @@ def one_step():
 def empty_scope(store=None):
     with everycall.record(store):
         pass
-
-
-def cpu_of_program(source):
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run([sys.executable, "-c", source], check=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def operations(store):
@@ -71,18 +61,6 @@ def operations(store):
         print(f"{title:<44}{spent * 1e6:>9,.1f} µs{share:>8.3f} of a bare call")
 
 
-def imports():
-    for title, source in {
-        "import everycall": "import everycall",
-        "the first record()": "import everycall\nwith everycall.record(): pass",
-    }.items():
-        rounds = [[cpu_of_program(each) for each in ("pass", source, "import openai")] for _ in range(ROUNDS)]
-        python, ours, openai = map(statistics.median, zip(*rounds, strict=True))
-        share = (ours - python) / (openai - python)
-        print(f"{title:<44}{(ours - python) * 1e3:>9,.1f} ms{share:>8.3f} of `import openai`")
-
-
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         operations(f"{folder}/runs.db")
-    imports()

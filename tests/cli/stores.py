@@ -5,8 +5,8 @@ import itertools
 from msgspec.structs import replace
 
 from everycall import Attempt, Run, Step, Usage, open_store
-from everycall._cli.options import DEFAULT_STORE
 from everycall._records.events import EVENT_TYPES
+from everycall._store.location import DEFAULT_STORE
 from everycall._store.sink import open_sink
 
 START = 1_700_000_000.0

@@ -11,8 +11,8 @@ from click.testing import CliRunner
 
 import everycall
 from everycall._cli import main
-from everycall._cli.options import DEFAULT_STORE
 from everycall._records.attempts import Encoded
+from everycall._store.location import DEFAULT_STORE
 from tests.cli.stores import attempt, store_run
 
 TEXT = 'it\'s "$(touch made)" `id` \\n é 日本\nJSON\n\x1b[2J\x9b\x7f\u202e' + " long" * 30_000

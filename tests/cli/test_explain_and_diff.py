@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from everycall import ToolCall, record
 from everycall._cli import run_summary
-from everycall._cli.options import DEFAULT_STORE
+from everycall._store.location import DEFAULT_STORE
 from tests.analysis.traffic import POLICY, Anthropic, OpenAI, Traffic, Use, chat
 from tests.cli.stores import attempt, refused, step, store_run
 from tests.support.provider import Answer, Usage

@@ -8,7 +8,7 @@ import pytest
 
 from everycall import ToolCall, Usage, open_store
 from everycall._cli import COMMANDS
-from everycall._cli.options import DEFAULT_STORE
+from everycall._store.location import DEFAULT_STORE
 from tests.cli.stores import attempt, event, step, store_run
 
 READERS = ["runs", "show", "costs", "export", "prune --older-than 1d"]

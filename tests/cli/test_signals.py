@@ -1,10 +1,13 @@
 import os
 import signal
 import sys
+from contextlib import suppress
 
 import pytest
 
+from everycall import StoreError
 from tests.cli.stores import stored
+from tests.support.programs import eventually
 from tests.support.provider import Answer
 
 BUSY = """
@@ -60,11 +63,18 @@ def test_each_signal_arrives_once(start, write):
         assert process.stdout.readline() == "SIGUSR1\n"
 
 
+def is_stored():
+    """The program starts before its run is stored."""
+    with suppress(StoreError, ValueError):
+        return stored()
+
+
 def test_killing_us_kills_the_program(start, write):
     """SIGKILL leaves nothing running, and the run reads as interrupted."""
     write("app.py", COUNTING)
     process = start("run", "app.py")
     assert process.stdout.readline() == "ready\n"
+    eventually(is_stored)
     process.kill()
     # The pipes close only when the program has gone too.
     process.communicate(timeout=120)

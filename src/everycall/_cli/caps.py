@@ -1,10 +1,12 @@
 """`--max-cost` and `--max-calls`."""
 
 import math
+from typing import TYPE_CHECKING
 
 import click
 
-from everycall._budget.account import Caps
+if TYPE_CHECKING:
+    from everycall._budget.account import Caps
 
 
 def _dollars(text: str) -> float:
@@ -31,7 +33,7 @@ max_calls_option = click.option(
 )
 
 
-def given(max_cost: float | None, max_calls: int | None) -> Caps:
+def given(max_cost: float | None, max_calls: int | None) -> "Caps":
     caps: Caps = {}
     if max_cost is not None:
         caps["usd"] = max_cost

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from everycall._cli.options import DEFAULT_STORE, store_option
+from everycall._cli.options import store_option
 from everycall._cli.terminal import paint, write
 from everycall._coverage.measure import Meter
 from everycall._coverage.reports.files import as_json, write_reports
@@ -14,6 +14,7 @@ from everycall._coverage.rules import load_rules
 from everycall._coverage.settings import load_settings
 from everycall._records.formats import printable
 from everycall._runtime.config import SettingsError, project_root
+from everycall._store.location import DEFAULT_STORE
 from everycall._store.queries import open_queries
 
 

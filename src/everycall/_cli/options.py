@@ -6,15 +6,16 @@ import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
 from everycall._store.errors import BadQuestion
-from everycall._store.filters import Filter, parse_filter
+from everycall._store.location import DEFAULT_STORE, STORE_VARIABLE
 
-DEFAULT_STORE = ".everycall/runs.db"
+if TYPE_CHECKING:
+    from everycall._store.filters import Filter
 
 
 def _nearest_store() -> str:
@@ -38,7 +39,7 @@ def _store_option(default: Callable[[], str], described: str) -> Callable[[Any],
     return click.option(
         "--store",
         metavar="PATH|URL",
-        envvar="EVERYCALL_STORE",
+        envvar=STORE_VARIABLE,
         default=default,
         help=f"A SQLite file or a postgresql:// URL. Default: EVERYCALL_STORE, else {described}.",
     )
@@ -48,6 +49,13 @@ store_option = _store_option(_nearest_store, f"{DEFAULT_STORE}, here or in a fol
 recording_store_option = _store_option(lambda: DEFAULT_STORE, DEFAULT_STORE)
 no_content_option = click.option(
     "--no-content", is_flag=True, help="Keep no messages, replies, tool arguments or error text."
+)
+upstream_option = click.option(
+    "--upstream",
+    "upstream_options",
+    metavar="NAME=URL",
+    multiple=True,
+    help="Where the proxy sends what it gets under /NAME, such as openai or anthropic. May be repeated.",
 )
 
 
@@ -92,7 +100,9 @@ def filter_options(command: Callable[..., None]) -> Callable[..., None]:
     return with_filter
 
 
-def read_filter(since: str | None, until: str | None, where: tuple[str, ...]) -> Filter:
+def read_filter(since: str | None, until: str | None, where: tuple[str, ...]) -> "Filter":
+    from everycall._store.filters import parse_filter  # `run` has no filter, and would wait for msgspec.
+
     with usage_errors():
         chosen = parse_filter(since, until, where)
     for key, value in chosen.where:
@@ -116,7 +126,7 @@ def is_default_store() -> bool:
 
 def store_words(location: str) -> str:
     """What a suggested command needs to find the same store. `location` is its name without a password."""
-    context = click.get_current_context()
-    if context.get_parameter_source("store") is not ParameterSource.COMMANDLINE:
+    context = click.get_current_context(silent=True)
+    if context is None or context.get_parameter_source("store") is not ParameterSource.COMMANDLINE:
         return ""
     return f" --store {shlex.quote(location if '://' in location else context.params['store'])}"

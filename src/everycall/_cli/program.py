@@ -1,4 +1,4 @@
-"""From the words after `everycall run` to a command line, and to a name for its run."""
+"""What `everycall run` says of its program: the name of its run, and why it may not have worked."""
 
 import ast
 import os
@@ -12,18 +12,8 @@ from pathlib import Path
 
 import click
 
-from everycall._records.redaction import REDACTED, Redactor, is_credential_header
+from everycall._launch import command_line as launching
 
-_SCRIPTS = (".py", ".pyw", ".pyz", ".pyc")
-_INTERPRETERS = {
-    **dict.fromkeys((".js", ".mjs", ".cjs"), "node"),
-    **dict.fromkeys((".ts", ".mts", ".cts", ".tsx"), "npx tsx"),
-    ".go": "go run",
-    ".java": "java",
-    ".php": "php",
-    ".rb": "ruby",
-    ".sh": "bash",
-}
 _LONGEST_NAME = 500
 # A setting such as `--api-key=...`, `PASSWORD=...`, `X-Api-Key: ...` or, with its value to follow, `--token`.
 _SETTING = re.compile(r"([\w.-]+)(=|: ?|\Z)(.*)", re.DOTALL)
@@ -34,27 +24,21 @@ class NotFound(click.ClickException):
 
 
 def command_line(words: Sequence[str]) -> list[str]:
-    """`words` start with `-m`, with `--`, or with a script or a command."""
-    explicit = bool(words) and words[0] == "--"
-    words = words[1:] if explicit else words
-    if not words or list(words) == ["-m"]:
-        raise click.UsageError("Name what to run: script.py, -m module, or -- any command.")
-    first = words[0]
-    if first.startswith("-m") and not explicit:
-        return [sys.executable, *words]
-    runnable, exists = shutil.which(first) is not None, os.path.exists(first)
-    if not runnable and not exists:
-        raise NotFound(f"There is no script or command {name([first], content=True)!r}. Check its path.")
-    # After `--`, Python is chosen only for a script that could not start by itself.
-    named_like_one = first.endswith(_SCRIPTS)
-    is_script = (named_like_one and not runnable) if explicit else (named_like_one or not runnable)
-    interpreter = _INTERPRETERS.get(Path(first).suffix.lower())
-    if interpreter and not runnable and os.path.isfile(first):
+    """The program's arguments, or an error for the user."""
+    own = words[1:] if words and words[0] == "--" else words
+    try:
+        return launching.command_line(words)
+    except launching.NoSuchProgram:
+        raise NotFound(
+            f"There is no script or command {name(own[:1], content=True)!r}. Check its path."
+        ) from None
+    except launching.NotPython as error:
         raise click.UsageError(
-            f"{name([first], content=True)} is not a Python script. Record it through the proxy:\n"
-            f"  everycall run --proxy -- {interpreter} {name(words, content=True)}"
-        )
-    return [sys.executable, *words] if exists and is_script else list(words)
+            f"{name(own[:1], content=True)} is not a Python script. Record it through the proxy:\n"
+            f"  everycall run --proxy -- {error.interpreter} {name(own, content=True)}"
+        ) from None
+    except launching.CannotRun:
+        raise click.UsageError("Name what to run: script.py, -m module, or -- any command.") from None
 
 
 def other_python(argv: Sequence[str]) -> list[str]:
@@ -104,9 +88,15 @@ def _missing_import(words: Sequence[str]) -> str | None:
 
 def name(words: Sequence[str], *, content: bool) -> str:
     """The command line without credentials. Without content, arguments go too, since one may be a prompt."""
+    from everycall._records.redaction import REDACTED, Redactor, is_credential_header
+
     words = words[1:] if words[0] == "--" else words
     if not content:
-        ends = (at for at, word in enumerate(words[:3]) if word.endswith(_SCRIPTS) or words[at - 1] == "-m")
+        ends = (
+            at
+            for at, word in enumerate(words[:3])
+            if word.endswith(launching.SCRIPTS) or words[at - 1] == "-m"
+        )
         words = words[: next(ends, 0) + 1]
     redactor = Redactor()
     for variable, value in os.environ.items():

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from everycall._cli import child, run_settings, run_summary, terminal
+from everycall._cli import run_settings, run_summary, terminal
 from everycall._cli.observers import check_observers, observer_option
-from everycall._cli.options import no_content_option, port_option, recording_store_option
-from everycall._cli.run_settings import RunSettings
+from everycall._cli.options import no_content_option, port_option, recording_store_option, upstream_option
+from everycall._launch import child
+from everycall._launch.settings import RunSettings
 from everycall._recording.children import locate
 from everycall._recording.recorder import Recorder, RunStart, Settings
 from everycall._recording.user_modules import importable
@@ -31,14 +32,6 @@ if TYPE_CHECKING:
 _EXTRA_MODULES = ("aiohttp", "dotenv", "multidict", "yarl")
 _STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
 _WAKE_S = 0.2
-
-upstream_option = click.option(
-    "--upstream",
-    "upstream_options",
-    metavar="NAME=URL",
-    multiple=True,
-    help="Where the proxy sends what it gets under /NAME, such as openai or anthropic. May be repeated.",
-)
 
 
 class Command(NamedTuple):

@@ -6,10 +6,11 @@ import time
 import click
 
 from everycall._cli import terminal
-from everycall._cli.options import DEFAULT_STORE, is_default_store, read_filter, store_option
+from everycall._cli.options import is_default_store, read_filter, store_option
 from everycall._records.formats import counted, format_bytes
 from everycall._store import pruning
 from everycall._store.filters import parse_age
+from everycall._store.location import DEFAULT_STORE
 
 _SMALLEST_LIMIT = 150_000
 """About what an empty SQLite store takes."""

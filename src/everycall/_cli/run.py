@@ -1,42 +1,26 @@
 """`everycall run`. This process owns the run; the program, and each Python under it, joins it."""
 
-import os
-import signal
-import time
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 import click
-from msgspec.structs import replace
 
-from everycall._cli import caps, child, program, proxy, run_settings, run_summary, terminal
+from everycall._cli import caps, program, run_settings
 from everycall._cli.observers import check_observers, observer_option
-from everycall._cli.options import no_content_option, recording_store_option
-from everycall._recording import children, losses
-from everycall._recording.budget import run_budget
-from everycall._recording.children import JoinedRun, locate
-from everycall._recording.lookout import sightings_of
-from everycall._recording.privacy import Privacy
-from everycall._records.redaction import Redactor
-from everycall._records.runs import Run
-from everycall._records.unrecorded import Clue
-from everycall._runtime.context import PrivacyRules
-from everycall._runtime.ids import new_run_id
-from everycall._store.sink import open_sink
-from everycall._taps import programs
-
-_CLOSE_S = 5.0
-_LAST_TRY_S = 1.0
+from everycall._cli.options import no_content_option, recording_store_option, upstream_option
+from everycall._launch import child
+from everycall._launch.command_line import is_our_option
+from everycall._launch.launch import Launch
 
 
 class _OptionsFirst(click.Command):
-    """Everything from the script, `-m` or `--` onwards is the program's, whatever it looks like."""
+    """Leaves the program's own words unparsed."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         options = [each for each in self.params if isinstance(each, click.Option)]
         with_value = {name for option in options if not option.is_flag for name in option.opts}
         at = 0
-        while at < len(args) and args[at].startswith("-") and args[at] != "--" and args[at][:2] != "-m":
+        while at < len(args) and is_our_option(args[at]):
             at += 2 if args[at] in with_value else 1
         return super().parse_args(ctx, [*args[:at], "--", *args[at:]] if args[at:] else args)
 
@@ -52,7 +36,7 @@ class _OptionsFirst(click.Command):
 @click.option(
     "--proxy", "with_proxy", is_flag=True, help="Also record programs in other languages, through a proxy."
 )
-@proxy.upstream_option
+@upstream_option
 @click.option(
     "--replay",
     "replayed",
@@ -86,67 +70,54 @@ def command(
     argv = program.command_line(words)
     settings = run_settings.load(prices, redact)
     check_observers(observers, settings.folders)
-    store = locate(store)
-    name = Redactor().text(name) if name else program.name(words, content=not no_content)
-    name = Privacy(PrivacyRules(redact=(settings.redact,))).name(name) if settings.redact else name
-    run = Run(id=new_run_id(), name=name, started_at=time.time())
-    limits = caps.given(max_cost, max_calls)
-    with child.catching_signals() as signals, ExitStack() as while_running:
-        launch, replay_folder = proxy.Command(argv, {}), None
-        if replayed is not None:
-            from everycall._cli.replaying import replaying
+    launch, limits = Launch(words, argv, store, settings), caps.given(max_cost, max_calls)
+    launch.joined = launch.joined._replace(content=not no_content, observers=observers, caps=limits or None)
+    with child.catching_signals() as signals:
+        if replayed is None and not (with_proxy or limits) and launch.may_start_first():
+            launch.start(signals)
+            from everycall._cli import run_owner
 
-            plan = replaying(store, replayed, settings.redact, with_proxy=with_proxy)
-            replay_folder = while_running.enter_context(plan).folder
-        if with_proxy:
-            if limits:
-                while_running.enter_context(run_budget(store, run.id, limits, settings.rates))
-            recording = proxy.recorder_settings(store, observers, not no_content, settings)
-            launch = while_running.enter_context(proxy.behind_proxy(argv, upstream_options, run, recording))
-        sink = open_sink(store, run)
-        losses_folder, status = losses.make_folder(), 126
-        unseen = [] if with_proxy else list(programs.examine(argv, os.environ))
-        try:
-            added = children.environment(
-                JoinedRun(
-                    store,
-                    run.id,
-                    content=not no_content,
-                    observers=observers,
-                    redact=settings.redact_name,
-                    rates=settings.rates,
-                    caps=limits,
-                    folders=settings.folders,
-                    losses_folder=losses_folder,
-                    replay_folder=replay_folder,
-                )
-            )
-            status = child.run(launch.argv, os.environ | launch.variables | added, signals)
-        except OSError as error:
-            failure = f"everycall: {program.name(argv[:1], content=True)} could not start: {error.strerror}."
+            status = run_owner.follow(launch, name)
         else:
-            failure = ""
-        finally:
-            while_running.close()
-            unseen += [Clue("unjoined_python")] if losses.has_unjoined(losses_folder) else []
-            sink.note_sightings(sightings_of(unseen))
-            outcome = _outcome(status, losses.has_shut_down(losses_folder))
-            sink.note_dropped(losses.collect(losses_folder) + launch.unreported())
-            # The program has done its own waiting for a store that is down.
-            patience = max(_CLOSE_S - sink.down_s, _LAST_TRY_S)
-            sink.close(replace(run, ended_at=time.time(), outcome=outcome), patience)
-        # Whatever has become of stderr, the status is the program's.
-        with suppress(OSError, AttributeError):
-            lines = [terminal.paint(failure) or run_summary.report(store, run.id, sink.unreported)]
-            if status == 1 and (cure := program.other_python(argv)):
-                lines += map(terminal.paint, cure)
-            terminal.write(lines, err=True)
+            status = _prepare_and_run(
+                launch, signals, name, replayed, upstream_options if with_proxy else None
+            )
     child.exit_like(status)
 
 
-def _outcome(status: int, has_shut_down: bool) -> str:
-    if has_shut_down and status in (-signal.SIGTERM, 128 + signal.SIGTERM):
-        return "ok"
-    if status in (-signal.SIGINT, 128 + signal.SIGINT):
-        return "cancelled"
-    return "ok" if status == 0 else "error" if status > 0 else "interrupted"
+def _prepare_and_run(
+    launch: Launch,
+    signals: child.Signals,
+    name: str | None,
+    replayed: str | None,
+    upstreams: Sequence[str] | None,
+) -> int:
+    """Open the store, and all that serves the program, before it starts. `upstreams` ask for a proxy."""
+    from everycall._cli import proxy, run_owner
+    from everycall._store.sink import open_sink
+
+    run, joined, settings = run_owner.run_of(launch, name), launch.joined, launch.settings
+    command, with_proxy = proxy.Command(launch.argv, {}), upstreams is not None
+    with ExitStack() as serving:
+        if replayed is not None:
+            from everycall._cli.replaying import replaying
+
+            plan = serving.enter_context(
+                replaying(joined.store, replayed, settings.redact, with_proxy=with_proxy)
+            )
+            launch.joined = joined._replace(replay_folder=plan.folder)
+        if upstreams is not None:
+            if joined.caps:
+                from everycall._recording.budget import run_budget
+
+                serving.enter_context(run_budget(joined.store, run.id, joined.caps, settings.rates))
+            recording = proxy.recorder_settings(joined.store, joined.observers, joined.content, settings)
+            command = serving.enter_context(proxy.behind_proxy(launch.argv, upstreams, run, recording))
+
+        def stop_serving() -> int:
+            serving.close()
+            return command.unreported()
+
+        sink = open_sink(joined.store, run)
+        launch.start(signals, command.argv, command.variables)
+        return run_owner.see_out(launch, run, sink, with_proxy=with_proxy, stop_serving=stop_serving)

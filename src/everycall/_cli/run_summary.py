@@ -28,9 +28,13 @@ def report(store: str, run_id: str, unreported: int) -> str:
             lines = [figures.summary(queries, run), *_waste(queries, run), f"See each call: {hint}"]
             return "\n".join(["", *lines])
     except StoreError as error:
-        reason = terminal.paint(" ".join(str(error).split()))
-        fate = f"lost {counted(unreported, 'record')}" if unreported else "may be lost in whole or in part"
-        return f"\neverycall: there is no summary, and run {run_id} {fate}. {reason}"
+        return apology(run_id, unreported, error)
+
+
+def apology(run_id: str, unreported: int, error: StoreError) -> str:
+    reason = terminal.paint(" ".join(str(error).split()))
+    fate = f"lost {counted(unreported, 'record')}" if unreported else "may be lost in whole or in part"
+    return f"\neverycall: there is no summary, and run {run_id} {fate}. {reason}"
 
 
 def _waste(queries: Queries, run: Run) -> Iterator[str]:

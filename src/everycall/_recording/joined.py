@@ -21,7 +21,7 @@ def join_run(**fields: Any) -> None:
     """
     run = JoinedRun(**fields)
     if run.report_file:
-        from everycall._recording.server_reports import ReportWriter
+        from everycall._recording.report_writer import ReportWriter
 
         _until_exit.enter_context(hooks())
         _until_exit.enter_context(process_wide(ReportWriter(run.report_file, run.server)))

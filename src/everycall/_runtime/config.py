@@ -1,9 +1,7 @@
 """Reads the files in which users keep settings, with errors that name the file, the line and the cure."""
 
 import codecs
-import difflib
 import re
-import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -32,6 +30,8 @@ def read_table(path: Path, spellings: Mapping[str, str]) -> list[Setting]:
     """The entries of `[tool.everycall]`. `spellings` maps each of coverage's keys to its option's name."""
     if not path.is_file():
         return []
+    import tomllib  # Here, as difflib is below, since `everycall run` mostly needs neither.
+
     text, spellings = read_config(path), {**spellings, **{key: key for key in RUN_KEYS}}
     try:
         document = tomllib.loads(text)
@@ -82,6 +82,8 @@ def quoted(text: str, line: int) -> str:
 
 
 def suggest(wrong: str, known: Iterable[str]) -> str:
+    import difflib
+
     known = list(known)
     near = difflib.get_close_matches(wrong.lower().strip(), known, n=1)
     return f"Did you mean {near[0]!r}?" if near else f"The keys are: {', '.join(known)}."

@@ -10,6 +10,10 @@ from everycall._store.sqlite import SQLite
 
 Where = str | os.PathLike[str]
 
+DEFAULT_STORE = ".everycall/runs.db"
+STORE_VARIABLE = "EVERYCALL_STORE"
+"""These are the commands'. `record()` has no store unless it is given one."""
+
 _CURE = "Give the path of a SQLite file, or a URL such as postgresql://user:password@host/database."
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from everycall._runtime import native
-from everycall._store import rows, schema
+from everycall._store import schema
 from everycall._store import sqlite_files as files
 from everycall._store.database import Access, Purpose, Row, chunks, marks
 from everycall._store.errors import Rejected, StoreError, Unreachable
@@ -126,6 +126,8 @@ class SQLiteConnection:
         with suppress(StoreError):
             self.rows("PRAGMA secure_delete = FAST")
         if purpose != "record":
+            from everycall._store import rows  # `everycall run` checks a store without it, and starts sooner.
+
             self._db.create_function("attribute", 2, lru_cache(4096)(rows.attribute), deterministic=True)
             self._db.create_function("regexp", 2, _regexp, deterministic=True)
 

@@ -133,13 +133,17 @@ class Writer:
         row = rows.made_storable(
             rows.RUNS, (self._run.id, self._run.name, self._run.started_at, "running", None)
         )
-        connection.insert(rows.RUNS.name, rows.RUNS.columns, [row], rows.RUNS.conflict)
+        is_first = connection.insert(rows.RUNS.name, rows.RUNS.columns, [row], rows.RUNS.conflict)
         ((run,),) = connection.rows("SELECT seq FROM stored_runs WHERE id = ?", row[0])
         is_new = connection.execute(
             "INSERT INTO stored_writers (run, token, joined, machine, pid, born, seen_at)"
             f" VALUES (?, ?, ?, ?, ?, ?, {connection.now}) ON CONFLICT DO NOTHING",
             *(run, self._token, self._joined, liveness.machine(), os.getpid(), liveness.birth(os.getpid())),
         )
+        if is_new and not (is_first or self._joined):
+            # A process that has joined the run got here before its owner, and knew neither of these.
+            sql = "UPDATE stored_runs SET name = ?, started_at = ?, exact = ? WHERE seq = ?"
+            connection.execute(sql, row[1], row[2], row[4], run)
         if is_new:
             self.vanished += self._stored
             self._stored = 0

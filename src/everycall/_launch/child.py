@@ -87,23 +87,31 @@ def catching_signals() -> Iterator[Signals]:
         yield signals
 
 
-def run(argv: Sequence[str], environment: Mapping[str, str], signals: Signals) -> int:
-    """Return the exit status, or minus the fatal signal. Raises `OSError` if the program cannot start."""
-    if sys.platform == "win32":  # There, the console tells every process, and nothing else can signal.
-        return subprocess.call(argv, env=environment)
-    witness = _Witness(signals.numbers)
-    try:
-        early = [signals.caught.get() for _ in range(signals.caught.qsize())]
-        program = subprocess.Popen(argv, env=environment, close_fds=False)
-        witness.tell(program.pid)
-        for number in filter(None, early):
-            witness.saw(number)
-            program.send_signal(number)
-        threading.Thread(target=_pass_on, args=(signals, witness, program), daemon=True).start()
-        return _wait(program)
-    finally:
-        signals.caught.put(None)
-        witness.dismiss()
+class Program:
+    """Starts at once, and is given our signals from then on. Raises `OSError` if it cannot start."""
+
+    def __init__(self, argv: Sequence[str], environment: Mapping[str, str], signals: Signals) -> None:
+        self._passing_on = ExitStack()
+        if sys.platform == "win32":  # There, the console tells every process, and nothing else can signal.
+            self._process = subprocess.Popen(argv, env=environment)
+            return
+        with ExitStack() as stack:
+            witness = _Witness(signals.numbers)
+            stack.callback(witness.dismiss)
+            stack.callback(signals.caught.put, None)
+            early = [signals.caught.get() for _ in range(signals.caught.qsize())]
+            self._process = process = subprocess.Popen(argv, env=environment, close_fds=False)
+            witness.tell(process.pid)
+            for number in filter(None, early):
+                witness.saw(number)
+                process.send_signal(number)
+            threading.Thread(target=_pass_on, args=(signals, witness, process), daemon=True).start()
+            self._passing_on = stack.pop_all()
+
+    def wait(self) -> int:
+        """Return the exit status, or minus the fatal signal."""
+        with self._passing_on:
+            return _wait(self._process)
 
 
 def _wait(program: "subprocess.Popen[bytes]") -> int:
