@@ -1,6 +1,13 @@
+import asyncio
+import copy
 import importlib
+import inspect
 import itertools
+import os
+import pickle
+import socket
 import sys
+import threading
 import types
 from contextlib import contextmanager
 from unittest import mock
@@ -8,6 +15,7 @@ from unittest import mock
 import pytest
 import wrapt
 
+import everycall
 from everycall import patch
 from everycall._runtime import guard
 from everycall._runtime.imports import when_imported
@@ -220,3 +228,17 @@ def test_a_hook_and_a_tracers_wrapper_come_and_go_in_any_order(
         assert owner().method() == "theirs(x)"
         peel(owner, "method")
     assert vars(owner)["method"] is original
+
+
+def test_our_hooks_on_the_standard_library_pass_for_its_functions():
+    """A built-in one is not bound by a class that holds it, and all are pickled by reference."""
+    with everycall.record():
+
+        class Holder:
+            kill = os.kill
+
+        assert hasattr(os.kill, "__wrapped__") and Holder().kill(os.getpid(), 0) is None
+        for function in (os.system, socket.getaddrinfo, threading.Thread.start):
+            assert pickle.loads(pickle.dumps(function)) is function is copy.deepcopy(function)
+        connect = asyncio.SelectorEventLoop.sock_connect
+        assert hasattr(connect, "__wrapped__") and inspect.iscoroutinefunction(connect)

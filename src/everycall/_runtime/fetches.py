@@ -5,16 +5,19 @@ held at once, and a recording that falls behind knows exactly how many results i
 """
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import asdict, replace
 
+from everycall._loading import Loading
 from everycall._runtime.context import Context
 from everycall._runtime.endings import OK, Ending
 from everycall._runtime.headers import by_name, unpack
 from everycall._runtime.ids import new_id
 from everycall._runtime.pending import Chunk, Exchange
-from everycall._wire.results import ResultSplitter
+
+if TYPE_CHECKING:
+    from everycall._wire.results import ResultSplitter
 
 
 class PendingFetch(Exchange, kw_only=True):
@@ -29,13 +32,16 @@ class BatchDownload(Exchange, kw_only=True):
 
     context: Context
     template: PendingFetch
-    splitter: ResultSplitter | None = None
+    splitter: "ResultSplitter | None" = None
     count: int = 0
 
     def receive(self, chunk: Chunk) -> None:
         if self.status != 200 or not any(listener.is_open for listener in self.listeners):
             return
         if self.splitter is None:
+            with Loading():
+                from everycall._wire.results import ResultSplitter
+
             encoding = "" if self.decoded else by_name(unpack(self.reply_headers)).get("content-encoding", "")
             self.splitter = ResultSplitter(self.route.fetch.results, encoding)
         self._hand_over(self.splitter.feed(bytes(chunk)))

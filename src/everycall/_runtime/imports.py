@@ -36,12 +36,12 @@ def deferred(home: str, function: str = "install") -> Installer:
 
 def deferred_table(home: str, *names: str) -> dict[str, Installer]:
     """As `deferred`, for the entries of `home`'s own table of `INSTALLERS`."""
+    return {name: functools.partial(_install_from_table, home, name) for name in names}
 
-    def install(name: str, module: ModuleType) -> AbstractContextManager[object]:
-        installer: Installer = _load(home).INSTALLERS[name]
-        return installer(module)
 
-    return {name: functools.partial(install, name) for name in names}
+def _install_from_table(home: str, name: str, module: ModuleType) -> AbstractContextManager[object]:
+    installer: Installer = _load(home).INSTALLERS[name]
+    return installer(module)
 
 
 @functools.cache

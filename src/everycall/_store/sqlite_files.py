@@ -14,6 +14,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from everycall._runtime import native
 from everycall._store.errors import Unreachable
 
+if sys.platform != "win32":
+    import fcntl
+
 Identity = tuple[int, int] | None
 
 
@@ -67,8 +70,6 @@ def folder_lock(path: str, timeout: float) -> Iterator[None]:
     """Lock the file's folder, where that can be done. Windows needs none: open files cannot be deleted."""
     with ExitStack() as stack:
         if sys.platform != "win32":
-            import fcntl
-
             deadline = native.monotonic() + timeout
             with suppress(OSError):
                 folder = os.open(os.path.dirname(path), os.O_RDONLY)

@@ -9,10 +9,12 @@ Only the library's reply may hold a capture, and a capture holds nothing of the 
 is freed as it would be without us, and freeing it ends the attempt.
 """
 
+import functools
 import sys
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
+from everycall._loading import Loading
 from everycall._runtime import native, outside, proxies
 from everycall._runtime.callers import calling_line
 from everycall._runtime.context import application_span, current_context
@@ -24,8 +26,7 @@ from everycall._runtime.ids import new_id
 from everycall._runtime.interceptors import FakeReply, HeardReply, Interception, Refusal
 from everycall._runtime.pending import REMOTE, BodyBuffer, Chunk, Exchange, Opaque, current_caller
 from everycall._taps.nesting import outer_send
-from everycall._wire.parsed import MAX_BODY
-from everycall._wire.requests import read_request
+from everycall._wire.parsed import MAX_BODY, Request
 from everycall._wire.routes import Route
 
 _SMALL_CHUNK, _SHORTCUT_CHUNKS = 4096, 128
@@ -168,7 +169,7 @@ def _interception_of(request: SeenRequest, is_async: bool) -> Iterator[Intercept
     if not is_asked_above and request.route.fetch is None:
         url = proxies.destination(str(request.url))
         headers, body = by_name(request.headers), request.body or b""
-        if (parsed := read_request(request.route, url, headers, body)) is not None:
+        if (parsed := _request_reader()(request.route, url, headers, body)) is not None:
             request.interception = Interception(
                 request.route, url, headers, body, parsed, is_async, request.is_on_socket
             )
@@ -178,6 +179,15 @@ def _interception_of(request: SeenRequest, is_async: bool) -> Iterator[Intercept
         if capture := start_capture(request):
             capture.failed(error)
         raise
+
+
+@functools.cache
+def _request_reader() -> Callable[[Route, str, Mapping[str, str], bytes], Request | None]:
+    """It imports every API, which installing a tap should not."""
+    with Loading():
+        from everycall._wire.requests import read_request
+
+    return read_request
 
 
 def start_capture(request: SeenRequest, *, uploading: bool = False, age_s: float = 0.0) -> Capture | None:
