@@ -40,6 +40,7 @@ PIECES = [
         "|",
     ),
     *("Bearer ", "https://ann:", "@host.com", "mysql -p", "\x1b[1m", "%3D", "%6Bey", "a=b; ", "word " * 120),
+    *("(", ")", "[", "]", ";", " or ", " is ", "token ", " key", "--password", "Value", "-", "b", "\0", "\f"),
     *("ab", "hunter2!", TOKEN, KEY, LEARNT, "data:image/png;base64,QUJD"),
 ]
 SPELLINGS = [

@@ -7,7 +7,7 @@ loop grows. An entry is still sure to outlive about a quarter of a cache's worth
 """
 
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Mapping
 from math import inf
 from random import Random
 from typing import Generic, TypeVar
@@ -45,13 +45,10 @@ class Cache(Generic[K, V]):
                 self._trim()
         return value
 
-    def put_all(self, keys: Iterable[K], value: V) -> None:
-        """Keep one value, of no size, under each of the keys. One that is there already keeps its turn."""
-        values = self._values
-        for key in keys:
-            values[key] = value
-        if len(values) > self._max_entries:
-            self._trim()
+    def update(self, entries: Mapping[K, V]) -> None:
+        """Keep values of no size. A key that is there already keeps its turn."""
+        self._values.update(entries)
+        self._trim()
 
     def setdefault(self, key: K, value: V) -> V:
         """Return the key's value, which is `value` if it had none. Threads that race get the same one."""

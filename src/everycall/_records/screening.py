@@ -7,15 +7,16 @@ could read past the excerpt, the text is a suspect. A suspect then gets the full
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, chain
 
 from everycall._records import media
 from everycall._records.detection import assignments, escapes, keywords, private_keys, shapes
 from everycall._records.detection.learnt import LearntCredentials
+from everycall._records.detection.patterns import LazyPattern
 from everycall._records.detection.scanning import STEP
-from everycall._records.words import Words
+from everycall._records.words import Hit, Words
 
 Check = Callable[[bytes, int, int], bool]
 """Given a text as it is written, and the start and end of a word in it: whether there is cause to look."""
@@ -35,7 +36,22 @@ _HIDING_SIGNS = (
     b"%0a",
     b"%5f",
 )
-_HIDES_NOTHING = re.compile(rb"\\u00[89a-fA-F]|%[23][^0-9a-fA-F]")
+_HIDES_NOTHING = re.compile(rb"\\u00[89a-fA-F]|\\(?:x|u00)(?!0[1-4]|1[bB])[01]|%[23][^0-9a-fA-F]")
+# What follows most of the assignments' keywords in code and prose, and cannot lead to a secret.
+_LEADS_NOWHERE = LazyPattern(
+    rb"""
+      # A plain `key` holds only a long value.
+      (?<=[ (\[,]key) (?<!(?i:api)[ ]key) s? \]? [ ]?=[ ]? (?!SCHEME) \w[\w.,:()\[\]]{0,14}+ (?:[ ]|NEWLINE)
+    | [\w.-]{0,32}+
+      (?: [\[;}] | \) (?![ ](?:\|\||\?\?|or)[ ]) | \] (?:[).,\[]|NEWLINE) | \( [\w)]
+        # A variable as the next argument, a word of a sentence, and a line that does not name a value.
+        | ,[ ]? (?![Vv]alue[ ]?[:=\\QUOTES]) [\w(]
+        | [ ] (?!SCHEME|is[ ]|or[ ]|value[ ]) [a-z]{1,12}+ (?:[ ]|NEWLINE)
+        | (?:NEWLINE) (?:[ ]|NEWLINE)*+ (?![Vv]alue) [\w\#@]
+      )
+    """.replace(b"NEWLINE", rb"\n|\\++n").replace(b"SCHEME", b"(?i:%b)[ ]" % assignments.SCHEMES),
+    re.VERBOSE,
+)
 
 
 def _may_hide(text: bytes, start: int, end: int) -> bool:
@@ -68,16 +84,26 @@ _CHECKS: dict[bytes, Check] = {
 }
 _CHECK_BY_INDEX = list(_CHECKS.values())
 _WORDS = Words(_CHECKS)
+_ASSIGNMENT_WORDS = len(assignments.KEYWORDS)
+"""They come first."""
+
+
+def _causes(text: bytes, hits: list[Hit]) -> Iterator[int]:
+    """The positions of those hits that give cause to look."""
+    leads_nowhere = _LEADS_NOWHERE.compiled.match
+    for index, start, end in hits:
+        if index < _ASSIGNMENT_WORDS and leads_nowhere(text, end):
+            continue
+        if _CHECK_BY_INDEX[index](text, start, end):
+            yield start
 
 
 def is_clear(text: bytes, credentials: LearntCredentials) -> bool:
     """True only if the text holds no credential and no inline media."""
     if len(text) > STEP or not credentials.are_anchors_plain or credentials.possible_places(text):
         return False
-    for index, start, end in _WORDS.find(text.lower()):
-        if _CHECK_BY_INDEX[index](text, start, end):
-            return False
-    return True
+    hits = _WORDS.find(text.lower())
+    return not hits or next(_causes(text, hits), None) is None
 
 
 def suspects(values: Sequence[bytes], credentials: LearntCredentials) -> list[int]:
@@ -85,7 +111,7 @@ def suspects(values: Sequence[bytes], credentials: LearntCredentials) -> list[in
     if len(values) == 1:
         return [] if is_clear(values[0], credentials) else [0]
     found: set[int] = set()
-    starts = [0, *accumulate(len(value) + 1 for value in values)]
+    starts = [0, *accumulate([len(value) + 1 for value in values])]
     first = 0
     while first < len(values):
         stop = bisect_right(starts, starts[first] + STEP, first + 2) - 1
@@ -93,11 +119,7 @@ def suspects(values: Sequence[bytes], credentials: LearntCredentials) -> list[in
         if len(text) > STEP or not credentials.are_anchors_plain:
             found.update(range(first, stop))
         else:
-            found.update(bisect_right(starts, base + at) - 1 for at in credentials.possible_places(text))
-            unjudged = 0
-            for index, start, end in _WORDS.find(text.lower()):
-                if start >= unjudged and _CHECK_BY_INDEX[index](text, start, end):
-                    found.add(suspect := bisect_right(starts, base + start) - 1)
-                    unjudged = starts[suspect + 1] - base
+            causes = chain(credentials.possible_places(text), _causes(text, _WORDS.find(text.lower())))
+            found.update(bisect_right(starts, base + at) - 1 for at in causes)
         first = stop
     return sorted(found)

@@ -27,6 +27,7 @@ REACH = 440
 _NAME_BYTES = (string.ascii_letters + string.digits + "_.-").encode()
 _LONGEST_NAME = 64
 _SHORTEST_KEY = 16
+SCHEMES = b"bearer|basic|token|bot|apikey|api-key|key|ssws|negotiate|ntlm"
 _QUERY_CREDENTIALS = (b"key", b"token", b"sig", b"signature")
 """In a URL's query these hold a credential, even one that reads like a word."""
 
@@ -58,9 +59,9 @@ _INTRODUCTION = _verbose(
       | (?P<loose>(?:,[ ]{0,24}|\(|[ ]===?[ ])(?=[QUOTES])|[ ]is:?[ ]|[ \t]{1,40}+)
     )
     (?:[bfru]?(?P<quote>\"\"\"|\x01{3}|'''|[QUOTES]))?
-    (?P<scheme>(?i:bearer|basic|token|bot|apikey|api-key|key|ssws|negotiate|ntlm)[ ](?=[\w+/=.~-]{8}))?
+    (?P<scheme>(?i:SCHEMES)[ ](?=[\w+/=.~-]{8}))?
     (?=[^\s])
-    """
+    """.replace(b"SCHEMES", SCHEMES)
 )
 # A quote belongs to a value only if what follows it could not follow the end of a string.
 _INNER_QUOTE = rb"[QUOTES](?=[^\s,:;)\]}>/.QUOTES])"
