@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from everycall._records.totals import total
-from everycall._store import pruning
+from everycall._store import sweeping
 from everycall._store.queries import open_queries, prune
 from everycall._store.store import open_store
 from tests.store.samples import EPOCH, attempt, event, message, sql, started, step, write, writing
@@ -88,7 +88,7 @@ def test_a_message_that_comes_into_use_during_a_prune_stays(where, monkeypatch):
     history = [message(number) for number in range(50)]
     new = attempt(2, "new", history)
     write(where, [attempt(1, messages=history)])
-    scan = pruning._scan  # noqa: SLF001
+    scan = sweeping._scan  # noqa: SLF001
 
     def scan_and_interfere(connection, table, columns, *conditions):
         for page in scan(connection, table, columns, *conditions):
@@ -96,7 +96,7 @@ def test_a_message_that_comes_into_use_during_a_prune_stays(where, monkeypatch):
                 write(where, [new], "new")
             yield page
 
-    monkeypatch.setattr(pruning, "_scan", scan_and_interfere)
+    monkeypatch.setattr(sweeping, "_scan", scan_and_interfere)
     assert prune(where, FUTURE).attempts == 1
     assert list(open_store(where).attempts()) == [new]
 
@@ -135,7 +135,7 @@ def test_a_prune_that_is_cut_short_is_finished_by_the_next(where, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(pruning, "_collect_parts", interrupt)
+        patch.setattr(sweeping, "remove_unused_parts", interrupt)
         prune(where, FUTURE)
     assert list(open_store(where).attempts()) == []
     assert prune(where, FUTURE).messages == 3

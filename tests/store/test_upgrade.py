@@ -122,7 +122,7 @@ def test_a_running_writer_of_the_release_goes_on_until_a_prune(where, tmp_path):
 
         assert is_stored("before") and format_of(where) == 1
         write(where, [])
-        assert is_stored("after") and format_of(where) == 2
+        assert is_stored("after") and format_of(where) == len(schema.MIGRATIONS)
         prune(where, 0)
         assert not is_stored("lost")
         dropped, warnings = old.communicate(timeout=60)

@@ -116,7 +116,7 @@ class RedactionCache:
         for digest, clean in changed.items():
             self._remember(self._parts, digest, {0: clean})
             del new[digest]
-        self._parts.put_all(new, self._unchanged)
+        self._parts.update(dict.fromkeys(new, self._unchanged))
         return list(map(changed.get, digests, parts)) if changed else parts
 
     def _changes(self, rule: Rule, new: dict[bytes, bytes]) -> dict[bytes, bytes]:

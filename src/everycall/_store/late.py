@@ -17,9 +17,9 @@ from everycall._records.attempts import Attempt
 from everycall._records.late import merged, reported_tokens
 from everycall._store import rows, sums
 from everycall._store.database import Access, Connection, chunks, marks
-from everycall._store.parts import Unpacker
 from everycall._store.rows import RunAttempt
 from everycall._store.selecting import select, with_content
+from everycall._store.unpacking import Unpacker
 
 StoreAttempts = Callable[[list[RunAttempt], int], None]
 """Stores attempts in the run of this number, and adds them to its sums."""

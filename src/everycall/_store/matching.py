@@ -42,6 +42,13 @@ class Needle:
         self.regex = "".join(f"(?:{'|'.join(_spellings(character))})" for character in start)
         """Matches every spelling of it, in the syntax that Python and PostgreSQL share."""
         self.needs_regex = len(self.core) < len(start)
+        self._encoded_core = self.core.encode()
+
+    def may_be_in(self, stored: bytes) -> bool:
+        """The test that the database makes, for a text that it cannot read."""
+        if self._encoded_core not in stored.lower():
+            return False
+        return not self.needs_regex or bool(re.search(self.regex, printable(stored.decode(errors="replace"))))
 
     def find(self, message: model.Message) -> Iterator[Match]:
         for part in message.parts:

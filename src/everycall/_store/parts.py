@@ -1,4 +1,4 @@
-"""Content, stored once by hash: messages, tool schemas, system prompts and large params.
+"""Stores content once, by hash: messages, tool schemas, system prompts and large params.
 
 A history is a list of hashes, and too long to repeat in each attempt. So it is cut into pieces after the
 hashes that begin with a low byte, every piece but the last becomes a part of its own, and the same is done
@@ -6,29 +6,60 @@ to the list of those. The attempt keeps only each level's last piece. Cuts depen
 so histories that share a stretch share its pieces: one that grows, one whose end varies, one that slides.
 Readers need not know how lists are cut.
 
-A list is stored in the same transaction as its members, or a later one. So a list that the store has in
-this epoch vouches for everything beneath it, and a writer looks no deeper than the part that is new.
+- A list is stored in the same transaction as its members, or a later one. So a list that the store has in
+  this epoch vouches for everything beneath it, and a writer looks no deeper than the part that is new.
+- What the SQL views show is plain text in a row: a last message, a system prompt, params. Other new texts go
+  into a bundle, if there is enough of them.
+- A bundled text needs no row while only the list that brought it refers to it, since that list's row names
+  the bundle. For any other use it gets a row that does. A row names only a bundle of its own epoch.
 """
 
 import re
-from collections.abc import Callable, Iterable
+from bisect import bisect_left
+from collections.abc import Iterable
+from enum import Enum, auto
+from itertools import accumulate, chain
+from typing import NamedTuple
 
 from xxhash import xxh3_128_digest
 
 from everycall._records.cache import Cache
-from everycall._store.database import Connection, Row, chunks, marks
-from everycall._store.errors import StoreError
-
-HASH_BYTES = 16
+from everycall._store import bundles
+from everycall._store.database import Connection, chunks, marks
+from everycall._store.hashes import HASH_BYTES, split
 
 # From 2 to 16 hashes, about 8, and whatever is left at the end.
 _pieces = re.compile(rb"(?:.{16}){1,14}?[\x00-\x1f].{15}|.{1,256}", re.DOTALL).findall
-split: Callable[[bytes], list[bytes]] = re.compile(rb".{16}", re.DOTALL).findall
 
-_COLUMNS = ("hash", "epoch", "members", "body", "exact")
 # Renewing the epoch is what keeps a prune from taking a part that has just come into use again.
-_CONFLICT = "(hash) DO UPDATE SET epoch = excluded.epoch WHERE stored_parts.epoch < excluded.epoch"
+_CONFLICT = (
+    "(hash) DO UPDATE SET epoch = excluded.epoch, bundle = excluded.bundle,"
+    " body = coalesce(stored_parts.body, excluded.body), exact = coalesce(stored_parts.exact, excluded.exact)"
+    " WHERE stored_parts.epoch < excluded.epoch OR (stored_parts.body IS NULL AND excluded.body IS NOT NULL)"
+)
 _REMEMBERED_HASHES = 32_000
+_LEAST_BUNDLE_BYTES = 2048
+_FULL_BUNDLE_BYTES = 256 * 1024
+
+
+class _Row(NamedTuple):
+    hash: bytes
+    epoch: int
+    members: bytes | None = None
+    bundle: int | None = None
+    body: str | None = None
+    exact: bytes | None = None
+
+
+class _Has(Enum):
+    """What the store is known to have of a part."""
+
+    ROW = auto()
+    PLAIN_TEXT = auto()
+
+
+_Places = dict[bytes, _Has | int]
+"""By hash. A number is that of the bundle which has a text that has no row."""
 
 
 class Packer:
@@ -36,16 +67,21 @@ class Packer:
 
     def __init__(self, epoch: int) -> None:
         self._epoch = epoch
-        self._stored: Cache[bytes, bool] = Cache(_REMEMBERED_HASHES)
-        # Of the batch being written: the hashes that its rows hold, and all the parts beneath them.
+        self._stored: Cache[bytes, _Has | int] = Cache(_REMEMBERED_HASHES)
+        self._begin_batch()
+
+    def _begin_batch(self) -> None:
         self._referenced: list[bytes] = []
+        """The hashes that the batch's rows hold."""
+        self._shown: list[bytes] = []
+        """Those that the views show."""
         self._texts: dict[bytes, bytes] = {}
         self._lists: dict[bytes, bytes] = {}
 
     def text(self, body: bytes) -> bytes:
         digest = xxh3_128_digest(body)
         self._texts[digest] = body
-        self._referenced.append(digest)
+        self._shown.append(digest)
         return digest
 
     def prompt(self, prompt: str) -> bytes:
@@ -58,7 +94,9 @@ class Packer:
 
     def history(self, bodies: tuple[bytes, ...]) -> bytes:
         """A few hashes, end to end, that stand for all of `bodies`."""
-        self._referenced += split(hashes := self._tree(bodies))
+        if hashes := self._tree(bodies):
+            self._referenced += split(hashes)
+            self._shown.append(self._referenced.pop())
         return hashes
 
     def _tree(self, bodies: tuple[bytes, ...]) -> bytes:
@@ -78,79 +116,71 @@ class Packer:
 
     def store(self, connection: Connection) -> None:
         """Write what the store lacks of the content given since the last call."""
-        wanted, texts, lists = self._referenced, self._texts, self._lists
-        self._referenced, self._texts, self._lists = [], {}, {}
-        new: list[Row] = []
-        while unknown := [digest for digest in dict.fromkeys(wanted) if not self._stored.get(digest)]:
-            present = self._present(connection, [digest for digest in unknown if digest in lists])
-            wanted = []
-            for digest in unknown:
-                self._stored.put(digest, True)
-                if digest in texts:
-                    new.append(self._text_row(digest, texts[digest]))
-                elif digest not in present:
-                    new.append((digest, self._epoch, lists[digest], None, None))
-                    wanted += split(lists[digest])
-        # PostgreSQL refuses a key twice in one statement, which a forgotten hash could cause.
-        new = list({row[0]: row for row in new}.values())
-        if connection.dialect == "postgres":
-            new.sort()  # Writers that lock rows in one order cannot deadlock.
-        connection.insert("stored_parts", _COLUMNS, new, _CONFLICT)
+        lists = self._new_lists(connection)
+        places, plain = self._place_texts(connection, chain(*lists.values(), self._referenced))
+        rows = list(map(self._plain_row, plain))
+        need_rows = self._referenced
+        for digest, members in lists.items():
+            numbers = {place for place in set(map(places.get, members)) if type(place) is int}
+            rows.append(_Row(digest, self._epoch, self._lists[digest], newest := max(numbers, default=None)))
+            if len(numbers) > 1:
+                need_rows += (member for member in members if places.get(member) != newest)
+        for digest in need_rows:
+            if type(number := places.get(digest)) is int:
+                rows.append(_Row(digest, self._epoch, bundle=number))
+                places[digest] = _Has.ROW
+        self._stored.update(places | dict.fromkeys(lists, _Has.ROW))
+        self._begin_batch()
+        rows.sort()  # Writers that lock rows in one order cannot deadlock.
+        connection.insert("stored_parts", _Row._fields, rows, _CONFLICT)
 
-    def _present(self, connection: Connection, digests: list[bytes]) -> set[bytes]:
-        present: set[bytes] = set()
+    def _place_texts(self, connection: Connection, digests: Iterable[bytes]) -> tuple[_Places, list[bytes]]:
+        """Where the shown texts and those among these parts are to be, and which still need a plain row."""
+        stored, texts = self._stored.get, self._texts
+        places: _Places = dict.fromkeys(self._shown, _Has.PLAIN_TEXT)
+        plain = [digest for digest in places if stored(digest) is not _Has.PLAIN_TEXT]
+        others = {digest: stored(digest) for digest in digests if digest in texts and digest not in places}
+        places |= {digest: place for digest, place in others.items() if place}
+        new = [digest for digest, place in others.items() if not place]
+        if sum(map(len, map(texts.__getitem__, new))) < _LEAST_BUNDLE_BYTES:
+            return places | dict.fromkeys(new, _Has.PLAIN_TEXT), plain + new
+        return places | self._bundle(connection, new), plain
+
+    def _new_lists(self, connection: Connection) -> dict[bytes, list[bytes]]:
+        """The lists that the store lacks, with their members."""
+        stored, lists = self._stored.get, self._lists
+        new: dict[bytes, list[bytes]] = {}
+        level: Iterable[bytes] = self._referenced
+        while unknown := list({d: 0 for d in level if d in lists and not stored(d) and d not in new}):
+            self._stored.update(present := self._present(connection, unknown))
+            found = {digest: split(lists[digest]) for digest in unknown if digest not in present}
+            new |= found
+            level = chain(*found.values())
+        return new
+
+    def _bundle(self, connection: Connection, digests: list[bytes]) -> _Places:
+        """Bundle those of these texts that have no row, and say where each one is."""
+        places = self._present(connection, digests)
+        wanted = [digest for digest in digests if digest not in places]
+        texts = list(map(self._texts.__getitem__, wanted))
+        ends, start = list(accumulate(map(len, texts), initial=0)), 0
+        while start < len(wanted):
+            stop = bisect_left(ends, ends[start] + _FULL_BUNDLE_BYTES)
+            bundle = dict(zip(wanted[start:stop], texts[start:stop], strict=True))
+            places.update(dict.fromkeys(bundle, bundles.store(connection, self._epoch, bundle)))
+            start = stop
+        return places
+
+    def _present(self, connection: Connection, digests: list[bytes]) -> _Places:
+        """Those that have a row of this epoch."""
+        present: _Places = {}
         for chunk in chunks(digests):
             sql = f"SELECT hash FROM stored_parts WHERE epoch >= ? AND hash IN ({marks(chunk)})"
-            present.update(digest for (digest,) in connection.rows(sql, self._epoch, *chunk))
+            present.update((digest, _Has.ROW) for (digest,) in connection.rows(sql, self._epoch, *chunk))
         return present
 
-    def _text_row(self, digest: bytes, body: bytes) -> Row:
+    def _plain_row(self, digest: bytes) -> _Row:
+        body = self._texts[digest]
         text = body.decode("utf-8", "replace").replace("\0", "\ufffd")
         exact = body if "\ufffd" in text and text.encode() != body else None
-        return digest, self._epoch, None, text, exact
-
-
-class Unpacker:
-    """Reads parts a page of attempts at a time, and keeps them for the next page, which shares most."""
-
-    def __init__(self) -> None:
-        self._texts: dict[bytes, bytes] = {}
-        self._lists: dict[bytes, list[bytes]] = {}
-
-    def load(self, connection: Connection, hashes: Iterable[bytes]) -> None:
-        old_texts, old_lists = self._texts, self._lists
-        texts, lists = self._texts, self._lists = {}, {}
-        wanted = set(hashes)
-        while wanted:
-            texts.update({digest: old_texts[digest] for digest in wanted if digest in old_texts})
-            lists.update({digest: old_lists[digest] for digest in wanted if digest in old_lists})
-            for chunk in chunks([digest for digest in wanted if digest not in texts and digest not in lists]):
-                sql = f"SELECT hash, members, body, exact FROM stored_parts WHERE hash IN ({marks(chunk)})"
-                found = connection.rows(sql, *chunk)
-                if len(found) < len(chunk):
-                    raise StoreError(
-                        "The store is damaged: an attempt's messages are missing. Restore it from a backup; "
-                        "costs and the SQL views still work."
-                    )
-                for digest, members, body, exact in found:
-                    if members is None:
-                        texts[digest] = exact or body.encode()
-                    else:
-                        lists[digest] = split(members)
-            below = {member for digest in wanted for member in lists.get(digest, ())}
-            wanted = {digest for digest in below if digest not in texts and digest not in lists}
-
-    def text(self, digest: bytes) -> bytes:
-        return self._texts[digest]
-
-    def texts(self, hashes: bytes) -> tuple[bytes, ...]:
-        found: list[bytes] = []
-        self._gather(split(hashes), found)
-        return tuple(found)
-
-    def _gather(self, hashes: list[bytes], found: list[bytes]) -> None:
-        for digest in hashes:
-            if (text := self._texts.get(digest)) is None:
-                self._gather(self._lists[digest], found)
-            else:
-                found.append(text)
+        return _Row(digest, self._epoch, None, None, text, exact)

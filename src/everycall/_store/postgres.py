@@ -214,7 +214,7 @@ class PostgresConnection:
 
     def reclaim(self) -> None:
         """Only a rewrite shrinks a table, and it holds writers off, so large ones just reuse their space."""
-        for table in (f"everycall.{name}" for name in schema.TABLES if name.startswith("stored_")):
+        for table in (f"everycall.{name}" for name in schema.PRUNED_TABLES):
             sql = "SELECT reltuples, pg_total_relation_size(oid) FROM pg_class WHERE oid = ?::regclass"
             self.execute(f"VACUUM ANALYZE {table}")
             ((count, size),) = self.rows(sql, table)
@@ -228,7 +228,7 @@ class PostgresConnection:
             return self.size()
 
     def scrub(self) -> None:
-        tables = [f"everycall.{name}" for name in schema.TABLES if name.startswith("stored_")]
+        tables = [f"everycall.{name}" for name in schema.PRUNED_TABLES]
         # PostgreSQL only warns where it may not vacuum.
         sql = "SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = ?::regclass"
         if not all(self.rows(sql, table)[0][0] for table in tables):

@@ -1,24 +1,21 @@
 """Removing old records beside live writers, in transactions short enough not to hold them up.
 
-Parts are collected by marking and sweeping. Marking takes no lock, and is safe because a new epoch begins
-first: from then on, a writer renews the epoch of every part that it uses, and the sweep takes only parts
-of earlier epochs. A prune that is cut short leaves a sound store, and the next one finishes its work.
+A prune that is cut short leaves a sound store, and the next one finishes its work.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from math import inf, isfinite, nextafter
 
 from msgspec import Struct
 
-from everycall._store import budgets, forgetting, full_disk, liveness, rows, schema
-from everycall._store.database import Connection, Database, Row, chunks
+from everycall._store import budgets, forgetting, full_disk, liveness, rows, schema, sweeping
+from everycall._store.database import Connection, Database, chunks
 from everycall._store.errors import StoreError, Unreachable
 from everycall._store.filters import Filter
 from everycall._store.location import Where, locate
-from everycall._store.parts import split
 from everycall._store.sums import DAY_S
 
 _RECORDS = (rows.ATTEMPTS, rows.STEPS, rows.EVENTS)
@@ -113,7 +110,7 @@ def _remove_old(before: float, connection: Connection, removed: Counter[str]) ->
     _trim_long_runs(connection, before, removed)
     with connection.transaction("exclusive"):
         budgets.prune(connection)
-    removed["stored_parts"] += _collect_parts(connection)
+    removed["stored_parts"] += sweeping.remove_unused_parts(connection)
     connection.reclaim()
 
 
@@ -128,7 +125,7 @@ def _remove_records(connection: Connection, chosen: Filter, removed: Counter[str
         live = {run for run, _ in liveness.live_writers(connection).values()}
     for runs in chunks([run for run in emptied if run not in live]):
         _remove_runs(connection, runs, removed)
-    removed["stored_parts"] += _collect_parts(connection)
+    removed["stored_parts"] += sweeping.remove_unused_parts(connection)
 
 
 def _remove_down_to(most_bytes: int, before: float, connection: Connection, removed: Counter[str]) -> None:
@@ -220,42 +217,3 @@ def _delete(connection: Connection, table: str, where: str) -> int:
         deleted += count
         if count < _ROWS_A_TRANSACTION:
             return deleted
-
-
-def _collect_parts(connection: Connection) -> int:
-    with connection.transaction("exclusive"):
-        epoch = schema.begin_epoch(connection)
-    used: set[bytes] = set()
-    for page in _scan(connection, rows.ATTEMPTS.name, ", ".join(rows.PART_COLUMNS)):
-        used.update(split(b"".join({hashes for row in page for hashes in row[1:] if hashes})))
-    lists: dict[bytes, bytes] = {}
-    for page in _scan(connection, "stored_parts", "hash, members", "members IS NOT NULL"):
-        lists.update(row[1:] for row in page)
-    unvisited = used & lists.keys()
-    while unvisited:
-        members = set(split(b"".join(lists[digest] for digest in unvisited))) - used
-        used |= members
-        unvisited = members & lists.keys()
-    texts = 0
-    for page in _scan(connection, "stored_parts", "hash", f"epoch < {epoch}"):
-        if unused := ", ".join(str(seq) for seq, digest in page if digest not in used):
-            with connection.transaction("exclusive"):
-                sql = f"DELETE FROM stored_parts WHERE seq IN ({unused}) AND epoch < {epoch}"
-                texts += connection.execute(f"{sql} AND members IS NULL")
-                connection.execute(sql)
-    return texts
-
-
-def _scan(connection: Connection, table: str, columns: str, where: str = "TRUE") -> Iterator[list[Row]]:
-    """Pages of `seq` and the columns, up to the last row there is now, so that writers cannot outrun it."""
-    with connection.transaction("read"):
-        ((last,),) = connection.rows(f"SELECT coalesce(max(seq), 0) FROM {table}")
-    sql = f"SELECT seq, {columns} FROM {table} WHERE seq > ? AND seq <= ? AND {where} ORDER BY seq"
-    after = 0
-    while True:
-        with connection.transaction("read"):
-            page = connection.rows(f"{sql} LIMIT {_ROWS_A_TRANSACTION}", after, last)
-        if not page:
-            return
-        yield page
-        after = page[-1][0]

@@ -21,10 +21,10 @@ from everycall._store.database import Connection, Database, chunks
 from everycall._store.errors import BadQuestion, StoreError, Unreachable
 from everycall._store.filters import EVERYTHING, Filter, parse_key
 from everycall._store.location import Where, locate
-from everycall._store.parts import Unpacker
 from everycall._store.pruning import Pruned, prune
 from everycall._store.rows import Fields, Table
 from everycall._store.selecting import run_key, select, with_content
+from everycall._store.unpacking import Unpacker
 
 if TYPE_CHECKING:
     from everycall._store.search import Hit

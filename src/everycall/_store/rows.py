@@ -1,4 +1,4 @@
-"""Records to rows and back. Pure. A row's last value is its `exact` column, described in schema.py.
+"""Records to rows and back. Pure. A row's last value is its `exact` column, described in formats.py.
 
 Columns are derived from the record types. A field of one value goes to the column of its name, and so does
 a tuple, as JSON text. Only usage and the request's content are laid out by hand.
@@ -18,7 +18,8 @@ from everycall._records.events import EVENT_TYPES, FallbackEvent
 from everycall._records.jsontext import dumps, loads
 from everycall._records.steps import Step
 from everycall._store.database import Row
-from everycall._store.parts import Packer, Unpacker
+from everycall._store.parts import Packer
+from everycall._store.unpacking import Unpacker
 
 Fields = dict[str, Any]
 """A row's values, by column."""

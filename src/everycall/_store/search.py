@@ -6,18 +6,19 @@ decoded. A message counts once in each session of a run: at the first attempt th
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 from everycall._records.attempts import Attempt
 from everycall._records.conversation import Message, Text
-from everycall._store import keys, rows, schema
+from everycall._store import bundles, keys, rows, schema
 from everycall._store.database import Connection, chunks
 from everycall._store.filters import Filter
+from everycall._store.hashes import split
 from everycall._store.matching import Match, Needle
-from everycall._store.parts import Unpacker, split
 from everycall._store.selecting import select
+from everycall._store.unpacking import Unpacker
 from everycall._wire import conversation
 
 _REPLY_COLUMNS = ("text", "reasoning", "refusal", "tool_calls", "server_tool_calls", "other_choices", "error")
@@ -53,7 +54,9 @@ class _Candidate(NamedTuple):
 def hits(connection: Connection, text: str, chosen: Filter, limit: int | None) -> list[Hit]:
     """Oldest first, and one for an attempt however often it holds the text."""
     needle = Needle(text)
-    return list(islice(_confirmed(connection, needle, _candidates(connection, needle, chosen)), limit))
+    bundled = _bundled_suspects(connection, needle)
+    candidates = _candidates(connection, needle, _suspects(connection, needle, bundled), chosen)
+    return list(islice(_confirmed(connection, needle, candidates, Unpacker(bundled)), limit))
 
 
 def _may_hold(connection: Connection, columns: Sequence[str], needle: Needle) -> str:
@@ -76,7 +79,17 @@ def _may_hold(connection: Connection, columns: Sequence[str], needle: Needle) ->
     return f"CASE {' '.join(map(test, columns))} ELSE FALSE END"
 
 
-def _suspects(connection: Connection, needle: Needle) -> Suspects:
+def _bundled_suspects(connection: Connection, needle: Needle) -> dict[bytes, int]:
+    """The bundled texts that may hold the text, with their bundles."""
+    return {
+        digest: number
+        for number, bundle in bundles.load_all(connection)
+        for digest, text in bundle.items()
+        if needle.may_be_in(text)
+    }
+
+
+def _suspects(connection: Connection, needle: Needle, bundled: Iterable[bytes]) -> Suspects:
     # As one value, since a common word is in a million of them.
     joined = (
         "group_concat(hex(hash), '')"
@@ -86,7 +99,7 @@ def _suspects(connection: Connection, needle: Needle) -> Suspects:
     ((found,),) = connection.rows(
         f"SELECT {joined} FROM stored_parts WHERE {_may_hold(connection, ['body'], needle)}"
     )
-    suspects: Suspects = dict.fromkeys(split(bytes.fromhex(found or "")), ())
+    suspects: Suspects = dict.fromkeys((*split(bytes.fromhex(found or "")), *bundled), ())
     lists = (
         connection.rows("SELECT hash, members FROM stored_parts WHERE members IS NOT NULL")
         if suspects
@@ -115,9 +128,10 @@ def _may_send(connection: Connection, suspects: Collection[bytes]) -> str:
     return " OR ".join(test.format(digest.hex()) for digest in suspects) or "FALSE"
 
 
-def _candidates(connection: Connection, needle: Needle, chosen: Filter) -> Iterator[list[_Candidate]]:
+def _candidates(
+    connection: Connection, needle: Needle, suspects: Suspects, chosen: Filter
+) -> Iterator[list[_Candidate]]:
     """Pages of them, in start order."""
-    suspects = _suspects(connection, needle)
     in_reply = _may_hold(connection, schema.present(connection, _REPLIES.name, _REPLY_COLUMNS), needle)
     where = f"{keys.counted_once(chosen)} AND {keys.attempts(connection, chosen)}"
     may_send = _may_send(connection, suspects)
@@ -151,8 +165,9 @@ def _new(hashes: Sequence[bytes], suspects: Suspects, known: set[bytes]) -> list
     return found
 
 
-def _confirmed(connection: Connection, needle: Needle, pages: Iterator[list[_Candidate]]) -> Iterator[Hit]:
-    unpacker = Unpacker()
+def _confirmed(
+    connection: Connection, needle: Needle, pages: Iterator[list[_Candidate]], unpacker: Unpacker
+) -> Iterator[Hit]:
     seen: set[tuple[str, str | None, int]] = set()
     for some in (some for page in pages for some in chunks(page, _DECODED_TOGETHER)):
         found = select(connection, _REPLIES, f"seq IN ({', '.join(str(each.seq) for each in some)})")

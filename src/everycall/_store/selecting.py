@@ -5,8 +5,9 @@ from typing import Literal
 from everycall._records.attempts import Attempt
 from everycall._store import liveness, rows, schema
 from everycall._store.database import Connection
-from everycall._store.parts import Unpacker, split
+from everycall._store.hashes import split
 from everycall._store.rows import Fields, Table
+from everycall._store.unpacking import Unpacker
 
 
 def run_key(connection: Connection, run_id: str) -> int:
