@@ -28,7 +28,7 @@ class Decisions:
         for model in models_in(shapes):
             for field in model.fields.values():
                 for value, left_out in field.shape.all_values().items():
-                    spot = field.spot._replace(excluded=field.spot.excluded or left_out)
+                    spot = field.spot.excluded_if(left_out)
                     self._items.setdefault(_key(field, value), Item("decision", field.name, spot, value))
 
     def saw_json(self, data: object, shape: Shape | None, tests: Tests) -> None:

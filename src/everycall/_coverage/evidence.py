@@ -44,15 +44,16 @@ class FileLoaded(Struct, frozen=True, tag=True):
     """Whether its tools will report when they run."""
 
 
-class CodeRan(Struct, frozen=True, tag=True):
-    """A tool's function started. The fields are those of `source.tools.Code`."""
+class ToolCode(Struct, frozen=True, tag=True):
+    """A tool's function, as its code object names it. As evidence, it says that the function started."""
 
     path: str
     line: int
+    """Its `co_firstlineno`."""
     name: str
 
 
-Evidence = FakeCall | UnreadCall | FileLoaded | CodeRan
+Evidence = FakeCall | UnreadCall | FileLoaded | ToolCode
 Note = Callable[[Evidence], None]
 
 

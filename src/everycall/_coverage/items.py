@@ -9,7 +9,8 @@ from typing import Any, Literal, NamedTuple, get_args
 
 Kind = Literal["prompt", "tool", "decision", "recovery", "delegation"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
-TOOL_STATES = ("offered", "requested", "ran", "returned", "failed")
+ToolState = Literal["offered", "requested", "ran", "returned", "failed"]
+TOOL_STATES: tuple[ToolState, ...] = get_args(ToolState)
 
 Tests = tuple[str, ...]
 """The ids of the tests that a record belongs to."""
@@ -30,6 +31,9 @@ class Spot(NamedTuple):
     line: int | None = None
     excluded: bool = False
 
+    def excluded_if(self, condition: bool) -> "Spot":
+        return self._replace(excluded=self.excluded or condition)
+
 
 NOWHERE = Spot()
 
@@ -46,8 +50,8 @@ class Item:
     description: str = ""
     covered: bool = False
     tests: set[str] = field(default_factory=set)
-    states: set[str] = field(default_factory=set)
-    """Those of `TOOL_STATES` that a tool reached, and "replaced" if other code ran under its name."""
+    states: set[ToolState | Literal["replaced"]] = field(default_factory=set)
+    """Those that a tool reached, and "replaced" if other code ran under its name."""
 
     def cover(self, tests: Tests) -> None:
         self.covered = True
@@ -173,12 +177,3 @@ class Report:
             "warnings": self.warnings,
             "unmatched_instructions": [each._asdict() for each in self.unmatched],
         }
-
-
-def literal(value: object) -> str | None:
-    """A scalar as canonical JSON text; `None` for anything that cannot be a decision's value."""
-    if isinstance(value, float):
-        if not math.isfinite(value):
-            return None
-        value = int(value) if value.is_integer() else value
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, str | int | float) else None

@@ -11,7 +11,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from everycall._coverage.decisions import Decisions
-from everycall._coverage.evidence import AGENT_STEPS, CodeRan, Evidence, FakeCall, FileLoaded
+from everycall._coverage.evidence import AGENT_STEPS, Evidence, FakeCall, FileLoaded, ToolCode
 from everycall._coverage.handoffs import Handoffs
 from everycall._coverage.items import KINDS, Instructions, Item, Origin, Report, Tests
 from everycall._coverage.model_calls import CACHED, AttemptReader, ModelCall, read_fake_call, tool_parts
@@ -27,13 +27,13 @@ from everycall._coverage.unused_settings import omits, settings_warnings
 from everycall._records.attempts import Attempt
 from everycall._records.conversation import Message, OutputFormat, Tool, ToolUse
 from everycall._records.events import FallbackEvent
+from everycall._records.memory import AnyRecord
 from everycall._records.redaction import Redactor
 from everycall._records.runs import Run
 from everycall._records.steps import Step
 from everycall._store.queries import Queries
 
-Record = Attempt | Step | FallbackEvent
-OriginOf = Callable[[Record], Origin]
+OriginOf = Callable[[AnyRecord], Origin]
 
 # The tools through which smolagents and ADK take an agent's last answer.
 _ANSWER_TOOLS = ("final_answer", "set_model_response")
@@ -79,7 +79,7 @@ class Meter:
         self._tool_parts = cached(tool_parts)
 
     @property
-    def tool_functions(self) -> list[CodeRan]:
+    def tool_functions(self) -> list[ToolCode]:
         """The functions in which a test process is to put probes."""
         return self._toolbox.functions
 
@@ -91,7 +91,7 @@ class Meter:
                 self._call(read_fake_call(each), Origin(tests, watched=True))
             elif isinstance(each, FileLoaded):
                 self._toolbox.file_loaded(each)
-            elif isinstance(each, CodeRan):
+            elif isinstance(each, ToolCode):
                 self._toolbox.code_ran(each, tests)
             else:
                 self._warn(
@@ -99,7 +99,7 @@ class Meter:
                     "or what they answered may wrongly show as missing."
                 )
 
-    def read(self, records: Iterable[Record], origin_of: OriginOf = lambda _: Origin()) -> None:
+    def read(self, records: Iterable[AnyRecord], origin_of: OriginOf = lambda _: Origin()) -> None:
         for record in records:
             origin = origin_of(record)
             if isinstance(record, Attempt):

@@ -25,14 +25,15 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from everycall._coverage.evidence import CodeRan, FileLoaded, Note
+from everycall._coverage.evidence import FileLoaded, Note, ToolCode
+from everycall._coverage.source.syntax import first_line
 from everycall._runtime.patches import hook
 
 _PLACEHOLDER = "\0everycall probe "
 
 
 class _Probe:
-    def __init__(self, ran: CodeRan | None = None, note: Note | None = None) -> None:
+    def __init__(self, ran: ToolCode | None = None, note: Note | None = None) -> None:
         self._ran, self._note = ran, note
 
     def fire(self) -> None:
@@ -47,14 +48,13 @@ class _Probe:
 class _Inserter(ast.NodeVisitor):
     """Puts `"placeholder".fire()` at the start of the given functions, on a line that they run anyway."""
 
-    def __init__(self, functions: Iterable[CodeRan]) -> None:
+    def __init__(self, functions: Iterable[ToolCode]) -> None:
         self._wanted = {(each.line, each.name): each for each in functions}
-        self.placeholders: dict[str, CodeRan] = {}
+        self.placeholders: dict[str, ToolCode] = {}
 
     def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
         self.generic_visit(node)
-        first_line = min([node.lineno, *(each.lineno for each in node.decorator_list)])
-        if ran := self._wanted.get((first_line, node.name)):
+        if ran := self._wanted.get((first_line(node), node.name)):
             start = int(ast.get_docstring(node) is not None)
             neighbour = node.body[start] if start < len(node.body) else node
             node.body.insert(start, _placed(ast.Expr(self._call(ran)), neighbour))
@@ -67,7 +67,7 @@ class _Inserter(ast.NodeVisitor):
             call = _placed(self._call(ran), node.body)
             node.body = ast.copy_location(ast.BoolOp(ast.Or(), [call, node.body]), node.body)
 
-    def _call(self, ran: CodeRan) -> ast.Call:
+    def _call(self, ran: ToolCode) -> ast.Call:
         placeholder = f"{_PLACEHOLDER}{len(self.placeholders)}"
         self.placeholders[placeholder] = ran
         return ast.Call(ast.Attribute(ast.Constant(placeholder), "fire", ast.Load()), [], [])
@@ -88,15 +88,15 @@ def _within(code: CodeType) -> Iterator[CodeType]:
 
 
 class _Probes:
-    def __init__(self, functions: Iterable[CodeRan], note: Note) -> None:
+    def __init__(self, functions: Iterable[ToolCode], note: Note) -> None:
         self._note = note
-        self._by_file: dict[str, list[CodeRan]] = defaultdict(list)
+        self._by_file: dict[str, list[ToolCode]] = defaultdict(list)
         for function in functions:
             self._by_file[os.path.realpath(function.path)].append(function)
         self._basenames = {os.path.basename(each.path) for found in self._by_file.values() for each in found}
         self._seen: set[str] = set()
 
-    def _functions_in(self, filename: object) -> list[CodeRan]:
+    def _functions_in(self, filename: object) -> list[ToolCode]:
         if not isinstance(filename, str) or os.path.basename(filename) not in self._basenames:
             return []
         if functions := self._by_file.get(os.path.realpath(filename)):
@@ -110,12 +110,12 @@ class _Probes:
                     return functions
         return []
 
-    def _loaded(self, functions: list[CodeRan], *, probed: bool) -> None:
+    def _loaded(self, functions: list[ToolCode], *, probed: bool) -> None:
         self._seen.add(functions[0].path)
         for path in {each.path for each in functions}:
             self._note(FileLoaded(path, probed))
 
-    def _replacements(self, filename: str, functions: list[CodeRan]) -> dict[CodeType, CodeType]:
+    def _replacements(self, filename: str, functions: list[ToolCode]) -> dict[CodeType, CodeType]:
         """The probed form of the file's code and of each function in it, by the plain form."""
         # The import has already given any warning about the file, and reports any error in it.
         with (
@@ -144,7 +144,7 @@ class _Probes:
             self._loaded(functions, probed=False)
         return wrapped(*args, **kwargs)
 
-    def _unseen_modules(self) -> Iterator[tuple[str, list[CodeRan]]]:
+    def _unseen_modules(self) -> Iterator[tuple[str, list[ToolCode]]]:
         for module in list(sys.modules.values()):
             # Asking a lazy module for an attribute would load it.
             if issubclass(type(module), ModuleType):
@@ -183,7 +183,7 @@ def _filled(code: CodeType, probes: dict[str, _Probe]) -> CodeType:
 
 
 @contextmanager
-def probing(functions: Iterable[CodeRan], note: Note) -> Iterator[None]:
+def probing(functions: Iterable[ToolCode], note: Note) -> Iterator[None]:
     """Tell `note` whenever one of `functions` starts, and which of their files were loaded in the block.
 
     A probe stays in its function after the block, so `note` must bear being called later.

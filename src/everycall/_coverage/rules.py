@@ -14,8 +14,9 @@ from typing import Any, NoReturn
 
 import yaml
 
-from everycall._coverage.items import Item, Spot, literal
+from everycall._coverage.items import Item, Spot
 from everycall._coverage.settings import Settings
+from everycall._coverage.shapes import literal
 from everycall._runtime.config import SettingsError, quoted, read_config, suggest
 
 RULE_FILES = ("agent-cover.yaml", "agent-cover.yml")

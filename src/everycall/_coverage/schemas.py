@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from everycall._coverage.items import NOWHERE, Spot
 from everycall._coverage.shapes import Field, Model, Shape, fold, scalars, union
+from everycall._wire.apis.reading import as_list
 
 _MAX_DEPTH = 64
 WRAPPER_KEY = "response"
@@ -28,7 +29,7 @@ class Offer(NamedTuple):
     """Its JSON Schema, decoded."""
 
 
-class Written(dict[str, Any]):
+class WrittenDict(dict[str, Any]):
     """A dictionary that was read from source, and knows where."""
 
     spot = NOWHERE
@@ -60,8 +61,8 @@ class _Builder:
         if isinstance(reference := node.get("$ref") or node.get("ref"), str):
             parts.append(self._follow(reference, name, hints, depth))
         for key in ("anyOf", "any_of", "oneOf", "allOf"):
-            parts += (self.shape(each, name, hints, depth + 1) for each in _listed(node.get(key)))
-        if inner := _listed(node.get("items")) + _listed(node.get("prefixItems")):
+            parts += (self.shape(each, name, hints, depth + 1) for each in as_list(node.get(key)))
+        if inner := as_list(node.get("items")) + as_list(node.get("prefixItems")):
             parts.append(Shape(items=union(self.shape(each, name, hints, depth + 1) for each in inner)))
         if isinstance(node.get("additionalProperties"), dict):
             parts.append(Shape(entries=self.shape(node["additionalProperties"], name, hints, depth + 1)))
@@ -98,7 +99,7 @@ class _Builder:
         elif title is not None and title != f"{name}_args":
             name = title
         model = self._models[id(node)] = Model(name, source.spot if source else _spot(node, self._spot))
-        required = _listed(node.get("required"))
+        required = as_list(node.get("required"))
         member = None if source else self._tagged_member(node["properties"])
         for key, child in node["properties"].items():
             known = source.fields.get(fold(key)) if source else None
@@ -108,15 +109,14 @@ class _Builder:
             left_out = known.shape.all_values() if known else {}
             for layer in shape.layers():
                 layer.values.update((value, left_out[value]) for value in layer.values.keys() & left_out)
-            if member is not None and key == "kind":
-                spot = spot._replace(excluded=True)
+            spot = spot.excluded_if(member is not None and key == "kind")
             model.fields[fold(key)] = Field(label, spot, shape, key in required)
         return model
 
     def _tagged_member(self, properties: dict[str, Any]) -> Sequence[Model] | None:
         """Pydantic AI sends each member of a union as `data`, with its class's name as `kind`."""
         tag = properties.get("kind") if properties.keys() == {"kind", "data"} else None
-        names = _listed(tag.get("const") or tag.get("enum")) if isinstance(tag, dict) else []
+        names = as_list(tag.get("const") or tag.get("enum")) if isinstance(tag, dict) else []
         return self._lookup(str(names[0])) if len(names) == 1 else None
 
     def _closest(self, models: Sequence[Model], node: dict[str, Any], *, exact: bool = False) -> Model | None:
@@ -142,17 +142,13 @@ class _Builder:
 
 
 def _spot(node: object, otherwise: Spot) -> Spot:
-    return node.spot if isinstance(node, Written) else otherwise
-
-
-def _listed(value: object) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    return node.spot if isinstance(node, WrittenDict) else otherwise
 
 
 def _choices(node: dict[str, Any]) -> Shape:
     if "const" in node or "enum" in node:
-        return scalars([node["const"]] if "const" in node else _listed(node["enum"]))
-    boolean = any(str(each).lower() == "boolean" for each in _listed(node.get("type")))
+        return scalars([node["const"]] if "const" in node else as_list(node["enum"]))
+    boolean = any(str(each).lower() == "boolean" for each in as_list(node.get("type")))
     return scalars([True, False] if boolean else [])
 
 

@@ -3,12 +3,14 @@
 Classes, signatures and JSON schemas all become shapes. A shape may refer to itself.
 """
 
+import json
+import math
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from everycall._coverage.items import Spot, literal
+from everycall._coverage.items import Spot
 
 
 @dataclass(eq=False)
@@ -125,3 +127,12 @@ def best_fits(models: Collection[Model], value: dict[str, Any]) -> list[Model]:
             scores[model] = (-wrong, len(shared), -len(model.fields))
     best = max(scores.values(), default=None)
     return [model for model, score in scores.items() if score == best]
+
+
+def literal(value: object) -> str | None:
+    """A scalar as canonical JSON text; `None` for anything that cannot be a decision's value."""
+    if isinstance(value, float):
+        if not math.isfinite(value):
+            return None
+        value = int(value) if value.is_integer() else value
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str | int | float) else None

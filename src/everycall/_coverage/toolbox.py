@@ -12,7 +12,7 @@ from collections import defaultdict
 from typing import Literal, NamedTuple
 
 from everycall._coverage.decisions import Decisions
-from everycall._coverage.evidence import CodeRan, FileLoaded
+from everycall._coverage.evidence import FileLoaded, ToolCode
 from everycall._coverage.items import NOWHERE, Item, Origin, Tests
 from everycall._coverage.model_calls import letters_of
 from everycall._coverage.schemas import Offer, same_description, shape_of
@@ -49,7 +49,7 @@ class Toolbox:
         self._inventory, self._decisions = inventory, decisions
         self._by_name: dict[str, list[Tool]] = defaultdict(list)
         self._by_letters: dict[str, str] = {}
-        self._by_code: dict[CodeRan, list[Tool]] = defaultdict(list)
+        self._by_code: dict[ToolCode, list[Tool]] = defaultdict(list)
         self._code_ran_in: dict[Tool, set[Tests]] = defaultdict(set)
         self._loaded: set[str] = set()
         self._unprobed: set[str] = set()
@@ -62,13 +62,13 @@ class Toolbox:
             self._by_name[tool.item.name].append(tool)
             self._by_letters.setdefault(letters_of(tool.item.name), tool.item.name)
             for code in tool.code:
-                self._by_code[CodeRan(str(code.path), code.line, code.name)].append(tool)
+                self._by_code[code].append(tool)
         decisions.add(
             tool.arguments for tool in inventory.tools if tool.arguments and not tool.item.spot.excluded
         )
 
     @property
-    def functions(self) -> list[CodeRan]:
+    def functions(self) -> list[ToolCode]:
         """The functions to put probes in."""
         return list(self._by_code)
 
@@ -98,7 +98,7 @@ class Toolbox:
         if not file.probed:
             self._unprobed.add(file.path)
 
-    def code_ran(self, code: CodeRan, tests: Tests) -> None:
+    def code_ran(self, code: ToolCode, tests: Tests) -> None:
         """Code that several tools share, such as an inherited method, needs a record to say which it was."""
         tools = self._by_code.get(code, [])
         for tool in tools:
@@ -179,7 +179,7 @@ class Toolbox:
             return False
         if tool.served and finish.state == "returned" and tool in self._offered_as_written:
             return False  # An MCP server is often a process of its own.
-        return not any(str(code.path) in self._unprobed for code in tool.code)
+        return not any(code.path in self._unprobed for code in tool.code)
 
     def _candidates(self, name: str, watched: bool) -> list[Tool]:
         """The tools that a name may stand for: in a watched process, only those whose files were loaded."""
@@ -188,7 +188,7 @@ class Toolbox:
             for tool in self._by_name.get(self._as_written(name), ())
             if not (watched and tool.code)
             or tool.served
-            or any(str(code.path) in self._loaded for code in tool.code)
+            or any(code.path in self._loaded for code in tool.code)
         ]
 
     def _choose(self, offer: Offer, tools: list[Tool]) -> Tool | None:

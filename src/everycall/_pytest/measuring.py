@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 from msgspec import structs
 
-from everycall._coverage.evidence import CodeRan, read_evidence
+from everycall._coverage.evidence import ToolCode, read_evidence
 from everycall._coverage.items import Report
 from everycall._coverage.measure import Meter
 from everycall._coverage.reports.files import write_reports
@@ -30,7 +30,7 @@ _MARKUP = {"": (), "strong": ("bold",), "good": ("green",), "odd": ("yellow",), 
 def start(config: pytest.Config, given: Mapping[str, object]) -> None:
     worker: dict[str, Any] | None = getattr(config, "workerinput", None)
     if worker is not None:
-        _record(config, Path(worker[_FOLDER_KEY]), [CodeRan(*each) for each in worker[_FUNCTIONS_KEY]])
+        _record(config, Path(worker[_FOLDER_KEY]), [ToolCode(*each) for each in worker[_FUNCTIONS_KEY]])
         return
     try:
         settings = load_settings(_root(config), given, config.invocation_params.dir)
@@ -40,7 +40,7 @@ def start(config: pytest.Config, given: Mapping[str, object]) -> None:
     config.pluginmanager.register(reporter, "everycall-report")
 
 
-def _record(config: pytest.Config, folder: Path, tool_functions: list[CodeRan]) -> None:
+def _record(config: pytest.Config, folder: Path, tool_functions: list[ToolCode]) -> None:
     recorder = SessionRecorder(folder, tool_functions)
     config.add_cleanup(recorder.close)
     config.pluginmanager.register(recorder, "everycall-record")

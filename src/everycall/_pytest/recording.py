@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from everycall._coverage.evidence import CodeRan
+from everycall._coverage.evidence import ToolCode
 from everycall._coverage.fakes.calls import OpenCalls
 from everycall._coverage.fakes.hooks import watching_fakes
 from everycall._coverage.fakes.mocks import Mocks
@@ -26,7 +26,7 @@ STORE_SUFFIX, JOURNAL_SUFFIX, EVIDENCE_SUFFIX = ".db", ".journal", ".evidence"
 
 
 class SessionRecorder:
-    def __init__(self, folder: Path, tool_functions: Iterable[CodeRan]) -> None:
+    def __init__(self, folder: Path, tool_functions: Iterable[ToolCode]) -> None:
         base = folder / new_id()
         store = base.with_suffix(STORE_SUFFIX)
         self._wide_fixtures: dict[pytest.FixtureDef[Any], int] = {}

@@ -15,7 +15,7 @@ def _request(model: Any, arguments: Arguments) -> Conversation:
     if output is None and (schema := parts.json_text(wanted)):
         output = OutputFormat(None, schema)
     return parts.request(
-        map(parts.wire_message, asked.contents),
+        parts.wire_messages(asked.contents),
         parts.wire_tools(config.tools),
         system=config.system_instruction and parts.wire_message(config.system_instruction).text,
         output=output,

@@ -8,9 +8,8 @@ from everycall._records.conversation import Conversation, Part
 
 
 def _request(model: Any, arguments: Arguments) -> Conversation:
-    history = arguments["messages"]
     return parts.request(
-        map(parts.wire_message, [history] if isinstance(history, str) else history),
+        parts.wire_messages(arguments["messages"]),
         parts.wire_tools(arguments.get("tools")),
         output=parts.output_format(arguments.get("response_model")),
     )

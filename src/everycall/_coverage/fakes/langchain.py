@@ -88,9 +88,8 @@ def _bind_tools(calls: OpenCalls, wrapped: Any, model: Any, args: tuple[Any, ...
     if type(result) is type(model) and isinstance(given, list | tuple):
         if id(result) not in _bound:
             weakref.finalize(result, _bound.pop, id(result), None)
-        with suppress(
-            Exception
-        ):  # A fake takes tools that no real model would. They then show as not offered.
+        # A fake takes tools that no real model would. They then show as not offered.
+        with suppress(Exception):
             _bound.setdefault(id(result), {}).update(_tools(given))
     return result
 

@@ -21,7 +21,7 @@ def _request(model: Any, arguments: Arguments) -> Conversation:
     output = None
     if wanted is not None and not wanted.is_plain_text():
         output = OutputFormat("final_output", parts.json_text(wanted.json_schema()) or "{}")
-    messages = map(parts.wire_message, [history] if isinstance(history, str) else history)
+    messages = parts.wire_messages(history)
     return parts.request(messages, tools, system=arguments.get("system_instructions"), output=output)
 
 

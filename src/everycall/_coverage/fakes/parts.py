@@ -80,6 +80,11 @@ def wire_message(message: object) -> Message:
     return conversation.read_message(_ANY_API, dumps(as_data(message)))
 
 
+def wire_messages(history: Iterable[object]) -> list[Message]:
+    """A history of such messages, or a text in its place."""
+    return list(map(wire_message, [history] if isinstance(history, str) else history))
+
+
 def wire_tools(entries: Iterable[object] | None) -> tuple[Tool, ...]:
     return conversation.read_tools(_ANY_API, [dumps(as_data(entry)) for entry in entries or ()])
 

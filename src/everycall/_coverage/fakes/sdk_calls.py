@@ -19,7 +19,7 @@ _APIS = ("openai.chat", "anthropic.messages", "openai.responses", "gemini.genera
 
 def read_request(arguments: dict[str, Any]) -> Conversation | None:
     """`None` if these are not the arguments of a call that generates a reply."""
-    history = next((arguments[name] for name in _HISTORY if name in arguments), None)
+    history: Any = next((arguments[name] for name in _HISTORY if name in arguments), None)
     if type(history) not in (list, tuple, str) or "embed" in str(parts.as_data(arguments.get("model"))):
         return None
     if "messages" not in arguments and "model" not in arguments:
@@ -33,7 +33,7 @@ def read_request(arguments: dict[str, Any]) -> Conversation | None:
             settings = structs.replace(settings, output_format=parts.output_format(wanted))
     tools = given.get("tools")
     request = parts.request(
-        map(parts.wire_message, [history] if isinstance(history, str) else history or ()),
+        parts.wire_messages(history),
         parts.wire_tools(tools if type(tools) in (list, tuple) else ()),
         system=[_text(given[name]) for name in _INSTRUCTIONS if given.get(name)],
     )

@@ -64,7 +64,6 @@ class AgentTools:
             )
 
     def _tool(self, name: str, agent: str | None, made: Value, offered: Value) -> Tool:
-        spot = made.scope.module.spot(made.node)
-        spot = spot._replace(excluded=spot.excluded or offered.scope.module.spot(offered.node).excluded)
+        spot = made.scope.module.spot(made.node).excluded_if(offered.scope.module.spot(offered.node).excluded)
         description = self._agents.text(made, "description", "tool_description") or ""
         return Tool(Item("tool", name, spot), None, description, made.node, agent=agent)

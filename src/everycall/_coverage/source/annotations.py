@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from everycall._coverage.schemas import Written
+from everycall._coverage.schemas import WrittenDict
 from everycall._coverage.shapes import Field, Model, Shape, fold, scalars, union
 from everycall._coverage.source.modules import Binding, Scope
 from everycall._coverage.source.project import Project
@@ -15,16 +15,8 @@ from everycall._coverage.source.texts import Texts
 
 _UNIONS = {"Optional", "Union", "Required", "NotRequired", "ReadOnly", "Final", "RootModel"}
 _SEQUENCES = {
-    "list",
-    "List",
-    "set",
-    "Set",
-    "frozenset",
-    "FrozenSet",
-    "tuple",
-    "Tuple",
-    "Sequence",
-    "Iterable",
+    *("list", "set", "frozenset", "tuple"),
+    *("List", "Set", "FrozenSet", "Tuple", "Sequence", "Iterable"),
 }
 _MAPPINGS = {"dict", "Dict", "Mapping", "MutableMapping", "OrderedDict", "defaultdict"}
 _ENUMS = {"Enum", "StrEnum", "IntEnum"}
@@ -197,8 +189,7 @@ class Annotations:
         *,
         required: bool,
     ) -> None:
-        spot = scope.module.spot(typed)
-        spot = spot._replace(excluded=spot.excluded or model.spot.excluded)
+        spot = scope.module.spot(typed).excluded_if(model.spot.excluded)
         key = next(self._aliases([typed, default], scope), name)
         model.fields[fold(key)] = Field(f"{model.name}.{name}", spot, self.shape(typed, scope), required)
 
@@ -252,8 +243,8 @@ class Annotations:
                 return self.shape(cls, scope)
         return Texts(self._project).exact(node, scope)
 
-    def _written(self, node: ast.expr, pairs: list[tuple[Any, ast.expr]], scope: Scope) -> Written:
-        written = Written((key, self.data(value, scope)) for key, value in pairs if isinstance(key, str))
+    def _written(self, node: ast.expr, pairs: list[tuple[Any, ast.expr]], scope: Scope) -> WrittenDict:
+        written = WrittenDict((key, self.data(value, scope)) for key, value in pairs if isinstance(key, str))
         written.spot = scope.module.spot(node)
         return written
 

@@ -19,6 +19,7 @@ TELLTALES = ("andoff", "sub_agents", "supervisor", "Crew(")
 _LISTS = ("handoffs", "sub_agents", "can_handoff_to")
 # These run their sub-agents in a fixed order, so no model chooses.
 _WORKFLOWS = ("SequentialAgent", "ParallelAgent", "LoopAgent", "BaseAgent")
+_MAKERS = ("create_supervisor", "Crew", "add_handoff", "create_handoff_tool")
 _WRAPPERS = {"handoff", "realtime_handoff", "Handoff"}
 _FIXED_TOOLS = {"sub_agents": "transfer_to_agent", "can_handoff_to": "handoff"}
 _CREW_TOOL = "delegate_work_to_coworker"
@@ -46,13 +47,7 @@ class DelegationFinder:
             self._places.append(Value(statement, scope))
 
     def read_call(self, call: ast.Call, scope: Scope) -> None:
-        makes_one = last_name(call.func) in (
-            "create_supervisor",
-            "Crew",
-            "add_handoff",
-            "create_handoff_tool",
-        )
-        if makes_one or argument(call, *_LISTS) or _changed_list(call):
+        if last_name(call.func) in _MAKERS or argument(call, *_LISTS) or _changed_list(call):
             self._places.append(Value(call, scope))
         elif argument(call, "tools", position=1) and "agent" in last_name(call.func).lower():
             self._tool_lists.append(Value(call, scope))

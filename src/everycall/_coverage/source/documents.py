@@ -20,7 +20,7 @@ import yaml
 from everycall._coverage.settings import Settings
 from everycall._coverage.source.files import DATA_SUFFIXES, File, file_at
 from everycall._coverage.source.modules import PRAGMA, Module, Scope
-from everycall._coverage.source.project import Project
+from everycall._coverage.source.project import TOO_DEEP, Project
 from everycall._coverage.source.syntax import string_of
 from everycall._coverage.templates import HOLE
 from everycall._runtime.config import decode
@@ -143,7 +143,7 @@ def _reason(error: Exception) -> str:
     if isinstance(error, _TooLarge):
         return str(error)
     if isinstance(error, RecursionError):
-        return "nests too deep to be read to its end"
+        return TOO_DEEP
     return f"does not parse: {getattr(error, 'problem', None) or str(error).splitlines()[0]}"
 
 

@@ -31,14 +31,8 @@ RECOVERIES = ("retry", "degrade", "recover")
 # Code that holds none of these, and no prompt's name, makes no item.
 _TELLTALES = (
     *("Template", "Fallback", "structured_", "OutputParser", "response_model", "model_validate", "parse_raw"),
-    *(
-        "json_schema",
-        "(**",
-        *outputs.KEYWORDS,
-        *sinks.TELLTALES,
-        *tool_finder.TELLTALES,
-        *delegations.TELLTALES,
-    ),
+    *("json_schema", "(**", *outputs.KEYWORDS),
+    *(*sinks.TELLTALES, *tool_finder.TELLTALES, *delegations.TELLTALES),
 )
 _SDKS = {*makers.FRAMEWORKS, "litellm", "ollama", "cohere", "mistralai", "groq", "google import genai"}
 _IMPORTS_MODELS = re.compile(f"(?:from|import) (?:{'|'.join(_SDKS.difference(makers.SERVERS))})(?![a-z])")

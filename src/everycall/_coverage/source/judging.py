@@ -31,7 +31,7 @@ class Position(IntEnum):
     """It is put inside a prompt."""
 
 
-class Written(NamedTuple):
+class WrittenText(NamedTuple):
     """A text that the project writes."""
 
     value: Value
@@ -56,16 +56,16 @@ class Written(NamedTuple):
         return isinstance(self.value.scope.owner, Function)
 
 
-def is_sentence(text: Written) -> bool:
+def is_sentence(text: WrittenText) -> bool:
     return text.words >= _SENTENCE_WORDS
 
 
-def is_long(text: Written) -> bool:
+def is_long(text: WrittenText) -> bool:
     """Long enough to be a prompt of its own, though its function writes a prompt around it."""
     return text.words >= _LONG_WORDS
 
 
-def is_prompt(text: Written, sink: Sink, position: Position) -> bool:
+def is_prompt(text: WrittenText, sink: Sink, position: Position) -> bool:
     if text.words < _MIN_WORDS[sink.role] or wording.is_id(text.template):
         return False
     # A function that is called for a user's message may be any that fetches or formats data.
@@ -87,7 +87,7 @@ def is_prompt(text: Written, sink: Sink, position: Position) -> bool:
     return sink.role == "system" or not _is_sample(text, sink)
 
 
-def _is_passage(text: Written, sink: Sink) -> bool:
+def _is_passage(text: WrittenText, sink: Sink) -> bool:
     """Whether what fills a prompt is written for the model too, and is not data."""
     is_shared_instruction = sink.role == "system" and bool(text.value.name) and not text.is_local
     if not (text.is_called_a_prompt or is_shared_instruction):
@@ -95,7 +95,7 @@ def _is_passage(text: Written, sink: Sink) -> bool:
     return is_long(text) if text.is_local and not text.value.returned_by else text.words >= _PASSAGE_WORDS
 
 
-def _is_sample(text: Written, sink: Sink) -> bool:
+def _is_sample(text: WrittenText, sink: Sink) -> bool:
     """Whether this is what a user might say, written to try the program out."""
     value = text.value
     if wording.addresses_a_model(text.template):

@@ -52,7 +52,7 @@ def maker_of(project: Project, node: ast.expr, scope: Scope) -> str | None:
         func = owner.node.func
         cls = project.resolve(func.value if isinstance(func, ast.Subscript) else func, owner.scope)
         if isinstance(cls, str) or (isinstance(cls, Binding) and isinstance(cls.node, ast.ClassDef)):
-            origin = next((each for each in ancestry(project, cls) if each.startswith(FRAMEWORKS)), None)
+            origin = next((each for each in project.ancestry(cls) if each.startswith(FRAMEWORKS)), None)
             return origin and f"{origin}:{node.attr}"
     unknown = project.resolve(node, scope) is None
     if unknown and any(name in scope.module.text for name in FRAMEWORKS):
@@ -92,13 +92,7 @@ def is_own_maker(project: Project, call: ast.Call, scope: Scope) -> bool:
 
 def is_tool_class(project: Project, cls: Binding | str) -> bool:
     """Whether the class, or one that it inherits from, is called a tool."""
-    return any(map(_TOOL_CLASS.search, ancestry(project, cls)))
-
-
-def ancestry(project: Project, cls: Binding | str) -> list[str]:
-    """The names of a class and its bases. Those outside the project are dotted."""
-    lineage = [cls] if isinstance(cls, str) else project.lineage(cls)
-    return [each if isinstance(each, str) else each.name for each in lineage]
+    return any(map(_TOOL_CLASS.search, project.ancestry(cls)))
 
 
 def _is_named_as_maker(node: ast.expr) -> bool:

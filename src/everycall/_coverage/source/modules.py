@@ -19,6 +19,7 @@ from everycall._coverage.source.syntax import (
     BODIES,
     Definition,
     Function,
+    first_line,
     holds,
     last_name,
     parameters,
@@ -310,7 +311,7 @@ class Module:
             first, last = node.lineno, node.end_lineno or node.lineno
             handles = {first}
             if isinstance(node, Definition):
-                first = min([first, *(each.lineno for each in node.decorator_list)])
+                first = first_line(node)
                 handles = {*range(first, node.lineno + 1), *self._closing_bracket(node)}
             elif not hasattr(node, "body") and not _ends_with_child(node):
                 handles.add(last)

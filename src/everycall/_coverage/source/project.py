@@ -19,6 +19,8 @@ _DEFINED = re.compile(r"(?:class|def) +(\w+)")
 _CALLED = re.compile(r"\b\w+(?=\()")
 _BASES = re.compile(r"class +\w+(?:\[[^\]]{0,200}\])?\(([^)]{0,500})")
 
+TOO_DEEP = "nests too deep to be read to its end"
+
 Found = Binding | Path | str | None
 """A value in the project; one of its modules or packages; a dotted name outside it; or unknown."""
 
@@ -122,7 +124,7 @@ class Project:
         try:
             yield
         except RecursionError:
-            self.warn(module.file, "nests too deep to be read to its end")
+            self.warn(module.file, TOO_DEEP)
 
     def warn(self, file: File, reason: str, line: int | None = None) -> None:
         warning = f"Skipped {file.name}{f':{line}' if line else ''}, which {reason}."
@@ -155,7 +157,7 @@ class Project:
                 try:
                     self._modules[path] = Module(file, text, tree, self._telltales)
                 except RecursionError:
-                    self.warn(file, "nests too deep to be read to its end")
+                    self.warn(file, TOO_DEEP)
         return self._modules.get(path)
 
     def resolve(self, node: ast.AST, scope: Scope, hops: int = 0) -> Found:
@@ -193,6 +195,11 @@ class Project:
                     if isinstance(parent, Binding | str) and parent not in found:
                         found.append(parent)
         return found
+
+    def ancestry(self, cls: Binding | str) -> list[str]:
+        """The names of a class and its bases. Those outside the project are dotted."""
+        lineage = [cls] if isinstance(cls, str) else self.lineage(cls)
+        return [each if isinstance(each, str) else each.name for each in lineage]
 
     def member(self, owner: Found, name: str, hops: int = 0) -> Found:
         if hops > _MAX_HOPS or owner is None:

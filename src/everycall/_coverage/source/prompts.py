@@ -137,8 +137,7 @@ class PromptFinder:
     def _add(self, node: ast.expr, name: str, scope: Scope, line: int | None, template: str) -> Prompt:
         # One of several texts under a name, as in a list, is placed at its own line.
         spot = scope.module.spot(node, line if line and node.lineno - line <= _NAME_LINES else None)
-        if scope.module.pragma_within(node):
-            spot = spot._replace(excluded=True)
+        spot = spot.excluded_if(scope.module.pragma_within(node))
         item = Item("prompt", name, spot, description=templates.preview(template))
         self._found[node] = Prompt(item, templates.readings(template))
         return self._found[node]

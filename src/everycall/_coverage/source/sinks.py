@@ -32,19 +32,10 @@ Role = Literal["system", "user", "anyone", "input", "named", "elsewhere", "outpu
 - `output`: it is printed or written to a file, as a prompt may be too.
 """
 
+# Words that may show a sink on their line. Some lack a first letter, so that either case fits.
 TELLTALES = (
-    *(
-        "rompt",
-        "PROMPT",
-        "nstruction",
-        "INSTR",
-        "ystem",
-        "SYSTEM",
-        "role",
-        "Message",
-        "_message",
-        "backstory",
-    ),
+    *("rompt", "PROMPT", "nstruction", "INSTR", "ystem", "SYSTEM"),
+    *("role", "Message", "_message", "backstory"),
     *('"user"', "'user'", '"human"', "'human'", "Task(", "Agent", "You are ", "Your ", "Part", "Content("),
     *(".run", "invoke(", "stream(", "generate", "complet", ".chat(", "predict(", "query(", ".call(", ".ask("),
     *("responses.", '"content"] +=', "llm(", "agent(", "persona", "Signature"),
@@ -72,15 +63,8 @@ _GENERAL_METHODS = re.compile(
     r"(?:_(?:async|sync|stream|events|chat|complete|debug))*|a?print_response|initiate_chat|create|parse"
 )
 _INPUTS = (
-    "input",
-    "messages",
-    "contents",
-    "message",
-    "prompt",
-    "user_prompt",
-    "task",
-    "user_msg",
-    "new_message",
+    *("input", "messages", "contents", "message", "prompt"),
+    *("user_prompt", "task", "user_msg", "new_message"),
 )
 MODEL_LIKE = re.compile(
     r"(?<!user_)agent|llm|model|chain|chat|runner|assistant|crew|team|graph|responses|openai|anthropic|gemini"
@@ -88,16 +72,7 @@ MODEL_LIKE = re.compile(
     re.IGNORECASE,
 )
 _AGENT_LIKE = re.compile(r"agent|assistant|bot|llm|chat|model|config|settings|options|client", re.IGNORECASE)
-_ASKS_A_PERSON = (
-    "builtins.",
-    "getpass.",
-    "click.",
-    "typer.",
-    "rich.",
-    "questionary.",
-    "prompt_toolkit.",
-    "argparse.",
-)
+_ASKS_A_PERSON = ("getpass.", "click.", "typer.", "rich.", "questionary.", "prompt_toolkit.", "argparse.")
 _OUTPUTS = {"print", "echo", "secho"}
 _ELSEWHERE = {"input", "getpass", "confirm", "execute", "Popen", "check_output", *_OUTPUTS}
 _DEMO = re.compile(r"_?(?:a|async_|run_)?main|.*(?:example|demo|sample).*|test_.*")
@@ -156,7 +131,7 @@ class SinkFinder:
     def _call(self, call: ast.Call, scope: Scope) -> Iterator["_Given"]:
         outside = self._project.outside_name(call.func, scope)
         called = outside.rpartition(".")[2] or last_name(call.func)
-        if called in _ELSEWHERE or outside.startswith(("subprocess.", *_ASKS_A_PERSON[1:])):
+        if called in _ELSEWHERE or outside.startswith(("subprocess.", *_ASKS_A_PERSON)):
             yield from (
                 _Given(each, "output" if called in _OUTPUTS else "elsewhere", called)
                 for each in call.args[:1]
@@ -288,8 +263,9 @@ def may_be_agent(project: Project, call: ast.Call, scope: Scope) -> bool:
     found = project.resolve(call.func, scope)
     if not (isinstance(found, Binding) and isinstance(found.node, ast.ClassDef)):
         return True
-    names = (each if isinstance(each, str) else each.name for each in project.lineage(found))
-    return any(_AGENT_LIKE.search(name) for name in names if not name.startswith("pydantic."))
+    return any(
+        _AGENT_LIKE.search(name) for name in project.ancestry(found) if not name.startswith("pydantic.")
+    )
 
 
 def owner_name(project: Project, node: ast.expr, statement: ast.AST, scope: Scope) -> str:

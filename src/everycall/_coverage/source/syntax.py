@@ -83,6 +83,11 @@ def parameters(function: Function) -> Iterator[tuple[ast.arg, ast.expr | None]]:
     yield from zip(signature.kwonlyargs, signature.kw_defaults, strict=True)
 
 
+def first_line(definition: Definition | ast.Lambda) -> int:
+    """That of its first decorator, or else its own."""
+    return min(each.lineno for each in (definition, *getattr(definition, "decorator_list", ())))
+
+
 def decorator_names(definition: ast.AST) -> set[str]:
     return {last_name(getattr(each, "func", each)) for each in getattr(definition, "decorator_list", ())}
 

@@ -11,7 +11,7 @@ from everycall._coverage.source.modules import Binding
 from everycall._coverage.source.project import Project
 from everycall._coverage.source.syntax import Function, argument
 from everycall._coverage.source.texts import Texts
-from everycall._coverage.source.tools import Code, Tool
+from everycall._coverage.source.tools import Tool, code_of
 from everycall._coverage.source.values import Value
 
 _NAMES = ("name", "tool_name", "NAME", "TOOL_NAME", "get_name")
@@ -43,7 +43,7 @@ class ToolClasses:
         methods = self.methods(cls)
         if not (methods or self._member(cls, _DESCRIPTIONS)):
             return None  # It only names a tool that the provider runs.
-        tool.code = [Code.of(each.node, each.scope) for each in methods if isinstance(each.node, Function)]
+        tool.code = [code_of(each.node, each.scope) for each in methods if isinstance(each.node, Function)]
         if schema := next(iter(self._member(cls, _SCHEMAS)), None):
             tool.arguments = self._arguments(schema, name)
         elif methods:

@@ -3,8 +3,9 @@
 import ast
 import re
 
+from everycall._coverage.evidence import ToolCode
 from everycall._coverage.items import Item, Spot
-from everycall._coverage.schemas import Written, shape_of
+from everycall._coverage.schemas import WrittenDict, shape_of
 from everycall._coverage.shapes import Shape
 from everycall._coverage.source import declarations, makers
 from everycall._coverage.source.agent_tools import AgentTools
@@ -16,22 +17,15 @@ from everycall._coverage.source.project import Project
 from everycall._coverage.source.syntax import Function, argument, entries, last_name, string_of, target_of
 from everycall._coverage.source.texts import Texts
 from everycall._coverage.source.tool_classes import ToolClasses
-from everycall._coverage.source.tools import Code, Tool, merged
+from everycall._coverage.source.tools import Tool, code_of, merged
 from everycall._coverage.source.values import Value
 from everycall._coverage.source.writes import addition
+from everycall._wire.apis.reading import object_in
 
 TELLTALES = (
     *("tool", "Tool", "TOOL", "_function", "Function", "functions=", "input_schema", "inputSchema"),
-    *(
-        'parameters"',
-        "parameters'",
-        '"function"',
-        "'function'",
-        "parameters=",
-        "_agent",
-        "register_for",
-        ".action(",
-    ),
+    *('parameters"', "parameters'", '"function"', "'function'", "parameters="),
+    *("_agent", "register_for", ".action("),
 )
 
 # Calls that take a list of tools without naming it, and at which position.
@@ -45,14 +39,8 @@ _LIST_NAME = re.compile(r"(?:\w+_)?tools(?:_list)?|tool_(?:list|functions)", re.
 # A list that is only called `tools` counts in a file that has one of these words.
 _SPEAKS_OF_MODELS = re.compile(r"agent|llm|openai|anthropic|langchain|genai|\bmodel", re.IGNORECASE)
 _FUNCTION_ARGUMENTS = (
-    "func",
-    "fn",
-    "function",
-    "coroutine",
-    "async_fn",
-    "on_invoke_tool",
-    "handler",
-    "model",
+    *("func", "fn", "function", "coroutine", "async_fn"),
+    *("on_invoke_tool", "handler", "model"),
 )
 _NAME_ARGUMENTS = ("name", "name_override", "tool_name", "name_or_callable")
 _SCHEMA_KEYS = {"parameters", "input_schema", "inputSchema"}
@@ -112,16 +100,17 @@ class ToolFinder:
         if node in self._done or not fits:
             return
         written = self._annotations.data(node, scope)
-        inner = written.get("function") or written if isinstance(written, Written) else None
+        inner = written.get("function") or written if isinstance(written, WrittenDict) else None
         # A `tool_choice` and a recorded call name a function too, but neither describes one.
-        if not isinstance(inner, Written) or not (listed or inner.keys() & {"description", *_SCHEMA_KEYS}):
+        if not isinstance(inner, WrittenDict) or not (
+            listed or inner.keys() & {"description", *_SCHEMA_KEYS}
+        ):
             return
         self._done.update((node, *given.values()))
         for offer in declarations.offers(written):
+            schema = object_in(offer.schema)
             is_schema = (
-                isinstance(offer.schema, Shape)
-                or declarations.at(offer.schema, "type")
-                or (declarations.at(offer.schema, "properties") is not None)
+                isinstance(offer.schema, Shape) or schema.get("type") or schema.get("properties") is not None
             )
             if is_schema or written.get("type") == "function" or (listed and offer.description):
                 spot = written.spot._replace(excluded=inner.spot.excluded or _name_has_pragma(node, scope))
@@ -152,8 +141,7 @@ class ToolFinder:
             tool.item.description = tool.docstring
             spot = tool.item.spot
             if tool.function is None and (function := self.implementation(tool.item.name, spot.file)):
-                excluded = spot.excluded or (function.excluded and function.file == spot.file)
-                tool.item.spot = spot._replace(excluded=excluded)
+                tool.item.spot = spot.excluded_if(function.excluded and function.file == spot.file)
         return tools
 
     def implementation(self, name: str, file: str | None = None) -> Spot | None:
@@ -247,9 +235,7 @@ class ToolFinder:
     def _is_schema(self, cls: Binding) -> bool:
         """Whether a class only describes arguments, as a Pydantic model or a TypedDict does."""
         assert isinstance(cls.node, ast.ClassDef)
-        is_record = cls.node.decorator_list or any(
-            "." in each for each in makers.ancestry(self._project, cls)
-        )
+        is_record = cls.node.decorator_list or any("." in each for each in self._project.ancestry(cls))
         return bool(is_record) and not self._tool_classes.methods(cls) and not self._tool_classes.read(cls)
 
     def _read_class(self, cls: Binding) -> None:
@@ -274,8 +260,7 @@ class ToolFinder:
         if not name or not isinstance(node, ast.AST):
             return
         spot = (definition.scope if definition else scope).module.spot(node)
-        if call is not None and scope.module.spot(call).excluded:
-            spot = spot._replace(excluded=True)
+        spot = spot.excluded_if(call is not None and scope.module.spot(call).excluded)
         tool = Tool(Item("tool", name, spot), function=node, named=named, served=served)
         if definition is not None and isinstance(node, Function | ast.ClassDef):
             tool.docstring, tool.code = ast.get_docstring(node) or "", _code(definition)
@@ -326,9 +311,9 @@ class ToolFinder:
             self._steps.append(Tool(item, None, docstring or "", node, code=_code(function)))
 
 
-def _code(found: object) -> list[Code]:
+def _code(found: object) -> list[ToolCode]:
     if isinstance(found, Binding) and isinstance(found.node, Function | ast.Lambda):
-        return [Code.of(found.node, found.scope)]
+        return [code_of(found.node, found.scope)]
     return []
 
 

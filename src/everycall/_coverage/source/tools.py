@@ -2,29 +2,17 @@
 
 import ast
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import NamedTuple
 
+from everycall._coverage.evidence import ToolCode
 from everycall._coverage.items import Item
 from everycall._coverage.shapes import Model, Shape
 from everycall._coverage.source.modules import Scope
-from everycall._coverage.source.syntax import Function
+from everycall._coverage.source.syntax import Function, first_line
 
 
-class Code(NamedTuple):
-    """A function of the project, as its code object names it."""
-
-    path: Path
-    line: int
-    """Its `co_firstlineno`: the line of the first decorator, or else of `def`."""
-    name: str
-
-    @classmethod
-    def of(cls, function: Function | ast.Lambda, scope: Scope) -> "Code":
-        if isinstance(function, ast.Lambda):
-            return cls(scope.module.file.path, function.lineno, "<lambda>")
-        first = min([function.lineno, *(each.lineno for each in function.decorator_list)])
-        return cls(scope.module.file.path, first, function.name)
+def code_of(function: Function | ast.Lambda, scope: Scope) -> ToolCode:
+    name = "<lambda>" if isinstance(function, ast.Lambda) else function.name
+    return ToolCode(str(scope.module.file.path), first_line(function), name)
 
 
 @dataclass(eq=False)
@@ -37,7 +25,7 @@ class Tool:
     """`None` for a tool that is only declared."""
     named: bool = True
     """False if the name is the function's own only because the real one is computed."""
-    code: list[Code] = field(default_factory=list)
+    code: list[ToolCode] = field(default_factory=list)
     """The functions that run when this tool is called, and no other. Empty where the source does not say."""
     agent: str | None = None
     """The name of the agent that answers, if the tool is an agent."""
@@ -88,7 +76,7 @@ def _described_by(declaration: Tool, namesakes: list[Tool]) -> Tool | None:
 
 def _forget_shared_code(tools: list[Tool]) -> None:
     """That a function ran says nothing of which tool did, if tools of different names share it."""
-    names: dict[Code, set[str]] = {}
+    names: dict[ToolCode, set[str]] = {}
     for tool in tools:
         for code in tool.code:
             names.setdefault(code, set()).add(tool.item.name)

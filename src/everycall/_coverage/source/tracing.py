@@ -12,7 +12,7 @@ from everycall._coverage import templates
 from everycall._coverage.source import judging, wording
 from everycall._coverage.source.documents import Documents
 from everycall._coverage.source.flow import Flow
-from everycall._coverage.source.judging import Position, Written
+from everycall._coverage.source.judging import Position, WrittenText
 from everycall._coverage.source.modules import Module, Scope
 from everycall._coverage.source.project import Project
 from everycall._coverage.source.sinks import MODEL_LIKE, Sink, message_of
@@ -37,7 +37,7 @@ class Tracer:
         self._project, self._flow, self._documents = project, flow, documents
         self._tool_functions = tool_functions
         self._seen: set[tuple[object, ...]] = set()
-        self._prompts: dict[ast.AST, Written] = {}
+        self._prompts: dict[ast.AST, WrittenText] = {}
         self.reached: set[ast.AST] = set()
         """Every text that is seen to reach a model, whether or not it is a prompt of its own."""
         self.parts: set[ast.AST] = set()
@@ -66,7 +66,7 @@ class Tracer:
         ):
             self.trace(sink)
 
-    def prompts(self) -> list[Written]:
+    def prompts(self) -> list[WrittenText]:
         """The prompts traced so far, without any that is written inside another."""
         inner = {each for text in self._prompts.values() for each in self.written_inside(text.value)}
         return [text for node, text in self._prompts.items() if node not in inner]
@@ -95,7 +95,7 @@ class Tracer:
             if parts is None:
                 continue
             template = Texts(self._project, None).of(value.node, value.scope) or ""
-            text = Written(
+            text = WrittenText(
                 value, template, _name(value, sink), self._documents.holding(value.scope) is not None
             )
             self._note_use(value, sink, position)
@@ -110,7 +110,7 @@ class Tracer:
             self._prompts.setdefault(text.value.node, text)
 
     def _follow_parts(
-        self, text: Written, parts: list[Operand], sink: Sink, position: Position, depth: int
+        self, text: WrittenText, parts: list[Operand], sink: Sink, position: Position, depth: int
     ) -> None:
         is_wrapper = sum(not part.fills for part in parts) == 1 and not wording.count_words(text.template)
         for part in parts:
@@ -128,17 +128,17 @@ class Tracer:
         elif sink.role != "named":
             self.reached.add(value.node)
 
-    def _may_count(self, text: Written, sink: Sink) -> bool:
+    def _may_count(self, text: WrittenText, sink: Sink) -> bool:
         """A name alone makes no prompt of a text that is seen to go elsewhere."""
         return sink.role not in _OTHER_USES and not (
             sink.role == "named" and text.value.node in self.elsewhere
         )
 
     def _assembled(
-        self, additions: list[Written], prompts: list[Written], sink: Sink, position: Position
-    ) -> Iterator[Written]:
+        self, additions: list[WrittenText], prompts: list[WrittenText], sink: Sink, position: Position
+    ) -> Iterator[WrittenText]:
         """A prompt that a function builds line by line is one prompt, whichever of the lines are sent."""
-        by_scope: dict[Scope, list[Written]] = defaultdict(list)
+        by_scope: dict[Scope, list[WrittenText]] = defaultdict(list)
         for text in additions:
             if self._may_count(text, sink):
                 by_scope[text.value.scope].append(text)

@@ -131,7 +131,7 @@ ERRORS = ErrorFormat(
 
 _TOOLS = ("google", "codeexecution", "urlcontext", "filesearch", "retrieval", "enterprise", "mcp")
 _MEDIA = ("inlineData", "inline_data", "fileData", "file_data")
-_SCHEMAS = ("responseSchema", "response_schema", "responseJsonSchema", "response_json_schema")
+SCHEMA_FIELDS = ("responseSchema", "response_schema", "responseJsonSchema", "response_json_schema")
 
 
 def _request_message(message: Object, read: ReadParts) -> Message | None:
@@ -179,7 +179,7 @@ def _request_settings(params: Object) -> Settings:
     is_forced = calling.get("mode") == "ANY" and len(allowed) == 1
     return Settings(
         reading.sampling(config),
-        reading.output_format(config, *_SCHEMAS),
+        reading.output_format(config, *SCHEMA_FIELDS),
         reading.json_text(allowed[0]) if is_forced else None,
         string(params, "cachedContent", "cached_content"),
     )

@@ -121,7 +121,7 @@ _ON_VERTEX = structs.replace(
 
 # A recorded request, read as a conversation.
 
-_CLIENT_TOOLS = ("bash_", "text_editor_", "computer_", "memory_")
+CLIENT_TOOLS = ("bash_", "text_editor_", "computer_", "memory_")
 
 
 def _request_part(block: Object, read: ReadParts) -> Part | None:
@@ -141,7 +141,7 @@ def _request_part(block: Object, read: ReadParts) -> Part | None:
 
 def _request_tools(entry: Object) -> list[Tool] | None:
     kind = string(entry, "type") or "function"
-    if "input_schema" in entry or (kind.startswith(_CLIENT_TOOLS) and "name" in entry):
+    if "input_schema" in entry or (kind.startswith(CLIENT_TOOLS) and "name" in entry):
         return [reading.tool(entry, entry.get("input_schema"), kind)]
     return None
 
