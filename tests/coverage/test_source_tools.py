@@ -2,6 +2,7 @@
 
 import pytest
 
+from everycall._coverage.evidence import ToolCode
 from everycall._coverage.source.inventory import Inventory
 
 
@@ -201,7 +202,7 @@ def test_code_is_named_as_its_code_object_is(project):
     source = "from agents import function_tool\n\n@function_tool\n@other\ndef find(): ..."
     [tool] = inventory(project, source).tools
     [code] = [each for each in compile(source, "app.py", "exec").co_consts if hasattr(each, "co_name")]
-    assert tool.code == [(project.root / "app.py", code.co_firstlineno, code.co_name)]
+    assert tool.code == [ToolCode(str(project.root / "app.py"), code.co_firstlineno, code.co_name)]
 
 
 def test_a_tool_that_is_an_agent_names_it(project):

@@ -9,11 +9,12 @@ ends at a literal, a text that is being built, a definition, an instance, or a c
 """
 
 import ast
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 
-from everycall._coverage.source import paths
+from everycall._coverage.source import library_calls
+from everycall._coverage.source.containers import Containers
 from everycall._coverage.source.documents import Documents
 from everycall._coverage.source.modules import Binding, Module, Scope
 from everycall._coverage.source.project import Project
@@ -26,10 +27,9 @@ from everycall._coverage.source.syntax import (
     last_name,
     parameters,
     string_of,
-    terms,
 )
 from everycall._coverage.source.values import Callee, Frame, Value, reached_from
-from everycall._coverage.source.writes import Write, Writes, item_of, setters
+from everycall._coverage.source.writes import Write, Writes, setters
 
 _STEPS = 3000
 _MAX_NESTING = 40
@@ -39,10 +39,6 @@ _MAX_OWNERS = 30
 _MAX_CALLING_FILES = 60
 _MAX_NAMESAKES = 4
 
-# Calls that give back their last argument, or the same data in another form.
-_COPIES = {"list", "tuple", "set", "sorted", "reversed", "dict", "cast", "deepcopy", "copy"}
-_PARSERS = {"load", "loads", "safe_load", "full_load", "model_validate", "model_validate_json", "parse_obj"}
-_COPYING_METHODS = {"copy", "values", "read", "decode", "model_dump"}
 # CrewAI's class decorator replaces these attributes with the files that they name.
 _CREW_FILES = {"agents_config": "config/agents.yaml", "tasks_config": "config/tasks.yaml"}
 _BUILT_IN_METHODS = {name for cls in (str, list, dict, set) for name in dir(cls)}
@@ -55,9 +51,8 @@ class Flow:
         self._frames: dict[tuple[ast.AST, Frame | None, Function, Value | None], Frame] = {}
         self._writes, self._subclasses = cache(Writes), cache(project.subclasses)
         self._callers, self._methods = cache(self._find_callers), cache(self._find_methods)
-        self._looping: dict[ast.Name, ast.expr] = {}
-        self._setters, self._item_of = cache(setters), cache(item_of)
-        self._lineage = cache(project.lineage)
+        self._setters, self._lineage = cache(setters), cache(project.lineage)
+        self.containers = Containers(self.values)
         self._steps_left, self._nesting = _STEPS, 0
 
     @contextmanager
@@ -94,7 +89,7 @@ class Flow:
     def elements(self, container: Value) -> list[Value]:
         """Everything that a list or dictionary may hold."""
         assert isinstance(container.node, ast.expr)
-        return self.values(container._replace(node=self._item_of(container.node)))
+        return self.values(container._replace(node=self.containers.item_of(container.node)))
 
     def returns(self, function: Value, frame: Frame | None = None) -> Iterator[Value]:
         if isinstance(function.node, ast.Lambda):
@@ -115,7 +110,7 @@ class Flow:
             for cls in () if given else classes:
                 yield from self._class_attribute(cls, name, owner)
         elif isinstance(owner.node, ast.Dict):
-            yield from self._items(owner, [name])
+            yield from self.containers.items(owner, [name])
         elif name == "value":  # Of an enum's member.
             yield owner
 
@@ -128,11 +123,11 @@ class Flow:
             case ast.Subscript(value=container, slice=ast.Slice()):
                 return self.values(at.at(container))
             case ast.Subscript(value=container, slice=key):
-                return self._subscript(at.at(container), at.at(key))
+                return self.containers.subscript(at.at(container), at.at(key))
             case ast.IfExp(body=first, orelse=second):
-                return self._each(at, [first, second])
+                return self.values_of(at, [first, second])
             case ast.BoolOp(values=choices):
-                return self._each(at, choices)
+                return self.values_of(at, choices)
             case ast.Await(value=inner) | ast.NamedExpr(value=inner):
                 return self.values(at.at(inner))
             case ast.Call() as call:
@@ -141,14 +136,15 @@ class Flow:
                 return self._parameter(parameter, at)
         return [at]
 
-    def _each(self, at: Value, nodes: Iterable[ast.AST | None]) -> list[Value]:
+    def values_of(self, at: Value, nodes: Iterable[ast.AST | None]) -> list[Value]:
+        """Everything that any of these expressions, in the place of `at`, may be."""
         return [value for node in nodes if node is not None for value in self.values(at.at(node))]
 
     # Variables and attributes
 
     def _variable(self, name: ast.Name, at: Value) -> Iterable[Value]:
-        if name in self._looping:
-            return self.values(at.at(self._looping[name]))
+        if name in self.containers.loop_values:
+            return self.values(at.at(self.containers.loop_values[name]))
         scope: Scope | None = at.scope
         while scope is not None:
             if scope is at.scope or not isinstance(scope.owner, ast.ClassDef):
@@ -197,7 +193,7 @@ class Flow:
         lineage = [each for each in self._lineage(cls.binding()) if isinstance(each, Binding)]
         if name in _CREW_FILES and "CrewBase" in decorator_names(cls.node):
             declared = (string_of(each.node) for each in self._own_attribute(lineage[0], name, None))
-            yield from self._loaded([next(declared, None) or _CREW_FILES[name]], cls.scope)
+            yield from self.loaded([next(declared, None) or _CREW_FILES[name]], cls.scope)
             return
         for each in lineage:
             if found := list(self._own_attribute(each, name, instance)):
@@ -243,97 +239,16 @@ class Flow:
             return self._arguments(call, name, fields.index(name) if name in fields else None)
         return []
 
-    # Containers
-
-    def _subscript(self, container: Value, key: Value) -> Iterator[Value]:
-        owners = self.values(container)
-        constants = (each.node for each in self.values(key)) if owners else ()
-        keys = list(dict.fromkeys(each.value for each in constants if isinstance(each, ast.Constant)))
-        for owner in owners:
-            for each in self._items(owner, [] if ... in keys else keys):
-                yield reached_from(owner, each)
-
-    def _items(self, owner: Value, keys: Sequence[object]) -> Iterator[Value]:
-        """What a container holds under these keys, or under any key if none is given."""
-        match owner.node:
-            case ast.Dict(keys=names, values=values):
-                for key, value in zip(names, values, strict=True):
-                    if key is None:
-                        yield from self._items_of_each(owner, [value], keys)
-                    elif not keys or not isinstance(key, ast.Constant) or key.value in keys:
-                        name = string_of(key) or ""
-                        yield from self.values(owner.at(value)._replace(name=name, line=key.lineno))
-            case ast.List(elts=parts) | ast.Tuple(elts=parts) | ast.Set(elts=parts):
-                for index, part in enumerate(parts):
-                    if isinstance(part, ast.Starred):
-                        yield from self._items_of_each(owner, [part.value], [])
-                    elif not keys or index in keys or index - len(parts) in keys:
-                        yield from self.values(owner.at(part))
-            case ast.BinOp(op=ast.Add()):
-                yield from self._items_of_each(owner, terms(owner.node), [])
-            case ast.BinOp(op=ast.BitOr(), left=left, right=right):
-                yield from self._items_of_each(owner, [left, right], keys)
-            case ast.ListComp(elt=part, generators=[loop]) | ast.GeneratorExp(elt=part, generators=[loop]):
-                yield from self._comprehended(owner, part, loop)
-            case ast.DictComp(value=part, generators=[loop]):
-                yield from self._comprehended(owner, part, loop)
-            case ast.Call(func=ast.Name(id="dict"), keywords=keywords):
-                yield from self._each(
-                    owner, (each.value for each in keywords if not keys or each.arg in keys)
-                )
-            case ast.Call(func=func) if last_name(func) in paths.LISTINGS:
-                yield owner
-            case ast.ClassDef():  # A generic class with its arguments, as in `Agent[Context]`.
-                yield owner
-
-    def _comprehended(self, at: Value, part: ast.expr, loop: ast.comprehension) -> list[Value]:
-        """A comprehension's variable belongs to no scope, so each use of it is told its value here."""
-        if (part, at.frame) not in self._known:
-            uses = (each for each in ast.walk(part) if isinstance(each, ast.Name))
-            variable, element = last_name(loop.target), self._item_of(loop.iter)
-            self._looping.update((each, element) for each in uses if each.id == variable)
-        return self.values(at.at(part))
-
-    def _items_of_each(self, at: Value, containers: list[ast.expr], keys: Sequence[object]) -> list[Value]:
-        return self._each(at, (self._item_of(each, key) for each in containers for key in keys or [...]))
-
     # Calls
 
     def _call(self, call: ast.Call, at: Value) -> Iterable[Value]:
         callees = self._callees(at)
         if functions := [each for each in callees if not isinstance(each.value.node, ast.ClassDef)]:
             return [value for each in functions for value in self._result(at, *each)]
-        if callees:
-            return [at]
-        name = last_name(call.func)
-        receiver = None
-        if isinstance(call.func, ast.Attribute) and not self._project.outside_name(call.func, at.scope):
-            receiver = call.func.value
-        if loaded := paths.loaded_by(call, receiver):
-            return self._loaded(paths.patterns(self.values, at.at(loaded)), at.scope)
-        if name in ("Field", "field"):
-            factory = argument(call, "default_factory")
-            made = [value for each in self._each(at, [factory]) for value in self.returns(each)]
-            return made + self._each(at, [argument(call, "default", position=0)])
-        match call.args:
-            case [key, *default] if name in ("get", "pop", "setdefault", "getenv"):
-                found = self._subscript(at.at(receiver), at.at(key)) if receiver else []
-                return [*found, *self._each(at, default)]
-            case [owner, key, *default] if name == "getattr":
-                owners, keys = self.values(at.at(owner)), self.strings(at.at(key))
-                found = [value for each in owners for key in keys for value in self.attribute(each, key)]
-                return found + self._each(at, default)
-            case [*_, last] if name in _COPIES and not receiver:
-                return self.values(at.at(last))
-            case [first, *_] if name in _PARSERS:
-                return self._each(at, [first, receiver])
-            case [first] if name == "choice":
-                return self.elements(at.at(first))
-            case _ if receiver and name in _COPYING_METHODS:
-                return self.values(at.at(receiver))
-        return [at]
+        return [at] if callees else library_calls.result(self, self._project, call, at)
 
-    def _loaded(self, patterns: list[str], loader: Scope) -> list[Value]:
+    def loaded(self, patterns: list[str], loader: Scope) -> list[Value]:
+        """The content of each file that these paths may name."""
         path = loader.module.file.path
         documents = (each for pattern in patterns for each in self._documents.matching(pattern, path))
         return [Value(each.root, each.scope) for each in documents]
@@ -399,7 +314,7 @@ class Flow:
             found += self.values(Value(default, outer, None, parameter.arg, parameter.lineno))
         if parameter.annotation and all(is_none(each.node) for each in found):
             names = (each for each in ast.walk(parameter.annotation) if isinstance(each, ast.Name))
-            types = self._each(Value(function, outer), names)
+            types = self.values_of(Value(function, outer), names)
             found += [each._replace(name="self") for each in types if isinstance(each.node, ast.ClassDef)]
         return found
 
@@ -408,7 +323,11 @@ class Flow:
         assert isinstance(call.node, ast.Call)
         if given := argument(call.node, name, position=position):
             return [] if isinstance(given, ast.Starred) else [call.at(given)]
-        return [call.at(self._item_of(each.value, name)) for each in call.node.keywords if each.arg is None]
+        return [
+            call.at(self.containers.item_of(each.value, name))
+            for each in call.node.keywords
+            if each.arg is None
+        ]
 
     def _find_callers(self, callee: Binding) -> list[Value]:
         """The calls of a function or class. Those of an `__init__` are written with the name of a class."""

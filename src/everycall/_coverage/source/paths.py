@@ -3,11 +3,11 @@
 import ast
 import itertools
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from everycall._coverage import templates
 from everycall._coverage.source.syntax import argument, last_name
-from everycall._coverage.source.values import Value
+from everycall._coverage.source.values import Follow, Value
 from everycall._coverage.templates import HOLE
 
 LISTINGS = {"glob", "rglob", "iterdir"}
@@ -19,8 +19,6 @@ _PATH_READERS = {"read_text", "read_bytes", "open"}
 _LOADERS = {"get_template", "load_prompt", "from_file", "from_template_file", "get_data", "from_yaml"}
 _JOINERS = {"Path", "PurePath", "join", "str", "abspath", "realpath", "normpath", "fspath", "as_file"}
 _SAME_PATH = {"resolve", "absolute", "expanduser", "as_posix", "lower", "strip"}
-
-Follow = Callable[[Value], list[Value]]
 
 
 def loaded_by(call: ast.Call, receiver: ast.expr | None) -> ast.expr | None:

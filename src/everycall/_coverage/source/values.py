@@ -1,6 +1,7 @@
 """An expression together with what is needed to follow it further."""
 
 import ast
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,6 +38,10 @@ class Value(NamedTuple):
     def binding(self) -> Binding:
         """A function or class, as `Project` refers to it."""
         return Binding(getattr(self.node, "name", ""), self.node, self.scope, getattr(self.node, "lineno", 1))
+
+
+Follow = Callable[[Value], list[Value]]
+"""Gives everything that an expression may be, as `Flow.values` does."""
 
 
 @dataclass(eq=False)
