@@ -16,7 +16,7 @@ def hit_rate(loop, capacity=1000):
     return hits / (20 * loop)
 
 
-@pytest.mark.parametrize(("loop", "at_least"), [(1000, 1), (1010, 0.95), (1100, 0.7), (1500, 0.3)])
+@pytest.mark.parametrize(("loop", "at_least"), [(1000, 1), (1010, 0.9), (1100, 0.7), (1500, 0.3)])
 def test_hits_fall_off_gradually_in_a_loop_longer_than_the_cache(loop, at_least):
     """Dropping the least recently used entry would give no hit at all."""
     assert hit_rate(loop) >= at_least
@@ -40,4 +40,4 @@ def test_recent_entries_stay_and_the_programs_random_numbers_are_untouched():
     for key in range(5000):
         assert cache.setdefault(key, key) == key == cache.setdefault(key, "later")
         assert key < 180 or cache.get(key - 180) == key - 180
-    assert len(cache) == 1000 and random.getstate() == state
+    assert 950 <= len(cache) <= 1000 and random.getstate() == state

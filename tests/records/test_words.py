@@ -30,7 +30,7 @@ def test_redacting_short_texts_keeps_the_gil():
     redactor, turns, stop = Redactor(), [], threading.Event()
     for number in range(20):
         redactor.learn(f"Zq7Xw9y{number:05}")
-    message = b'{"content":"%b api_key = Zq7Xw9y00003"}' % (b"for key in keys:\\n" * 50)
+    message = b'{"content":"%b api_key = Zq7Xw9y00003"}' % (b"for key in keys:\\n" * 20)
     expected = redactor.json(message)
 
     def take_turns():

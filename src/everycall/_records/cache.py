@@ -2,11 +2,10 @@
 
 It can bound bytes as well as entries, and it has no cliff. Sessions that take turns use their entries in a
 loop, and once the loop is longer than the cache, dropping the oldest entry drops the one needed next, every
-time. So the oldest entry gets another turn three times in four, at random, and hits fall off gradually as the
-loop grows. An entry is still sure to outlive about a quarter of a cache's worth of newer ones.
+time. So the entries to drop are picked at random, and hits fall off gradually as the loop grows. The newest
+quarter is spared, so that an entry is sure to outlive about a quarter of a cache's worth of newer ones.
 """
 
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
 from math import inf
 from random import Random
@@ -16,7 +15,9 @@ K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
 # A generator of our own, so that the program's seeded random numbers stay as they are.
-_random = Random(0).random
+_random_below = Random(0).randrange
+_ONE_IN = 16
+"""A full cache drops this share of its older entries at once, since listing them takes time."""
 
 
 class Cache(Generic[K, V]):
@@ -24,7 +25,7 @@ class Cache(Generic[K, V]):
 
     def __init__(self, max_entries: int, max_bytes: float = inf) -> None:
         self._max_entries, self._max_bytes = max_entries, max_bytes
-        self._values: OrderedDict[K, V] = OrderedDict()
+        self._values: dict[K, V] = {}
         self._sizes: dict[K, int] = {}
         self._bytes = 0
         self.get: Callable[[K], V | None] = self._values.get
@@ -46,7 +47,7 @@ class Cache(Generic[K, V]):
         return value
 
     def update(self, entries: Mapping[K, V]) -> None:
-        """Keep values of no size. A key that is there already keeps its turn."""
+        """Keep values of no size. A key that is there already keeps its age."""
         self._values.update(entries)
         self._trim()
 
@@ -66,10 +67,9 @@ class Cache(Generic[K, V]):
         self._bytes = 0
 
     def _trim(self) -> None:
-        values = self._values
-        while len(values) > self._max_entries or self._bytes > self._max_bytes:
-            key, value = values.popitem(last=False)
-            if _random() < 0.75:
-                values[key] = value
-            else:
+        while len(self._values) > self._max_entries or self._bytes > self._max_bytes:
+            keys = list(self._values)
+            older = len(keys) * 3 // 4 or 1
+            for key in keys[_random_below(min(older, _ONE_IN)) : older : _ONE_IN]:
                 self._bytes -= self._sizes.pop(key, 0)
+                self._values.pop(key, None)

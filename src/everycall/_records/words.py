@@ -1,6 +1,6 @@
 """Finds any of a fixed list of words in bytes.
 
-The Aho-Corasick library is several times as fast as `re`, but each call of it lets go of the GIL. Getting
+The Aho-Corasick library is twenty times as fast as `re`, but each call of it lets go of the GIL. Getting
 that back takes a switch of threads, and up to 5 ms beside a busy one, so short texts are given to `re`.
 """
 
@@ -16,7 +16,7 @@ from ahocorasick_rs import BytesAhoCorasick, Implementation
 Hit: TypeAlias = tuple[int, int, int]
 """A word's index in the list, and its start and end in the text."""
 
-SHORT_BYTES = 4096
+SHORT_BYTES = 600
 _COMMONEST_FIRST = b' etaoinsr"lcd0123456789hum\\p_f,g.:ybwv-(/k'
 """In code, prose and JSON. Any other byte is rarer still."""
 

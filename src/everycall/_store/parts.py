@@ -38,6 +38,7 @@ _CONFLICT = (
     " WHERE stored_parts.epoch < excluded.epoch OR (stored_parts.body IS NULL AND excluded.body IS NOT NULL)"
 )
 _REMEMBERED_HASHES = 32_000
+_ASKED_ONE_IN = 10
 _LEAST_BUNDLE_BYTES = 2048
 _FULL_BUNDLE_BYTES = 256 * 1024
 
@@ -160,7 +161,11 @@ class Packer:
 
     def _bundle(self, connection: Connection, digests: list[bytes]) -> _Places:
         """Bundle those of these texts that have no row, and say where each one is."""
-        places = self._present(connection, digests)
+        # Asking after every text of a new history costs half as much as compressing it. One that is missed
+        # here is merely stored twice.
+        is_sampled = len(digests) > 2 * _ASKED_ONE_IN
+        is_all_new = is_sampled and not self._present(connection, digests[::_ASKED_ONE_IN])
+        places = {} if is_all_new else self._present(connection, digests)
         wanted = [digest for digest in digests if digest not in places]
         texts = list(map(self._texts.__getitem__, wanted))
         ends, start = list(accumulate(map(len, texts), initial=0)), 0

@@ -4,6 +4,7 @@ A record already has the reply's text, reasoning and tool calls. Its `blocks` po
 what they lack. A reply with nothing to add has none.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -11,7 +12,6 @@ from msgspec import structs
 
 from everycall._records.attempts import Attempt, BlockKind, Choice, ReplyBlock, ToolCall
 from everycall._records.jsontext import dumps, loads
-from everycall._records.words import Words
 from everycall._wire import eventstream, repair, sse
 from everycall._wire.answers import Answer, Block
 from everycall._wire.apis.aws_events import events_in
@@ -40,16 +40,16 @@ class BlockReader:
         `is_resent` says that a client of this API must send the reasoning back with its history.
         """
         self.is_resent = is_resent
-        self._read, self._signs, self._reads_all_events = read, Words(signs), reads_all_events
+        self._read, self._signs, self._reads_all_events = read, signs, reads_all_events
 
     def layout(self, body: bytes, reply: Reply) -> tuple[ReplyBlock, ...]:
         if body.startswith(b"\0") and b"chunk" in body[:_FRAME_HEAD]:
             # Bedrock's InvokeModel wraps each event in base64, which hides the signs.
             body = b"".join(b"data: %b\n\n" % event.data for event in events_in(eventstream.decode(body)))
-        if not (found := self._signs.find(body)):
+        if not (signs := [sign for sign in self._signs if sign in body]):
             return ()
         if not self._reads_all_events and body.startswith(sse.STARTS):
-            body = b"\n\n".join(_lines_at(body, [start for _, start, _ in found])) + b"\n\n"
+            body = b"\n\n".join(_lines_with(body, signs)) + b"\n\n"
         try:
             layout = tuple(_pointing_into(reply, self._read(_objects(body))))
         except (ValueError, RecursionError):
@@ -57,9 +57,9 @@ class BlockReader:
         return () if layout == _plain_layout(reply) else layout
 
 
-def _lines_at(body: bytes, positions: list[int]) -> Iterator[bytes]:
+def _lines_with(body: bytes, signs: list[bytes]) -> Iterator[bytes]:
     end = 0
-    for at in positions:
+    for at in sorted(found.start() for sign in signs for found in re.finditer(re.escape(sign), body)):
         if at >= end:
             end = found if (found := body.find(b"\n", at)) >= 0 else len(body)
             yield body[body.rfind(b"\n", 0, at) + 1 : end]
