@@ -138,7 +138,7 @@ def _clear_errors() -> Iterator[None]:
             raise
         raise click.ClickException(
             f"The proxy needs aiohttp and python-dotenv ({error}). Install them: "
-            "pip install 'everycall[proxy]', or uv tool install 'everycall[proxy]'."
+            "pip install 'everycall[proxy]'"
         ) from None
 
 
