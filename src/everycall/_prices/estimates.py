@@ -73,7 +73,7 @@ def estimate_input_tokens(request: Request) -> int:
     size_for_model = size + schemas * family.schema_density
     tokens = size_for_model / _BYTES_A_TOKEN * family.density + count * _TOKENS_A_MESSAGE
     tokens += family.preamble + (family.tools_preamble if tools else 0)
-    return round(tokens) + attachments * _TOKENS_AN_ATTACHMENT
+    return max(round(tokens), 0) + attachments * _TOKENS_AN_ATTACHMENT
 
 
 def estimate_output_tokens(request: Request, reply: Reply) -> int:

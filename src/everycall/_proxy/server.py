@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 
-from aiohttp import ClientSession, ClientTimeout, DummyCookieJar, TCPConnector, web
+from aiohttp import ClientSession, ClientTimeout, DummyCookieJar, HttpVersion11, TCPConnector, web
 
 from everycall._proxy import relay, websockets
 from everycall._proxy.forwarding import Forwarder
@@ -89,7 +89,7 @@ async def _site(
 
         limits = await stack.enter_async_context(AsyncExitStack())
         application = web.Application()
-        application.router.add_route("*", "/{path:(?s:.*)}", handle)
+        application.router.add_route("*", "/{path:(?s:.*)}", handle, expect_handler=_invite_body)
         application.on_response_prepare.append(relay.remove_added_headers)
         runner = web.AppRunner(
             application,
@@ -105,6 +105,13 @@ async def _site(
         stack.push_async_callback(runner.cleanup)
         await web.SockSite(runner, listener, backlog=_BACKLOG).start()
         yield
+
+
+async def _invite_body(request: web.Request) -> None:
+    """Ignores any other expectation, as HTTP allows. aiohttp's handler fails on one that is not UTF-8."""
+    if request.version == HttpVersion11 and request.headers["Expect"].lower() == "100-continue":
+        await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        request.writer.output_size = 0  # Or aiohttp would take the reply for begun.
 
 
 def _client(upstream: Upstream) -> ClientSession:

@@ -25,6 +25,10 @@ from everycall._taps.sockets import leave_alone
 
 _Socket = ClientWebSocketResponse | web.WebSocketResponse
 _UNLIMITED = 0
+_BAD_HANDSHAKE = (
+    "the websocket handshake is malformed. Send it with no body, and with Connection: upgrade, "
+    "a Sec-WebSocket-Key and Sec-WebSocket-Version: 13."
+)
 
 
 class Declined(Exception):
@@ -44,15 +48,26 @@ def is_upgrade(request: web.Request) -> bool:
     return request.method == "GET" and request.headers.get("Upgrade", "").strip().lower() == "websocket"
 
 
+def _is_handshake(request: web.Request, protocols: list[str]) -> bool:
+    """A body would not be passed on, so the upstream would wait for it."""
+    try:
+        is_valid = web.WebSocketResponse(protocols=protocols).can_prepare(request).ok
+    except ValueError:  # aiohttp raises this for a header that is not ASCII.
+        return False
+    return is_valid and not request.content_length
+
+
 async def pass_through(
     request: web.Request, onward: relay.Onward, claims_folder: str | None
 ) -> web.StreamResponse:
-    offered = ",".join(request.headers.getall("Sec-WebSocket-Protocol", ()))
+    offered = ",".join(request.headers.getall("Sec-WebSocket-Protocol", ())).replace(",", " ").split()
+    if not _is_handshake(request, offered):
+        return errors.rejected(request, 400, _BAD_HANDSHAKE)
     try:
         upstream = await onward.client.ws_connect(
             onward.url,
             headers=headers.for_upstream(request.headers, onward.upstream),
-            protocols=offered.replace(",", " ").split(),
+            protocols=offered,
             max_msg_size=_UNLIMITED,
             autoclose=False,
         )

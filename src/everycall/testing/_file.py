@@ -17,14 +17,18 @@ Version 2 adds exchanges that come from a store. Such a request has an `api`, an
 import json
 import os
 import re
+import struct
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 import msgspec
 
+from everycall._records.jsontext import loads
+from everycall._wire import eventstream
 from everycall._wire.answers import Answer
 
 FORMAT = "everycall-replay"
@@ -165,6 +169,7 @@ def read(path: Path) -> list[Entry]:
             if not started:
                 _check_version(value)
             line = msgspec.convert(value, _AnyLine)
+            _check_playable(line)
             if started:
                 current = _add(line, number, current, entries)
             started = True
@@ -208,6 +213,39 @@ def _check_version(first: object) -> None:
         raise _Newer(f"the file has version {version}, and this everycall reads up to version {VERSION}")
     if version not in (1, VERSION):
         raise ValueError(f'"version" must be 1 or {VERSION}, not {json.dumps(version)}')
+
+
+def _check_playable(line: _Line) -> None:
+    """Find now, while the line's number is known, what would otherwise fail in the middle of a test."""
+    if isinstance(line, Answered):
+        _check_blocks(line.answer)
+    elif isinstance(line, Frame):
+        try:
+            eventstream.encode(line.headers, b"")
+        except (ValueError, struct.error):
+            raise ValueError("a header of the frame is too long, or is not Unicode text") from None
+    elif isinstance(line, Asked):
+        try:
+            urlsplit(line.url)
+        except ValueError:
+            raise ValueError('the "url" is not a URL') from None
+
+
+def _check_blocks(answer: Answer) -> None:
+    for block in answer.blocks:
+        if block.kind == "verbatim" and not _is_object(block.text):
+            raise ValueError('the "text" of a verbatim block must hold a JSON object')
+        if block.extra and not _is_object(block.extra):
+            raise ValueError('the "extra" of a block must hold a JSON object')
+    for other in answer.other_choices:
+        _check_blocks(other)
+
+
+def _is_object(text: str) -> bool:
+    try:
+        return isinstance(loads(text), dict)
+    except ValueError:
+        return False
 
 
 def _add(line: _Line, number: int, current: Entry | None, entries: list[Entry]) -> Entry | None:

@@ -114,8 +114,16 @@ def recorded_reply(entry: Entry) -> FakeReply:
     """The reply's status and bytes. How it ends is for `ending_as` to add."""
     if entry.head is None:
         return FakeReply(SOURCE)
-    headers = [pair for pair in entry.head.headers.items() if pair[0].lower() not in _FRAMING]
-    return FakeReply(SOURCE, entry.head.status, headers, [_chunk(piece) for piece in entry.pieces])
+    return FakeReply(SOURCE, entry.head.status, playable(entry.head.headers), list(map(_chunk, entry.pieces)))
+
+
+def playable(headers: Mapping[str, str]) -> list[tuple[str, str]]:
+    """A file's headers, as a tap can send them. aiohttp gives a header's stray bytes as lone surrogates."""
+    return [
+        (name.encode(errors="replace").decode(), value.encode(errors="replace").decode())
+        for name, value in headers.items()
+        if name.lower() not in _FRAMING
+    ]
 
 
 def ending_as(fake: FakeReply, how: How, past_the_end: Callable[[], Exception]) -> FakeReply:

@@ -16,7 +16,7 @@ from everycall._wire.layout import answer_of
 from everycall._wire.parsed import Request
 from everycall._wire.writing import can_write, write_cut_reply, write_reply, write_stated_error
 from everycall.testing._file import Answered, Entry, Failed, How, NotKept
-from everycall.testing._replies import KEPT_HEADERS, SOURCE, how_it_ended
+from everycall.testing._replies import KEPT_HEADERS, SOURCE, how_it_ended, playable
 from everycall.testing._requests import of_attempt
 
 # Of the HTTP libraries' exceptions, a record has only the name.
@@ -123,4 +123,4 @@ def written_reply(stored: Answered | Failed, how: How, request: Request) -> Fake
         error = ProviderError(stored.status, stored.code, stored.message)
         written = write_stated_error(request, error, stored.text)
     headers = dict(written.headers) | stored.headers
-    return FakeReply(SOURCE, stored.status, list(headers.items()), written.chunks)
+    return FakeReply(SOURCE, stored.status, playable(headers), written.chunks)

@@ -7,6 +7,7 @@ from typing import Any
 from everycall._records.attempts import FinishReason, Usage
 from everycall._records.jsontext import loads
 from everycall._wire.answers import Answer, Block, Events, Json, Writer, present, total_tokens
+from everycall._wire.apis.reading import as_list, object_in, string
 from everycall._wire.parsed import Request
 
 Item = dict[str, Any]
@@ -91,9 +92,16 @@ def _document(answer: Answer, request: Request) -> Json:
     }
 
 
+def _text_parts(item: Item, name: str) -> Iterator[tuple[int, Json]]:
+    """The parts that can stream, with their indexes. A recorded item may hold anything at all."""
+    for index, part in enumerate(map(object_in, as_list(item.get(name)))):
+        if isinstance(part.get("refusal" if part.get("type") == "refusal" else "text"), str):
+            yield index, part
+
+
 def _message_events(item: Item) -> Iterator[Json]:
-    for index, part in enumerate(item["content"]):
-        kind, where = part["type"], {"content_index": index}
+    for index, part in _text_parts(item, "content"):
+        kind, where = "refusal" if part.get("type") == "refusal" else "output_text", {"content_index": index}
         field, extra = (
             ("refusal", {}) if kind == "refusal" else ("text", {"logprobs": part.get("logprobs", [])})
         )
@@ -104,26 +112,26 @@ def _message_events(item: Item) -> Iterator[Json]:
 
 
 def _reasoning_events(item: Item) -> Iterator[Json]:
-    for index, part in enumerate(item.get("summary") or ()):
-        where = {"summary_index": index}
+    for index, part in _text_parts(item, "summary"):
+        where, text = {"summary_index": index}, part.get("text", "")
         yield {"type": "response.reasoning_summary_part.added", **where, "part": {**part, "text": ""}}
-        yield {"type": "response.reasoning_summary_text.delta", **where, "delta": part["text"]}
-        yield {"type": "response.reasoning_summary_text.done", **where, "text": part["text"]}
+        yield {"type": "response.reasoning_summary_text.delta", **where, "delta": text}
+        yield {"type": "response.reasoning_summary_text.done", **where, "text": text}
         yield {"type": "response.reasoning_summary_part.done", **where, "part": part}
 
 
 def _item_events(item: Item) -> Iterator[Json]:
-    kind, opened, filling = item.get("type"), item, []
+    kind, opened, filling = string(item, "type"), item, []
     if kind == "message":
         opened, filling = item | {"status": "in_progress", "content": []}, list(_message_events(item))
     elif kind == "reasoning":
         opened, filling = item | {"summary": []}, list(_reasoning_events(item))
     elif kind in _CALL_FIELDS:
         field, name = _CALL_FIELDS[kind]
-        opened = item | {"status": "in_progress", field: ""}
+        opened, given = item | {"status": "in_progress", field: ""}, item.get(field, "")
         filling = [
-            {"type": f"{name}.delta", "delta": item[field]},
-            {"type": f"{name}.done", "name": item["name"], field: item[field]},
+            {"type": f"{name}.delta", "delta": given},
+            {"type": f"{name}.done", "name": item.get("name"), field: given},
         ]
     yield {"type": "response.output_item.added", "item": opened}
     yield from ({**event, "item_id": item.get("id")} for event in filling)
