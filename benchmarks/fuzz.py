@@ -1,89 +1,81 @@
-"""Coverage-guided fuzzing of the framing, the parsers and redaction. Needs atheris (Linux or macOS).
+"""Coverage-guided fuzzing of the parsers, under caps on memory and time. Needs atheris (Linux or macOS).
 
     pip install atheris
-    python benchmarks/fuzz.py replies -max_total_time=60
+    python -m benchmarks.fuzz apis --cpu-seconds 480
 
-The first argument is a target; the rest go to libFuzzer, which saves any input that fails as `crash-*`.
-tests/wire/test_fuzz.py is the short, seeded form, and the place to keep each find.
+Further arguments go to libFuzzer, which saves an input that fails as `crash-*`. Name one to run it again.
+The targets are in tests/fuzz, with their quick, seeded form. Keep each find as a test.
 """
 
+import argparse
+import random
+import resource
 import sys
 import tempfile
+import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import atheris
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-
 with atheris.instrument_imports(include=["everycall"]):
-    from tests.wire import invariants, samples
+    from everycall._runtime import guard
+    from tests.fuzz.mutation import SCRAPS, Mutator
+    from tests.fuzz.targets import TARGETS
 
-URLS, HEADERS = invariants.URLS, invariants.HEADERS
-WORDS = [
-    *(b"data: ", b"event: error\n", b"\n\n", b"\r\n", b"[DONE]", b"null", b"NaN", b"-Infinity", b"1e999"),
-    *(rb"\ud800", rb"\udc00", rb"\u0041", rb"\"", b"[]", b"{}", b'"error":', b'"index":', b'"custom":'),
-    *(b'"partialArgs":[{"jsonPath":"$.a[0]","stringValue":"x"}]', b'"iterations":[{"type":"compaction"}]'),
-    *(b'"api_key":', b"Bearer ", b"data:image/png;base64,", b'"source":{"bytes":', b"@", b"#"),
-]
-REQUEST = {
-    **samples.ASK,
-    "system": [{"text": "a"}],
-    "input": [{"role": "system", "content": [{"text": "a"}]}],
-    "systemInstruction": {"parts": [{"text": "a"}]},
-    "toolConfig": {"tools": [{}]},
-    "generationConfig": {"maxOutputTokens": 1},
-}
-FORM = b'--b\r\nContent-Disposition: form-data; name="model"\r\n\r\nm\r\n--b--\r\n'
-SECRETS = {"a": ["@", {"#": "x@y"}], "headers": {"key": "@"}, "b": {"type": "base64", "data": "AAAA"}}
+CAPS = ["-rss_limit_mb=1024", "-timeout=10", "-max_len=8192"]
 
 
-def options(data):
-    """Two leading bytes choose the URL and the flags."""
-    url, flags = data[:2].ljust(2, b"\0")
-    return URLS[url % len(URLS)], flags, HEADERS[(flags >> 3) % len(HEADERS)], data[2:]
-
-
-def replies(data):
-    url, flags, headers, body = options(data)
-    body, tail = (body[: len(body) // 2], body[len(body) // 2 :]) if flags & 4 else (body, None)
-    status = 500 if flags & 2 else 200
-    invariants.check_reply(url, body, status=status, headers=headers, complete=not flags & 1, tail=tail)
-
-
-def requests(data):
-    url, flags, headers, body = options(data)
-    invariants.check_request(url, body, headers, too_large=bool(flags & 1), tail=body if flags & 2 else None)
-
-
-def framing(data):
-    invariants.check_framing(data[1:], 1 + sum(data[:1]))
-
-
-TARGETS = {
-    "replies": (replies, [bytes([URLS.index(one.url), 0]) + one.body for one in samples.SAMPLES]),
-    "requests": (
-        requests,
-        [bytes([url, 8]) + body for url in range(len(URLS)) for body in (samples.encode(REQUEST), FORM)],
-    ),
-    "framing": (framing, [b"\0" + one.body[:400] for one in samples.STREAMS]),
-    "redaction": (invariants.check_redaction, [samples.encode(SECRETS), samples.encode(REQUEST)]),
-}
-
-
-def main():
-    if len(sys.argv) < 2 or sys.argv[1] not in TARGETS:
-        sys.exit(f"usage: fuzz.py {'|'.join(TARGETS)} [libFuzzer's options]")
-    target, seeds = TARGETS[sys.argv[1]]
-    # libFuzzer ends the process itself, so this folder outlives the run.
-    folder = Path(tempfile.mkdtemp(prefix="everycall-fuzz-"))
+def libfuzzer_arguments(folder, seeds, given):
+    if any(not each.startswith("-") for each in given):
+        return [*CAPS, *given]
     (corpus := folder / "corpus").mkdir()
     for number, seed in enumerate(seeds):
         (corpus / str(number)).write_bytes(seed)
-    words = ("".join(f"\\x{byte:02x}" for byte in word) for word in WORDS)
+    words = ("".join(f"\\x{byte:02x}" for byte in scrap) for scrap in SCRAPS)
     (folder / "words").write_text("".join(f'"{word}"\n' for word in words))
-    atheris.Setup(
-        [sys.argv[0], f"-dict={folder / 'words'}", "-timeout=10", *sys.argv[2:], str(corpus)], target
+    return [*CAPS, f"-dict={folder / 'words'}", "-len_control=0", *given, str(corpus)]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("target", choices=TARGETS)
+    parser.add_argument("--cpu-seconds", type=float, default=180)
+    options, for_libfuzzer = parser.parse_known_args()
+    target = TARGETS[options.target]
+    seeds = target.seeds() + getattr(target, "recorded_seeds", list)()
+    mutator, stack, inputs = Mutator(seeds), ExitStack(), 0
+
+    def mutate(data, max_size, seed):
+        chance = random.Random(seed)
+        return (
+            atheris.Mutate(data, max_size)
+            if chance.random() < 0.3
+            else mutator.mutate(data, chance)[:max_size]
+        )
+
+    def run_one(data):
+        nonlocal inputs
+        with guard.strict() as faults:
+            check(data)
+        assert not faults, "\n".join(faults)
+        inputs += 1
+        if time.process_time() > deadline:
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2 ** (
+                20 if sys.platform == "darwin" else 10
+            )
+            print(f"{options.target}: {inputs:,} inputs passed, in {peak:.0f} MiB at most", flush=True)
+            stack.close()  # libFuzzer ends the process without unwinding.
+            sys.exit(0)
+
+    folder, check = (
+        Path(stack.enter_context(tempfile.TemporaryDirectory())),
+        stack.enter_context(target.checking()),
     )
+    atheris.Setup(
+        [sys.argv[0], *libfuzzer_arguments(folder, seeds, for_libfuzzer)], run_one, custom_mutator=mutate
+    )
+    deadline = time.process_time() + options.cpu_seconds
     atheris.Fuzz()
 
 

@@ -1,4 +1,4 @@
-"""What must hold for any bytes at all. The property tests and benchmarks/fuzz.py share these."""
+"""What must hold for any bytes at all. The property tests and the fuzz targets share these."""
 
 import json
 
@@ -39,27 +39,36 @@ def check_reply(url, body, *, status=200, headers=None, complete=True, tail=None
     reply = samples.answer(
         url, body, status=status, headers=headers, complete=complete, tail=tail, request=request
     )
+    check_read_reply(reply, status, complete)
+    return reply
+
+
+def check_read_reply(reply, status, complete):
     assert reply.outcome in (("ok", "error") if complete else ("ok", "error", "abandoned"))
     assert (reply.outcome == "error") == bool(reply.error_type)
     assert status < 300 or reply.outcome == "error"
     assert reply.finish_reason in ("stop", "length", "tool_calls", "content_filter", "other", None)
     _check_text(reply.text, reply.error, reply.error_type, reply.response_model, reply.provider_finish_reason)
-    for call in reply.tool_calls:
+    _check_text(reply.reasoning, reply.refusal, reply.response_id)
+    for call in (*reply.tool_calls, *reply.server_tool_calls):
         _check_text(*structs.astuple(call))
     for count in structs.astuple(reply.usage) if reply.usage else ():
         assert count is None or (type(count) is int and 0 <= count < 2**63)
-    return reply
 
 
 def check_request(url, body, headers=None, **options):
     if request := samples.ask(url, body, headers, **options):
-        _check_text(request.model, request.system_prompt, request.base_url, request.provider)
-        assert (request.messages is None) == bool(request.incomplete)
-        assert request.params.startswith(b"{")
-        for part in (request.params, *(request.messages or ()), *(request.tools or ())):
-            # Numbers stay text, since Python refuses to convert very long ones.
-            if bytes(part).count(b"[") + bytes(part).count(b"{") < 500:
-                json.loads(bytes(part).decode(), parse_int=str)
+        check_read_request(request)
+
+
+def check_read_request(request):
+    _check_text(request.model, request.system_prompt, request.base_url, request.provider)
+    assert (request.messages is None) == bool(request.incomplete)
+    assert request.params.startswith(b"{")
+    for part in (request.params, *(request.messages or ()), *(request.tools or ())):
+        # Numbers stay text, since Python refuses to convert very long ones.
+        if bytes(part).count(b"[") + bytes(part).count(b"{") < 500:
+            json.loads(bytes(part).decode(), parse_int=str)
 
 
 def check_framing(body, step):

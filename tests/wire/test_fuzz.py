@@ -1,4 +1,4 @@
-"""Seeded fuzzing of framing, parsers and redaction. benchmarks/fuzz.py is the long form."""
+"""Property tests of framing, parsers and redaction. tests/fuzz has the fuzz targets."""
 
 import json
 

@@ -3,7 +3,7 @@
 import functools
 import re
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from everycall._records.attempts import Outcome, Source
 from everycall._records.redaction import Redactor

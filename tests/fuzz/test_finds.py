@@ -1,0 +1,95 @@
+"""What fuzzing has found. Each input failed its target once."""
+
+import json
+
+import pytest
+
+from everycall._prices import estimate_input_tokens
+from everycall._wire.answers import Answer, Block
+from everycall._wire.writing import write_reply
+from everycall.testing import replay
+from tests.fuzz import proxy, replay_files
+from tests.wire import samples
+
+HANDSHAKE = (
+    b"GET /openai/realtime\nHost: PROXY\nConnection: upgrade\nUpgrade: websocket\nSec-WebSocket-Version: 13\n"
+)
+KEY = b"Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\n"
+ASKED = {
+    "line": "request",
+    "url": "http://127.0.0.1/v1/messages",
+    "endpoint": "/messages",
+    "model": "m",
+    "body": {"messages": [{"role": "user", "content": "Hi 2026"}]},
+}
+HEAD = {"line": "reply", "status": 200, "headers": {}}
+
+
+def file_of(*lines):
+    first = {"line": "file", "format": "everycall-replay", "version": 2}
+    return "\n".join(map(json.dumps, [first, *lines, {"line": "end", "how": "complete"}])).encode()
+
+
+def answered(**answer):
+    return {"line": "answer", "answer": answer}
+
+
+def test_an_empty_prompt_is_not_estimated_below_zero():
+    """A budget would have been credited for it."""
+    assert estimate_input_tokens(samples.ask(f"{samples.GEMINI}:generateContent", {"contents": []})) == 0
+
+
+@pytest.mark.parametrize(
+    "item",
+    [
+        {"type": "message"},
+        {"type": "message", "content": 1},
+        {"type": "message", "content": ["a", {}, {"type": "output_audio"}]},
+        {"type": "reasoning", "summary": [{"type": "summary_text"}]},
+        {"type": "function_call"},
+        {"type": {}},
+    ],
+    ids=json.dumps,
+)
+def test_a_recorded_item_of_any_shape_is_streamed_again(item):
+    request = samples.ask(samples.RESPONSES, {"model": "m", "input": "Hi", "stream": True})
+    last = write_reply(request, Answer(blocks=(Block("verbatim", json.dumps(item)),))).chunks[-1]
+    assert json.loads(last.partition(b"data: ")[2])["response"]["output"] == [item]
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ([ASKED, answered(blocks=[{"kind": "verbatim"}])], 'line 3: the "text" of a verbatim block'),
+        (
+            [ASKED, answered(other_choices=[{"blocks": [{"kind": "text", "extra": "1"}]}])],
+            'line 3: the "extra"',
+        ),
+        ([ASKED, HEAD, {"line": "frame", "headers": {"a" * 256: ""}, "text": ""}], "line 4: a header"),
+        ([ASKED, HEAD, {"line": "frame", "headers": {"a": "\ud800"}, "text": ""}], "line 4: a header"),
+        ([ASKED | {"url": "http://["}, HEAD], 'line 2: the "url"'),
+    ],
+)
+def test_a_replay_file_that_cannot_be_played_is_refused_when_it_is_opened(tmp_path, lines, message):
+    (path := tmp_path / "a.jsonl").write_bytes(file_of(*lines))
+    with pytest.raises(ValueError, match=message), replay(path):
+        pass
+
+
+def test_a_recorded_header_with_a_stray_byte_is_played():
+    with replay_files.checking() as check:
+        assert check(file_of(ASKED, HEAD | {"headers": {"content-type": "a\udc80"}})) == 1
+
+
+@pytest.mark.parametrize(
+    ("sent", "status"),
+    [
+        (b"POST /openai/files\nHost: PROXY\nExpect: \x82\n\na", 200),
+        (HANDSHAKE + KEY + b"\na body", 400),
+        (HANDSHAKE + b"Sec-WebSocket-Key: \xdc\n\n", 400),
+        (HANDSHAKE + b"\n", 400),
+    ],
+)
+def test_the_proxy_neither_fails_nor_hangs(sent, status):
+    with proxy.checking() as check:
+        assert check(sent) == status
