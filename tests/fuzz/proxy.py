@@ -86,7 +86,8 @@ def seeds():
         _request("PUT /openai/files/a%2Fb;c", body=b"a"),
         _request("HEAD /openai"),
         _request("GET /openai/a/%2e%2e/b"),
-        _request("GET /nowhere", "Origin: null"),
+        _request("GET /nowhere"),
+        _request("GET /openai/models", "Origin: null"),
         _request(chat, "Authorization: AWS4-HMAC-SHA256 a", body=samples.ASK),
     ]
 

@@ -93,3 +93,9 @@ def test_a_recorded_header_with_a_stray_byte_is_played():
 def test_the_proxy_neither_fails_nor_hangs(sent, status):
     with proxy.checking() as check:
         assert check(sent) == status
+
+
+def test_a_key_among_a_websockets_protocols_is_not_logged(caplog):
+    with proxy.checking() as check:
+        assert check(HANDSHAKE + KEY + b"Sec-WebSocket-Protocol: realtime, api-key.made-up\n\n") == 101
+    assert "made-up" not in caplog.text

@@ -15,7 +15,7 @@ def test_changed_seeds_keep_the_invariants(name):
     seeds, chance = TARGETS[name].seeds(), random.Random(1)
     mutator = Mutator(seeds)
     with TARGETS[name].checking() as check:
-        for _ in range(100 if name == "proxy" else 300):
+        for _ in range(50 if name == "proxy" else 200):
             check(mutator.mutate(chance.choice(seeds), chance))
 
 

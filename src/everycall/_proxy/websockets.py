@@ -48,10 +48,18 @@ def is_upgrade(request: web.Request) -> bool:
     return request.method == "GET" and request.headers.get("Upgrade", "").strip().lower() == "websocket"
 
 
-def _is_handshake(request: web.Request, protocols: list[str]) -> bool:
+def _without_protocols(request: web.Request) -> web.Request:
+    """aiohttp logs the offered protocols if it accepts none, and some clients put their key among them."""
+    others = [
+        (name, value) for name, value in request.headers.items() if name.lower() != "sec-websocket-protocol"
+    ]
+    return request.clone(headers=others)
+
+
+def _is_handshake(request: web.Request) -> bool:
     """A body would not be passed on, so the upstream would wait for it."""
     try:
-        is_valid = web.WebSocketResponse(protocols=protocols).can_prepare(request).ok
+        is_valid = web.WebSocketResponse().can_prepare(_without_protocols(request)).ok
     except ValueError:  # aiohttp raises this for a header that is not ASCII.
         return False
     return is_valid and not request.content_length
@@ -61,7 +69,7 @@ async def pass_through(
     request: web.Request, onward: relay.Onward, claims_folder: str | None
 ) -> web.StreamResponse:
     offered = ",".join(request.headers.getall("Sec-WebSocket-Protocol", ())).replace(",", " ").split()
-    if not _is_handshake(request, offered):
+    if not _is_handshake(request):
         return errors.rejected(request, 400, _BAD_HANDSHAKE)
     try:
         upstream = await onward.client.ws_connect(
@@ -81,7 +89,7 @@ async def pass_through(
         # Codex reads its routing token from the handshake, which aiohttp keeps under a private name.
         if handshake := getattr(upstream, "_response", None):
             client.headers.extend(headers.end_to_end(handshake.headers))
-        await client.prepare(request)
+        await client.prepare(request if protocols else _without_protocols(request))
 
         def check_claim(first_message: object) -> None:
             if claims_folder and proxies.take_socket_claim(claims_folder, first_message):
