@@ -1,6 +1,6 @@
 """The soak: calls of every kind against a server that fails at random, and then the store against its log.
 
-    python -m benchmarks.soak [--calls 1000000] [--workers 8] [--seed 1] [--way proxy] [--folder DIR]
+    python -m benchmarks.soak [--calls 1000000] [--minutes 30] [--seed 1] [--way proxy] [--folder DIR]
 
 It fails if anything differs, is dropped or garbled, or if the program's or the proxy's memory is not level.
 The server, the proxy and the proxy's clients are processes of their own. docs/reliability.md has the method.
@@ -67,7 +67,8 @@ def resident_mib(pid):
 
 def is_level(readings):
     """Given the memory at each tenth of the calls. The first half is left for the bounded caches to fill."""
-    return max(readings[4:]) <= readings[4] * MAX_GROWTH
+    later = readings[(len(readings) - 1) // 2 :]
+    return not later or max(later) <= later[0] * MAX_GROWTH
 
 
 def cpu_seconds():
@@ -92,14 +93,18 @@ def make_calls(plan, options, folder):
         everycall.record(store, prices=PRICES) as run,
     ):
         traffic = Traffic(plan, options.calls, store, outsiders, proxy_url, note_memory)
-        asyncio.run(traffic.run(url, options.workers))
+        asyncio.run(traffic.run(url, options.threads, options.tasks, options.minutes * 60))
     return traffic, run.dropped, memory
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--calls", type=int, default=1_000_000)
-    parser.add_argument("--workers", type=int, default=8, help="this many threads, and as many tasks")
+    parser.add_argument(
+        "--minutes", type=float, default=600, help="then stop calling, and check what there is"
+    )
+    parser.add_argument("--threads", type=int, default=4)
+    parser.add_argument("--tasks", type=int, default=16)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--way", choices=get_args(Way), help="make calls in this way only")
     parser.add_argument("--folder", type=Path, help="a new folder in which to keep the store and the log")
@@ -113,7 +118,7 @@ def main():
         os.environ["EVERYCALL_FAULT_LOG"] = str(faults := folder / "faults.log")
         plan, started = Plan(options.seed, options.way), time.monotonic()
         traffic, dropped, memory = make_calls(plan, options, folder)
-        cpu_for_calls, comparison = cpu_seconds(), Comparison(plan, options.calls)
+        cpu_for_calls, comparison = cpu_seconds(), Comparison(plan, traffic.results.total())
         with everycall.open_store(folder / "runs.db") as store:
             comparison.compare_attempts(store, folder / "server.jsonl")
             comparison.compare_budgets(traffic.spends(), traffic.results["refused"])

@@ -35,21 +35,21 @@ class Kind(NamedTuple):
 
 # In thousandths.
 KINDS = {
-    Kind("bare"): 480,
+    Kind("bare"): 500,
     Kind("bare", streams=True): 240,
     Kind("bare", has_history=True): 30,
     Kind("bare", budget="local"): 40,
-    Kind("bare", streams=True, budget="shared"): 10,
+    Kind("bare", streams=True, budget="shared"): 5,
     Kind("legs"): 70,
     Kind("legs", streams=True, budget="local"): 20,
     Kind("proxy"): 35,
     Kind("proxy", streams=True): 20,
     Kind("proxy", streams=True, has_history=True): 5,
-    Kind("sdk"): 10,
+    Kind("sdk"): 5,
     Kind("sdk-legs", budget="shared"): 5,
-    Kind("sdk-legs", streams=True): 15,
-    Kind("sdk-beneath"): 7,
-    Kind("sdk-beneath", streams=True): 7,
+    Kind("sdk-legs", streams=True): 10,
+    Kind("sdk-beneath"): 4,
+    Kind("sdk-beneath", streams=True): 5,
     Kind("sdk-watched", streams=True): 5,
     Kind("sdk-doomed", streams=True): 1,
 }

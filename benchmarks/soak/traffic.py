@@ -63,6 +63,10 @@ class Traffic:
             start = next(self._starts, self._calls)
         return range(start, min(start + JOB_CALLS, self._calls))
 
+    def stop(self):
+        """Let the jobs that have begun end, and begin no more."""
+        self._starts = iter(())
+
     def _note(self, results):
         with self._lock:
             before = self.results.total()
@@ -112,16 +116,17 @@ class Traffic:
                     else:
                         self._note([await _try_async(ask, call) for call in calls])
 
-    async def run(self, url, workers):
+    async def run(self, url, threads, tasks, most_seconds):
         plan = self._plan
+        asyncio.get_running_loop().call_later(most_seconds, self.stop)
         for_threads = BareClient(plan, url), SdkClient(plan, url, is_async=False)
         for_tasks = AsyncBareClient(plan, url), SdkClient(plan, url, is_async=True)
-        with ThreadPoolExecutor(workers) as pool:
-            threads = [asyncio.wrap_future(pool.submit(self._work, *for_threads)) for _ in range(workers)]
+        with ThreadPoolExecutor(threads) as pool:
+            working = [asyncio.wrap_future(pool.submit(self._work, *for_threads)) for _ in range(threads)]
             try:
-                await asyncio.gather(*threads, *(self._work_async(*for_tasks) for _ in range(workers)))
+                await asyncio.gather(*working, *(self._work_async(*for_tasks) for _ in range(tasks)))
             finally:
-                self._starts = iter(())
+                self.stop()
         # A stream that passed its deadline may still be closing its request.
         for thread in threading.enumerate():
             if thread.name == "everycall-stream":
