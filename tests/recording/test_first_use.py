@@ -92,15 +92,15 @@ def test_a_fork_waits_for_another_threads_first_call(program, stored):
     """Or the child would wait for ever for a module that only the parent's thread can finish."""
     source = """
         import signal
-        importing, forking = threading.Event(), threading.Event()
-        on_import(lambda: (importing.set(), forking.wait()), "everycall._recording.privacy")
+        importing, forked = threading.Event(), threading.Event()
+        on_import(lambda: (importing.set(), forked.wait(1)), "everycall._recording.privacy")
         with everycall.record("runs.db"):
-            os.register_at_fork(before=forking.set)
+            os.register_at_fork(after_in_parent=forked.set)
             thread = threading.Thread(target=ask, args=("thread",))
             thread.start()
             importing.wait()
             if not os.fork():
-                signal.alarm(60)
+                signal.alarm(30)
                 ask("child")
                 os._exit(0)
             assert os.wait()[1] == 0

@@ -147,8 +147,8 @@ def _plain_function(layer: _Layer, target: Any) -> object:
     def method(self: object, /, *args: Any, **kwargs: Any) -> Any:
         # This spares `layer.call` its frame, since each request through http.client comes here.
         if len(wrappers := layer.wrappers) == 1:
-            return wrappers[0](target.__get__(self), self, args, kwargs)
-        return layer.call(target.__get__(self), self, args, kwargs)
+            return wrappers[0](target.__get__(self, type(self)), self, args, kwargs)
+        return layer.call(target.__get__(self, type(self)), self, args, kwargs)
 
     async def coroutine_method(self: object, /, *args: Any, **kwargs: Any) -> Any:
         return await method(self, *args, **kwargs)
