@@ -103,9 +103,10 @@ class PendingAttempt(Opaque):
                 self.listeners = tuple(other for other in self.listeners if other is not listener)
 
     def postpone(self, seconds: float) -> None:
-        """It really starts this much later than was noted."""
-        self.started_at += seconds
-        self.clock += seconds
+        """It really starts this much later than was noted, unless it is over, as a batch's result is."""
+        if self.ending is None:
+            self.started_at += seconds
+            self.clock += seconds
 
     def end(self, ending: Ending, size: int = 0) -> None:
         """Only the first end counts."""
