@@ -13,7 +13,7 @@ from agent_framework import FunctionExecutor, WorkflowBuilder, WorkflowContext
 import everycall
 from everycall.integrations import _shield
 from everycall.integrations.agent_framework import around_handlers
-from tests.integrations.trees import assert_tree
+from tests.integrations.trees import assert_tree, logged
 from tests.integrations.workflows import Ledger, Split, single
 from tests.taps.waiting import eventually
 
@@ -57,10 +57,6 @@ def hook_of(before=None, after=None):
                 await after()
 
     return hook
-
-
-def logged(caplog):
-    return [record.getMessage() for record in caplog.records if record.name == "everycall"]
 
 
 each_fault = pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import pytest
 import everycall
 from everycall.integrations._installers import INSTALLERS
 from everycall.integrations.agent_framework import around_handlers
-from tests.integrations.trees import assert_tree
+from tests.integrations.trees import assert_tree, logged
 
 PACKAGES = ("agent_framework", "agents", "langchain_core", "langgraph", "pydantic_ai")
 
@@ -24,10 +24,6 @@ def run_python(script, folder):
     )
     assert done.returncode == 0, done.stderr
     return done
-
-
-def warnings_in(caplog):
-    return [record.getMessage() for record in caplog.records if record.name == "everycall"]
 
 
 def attributes():
@@ -151,7 +147,7 @@ def test_an_unsupported_version(module, path, distribution, change, models, monk
             assert vars(owner).get(name) is function
         assert_tree(run, "> model")
 
-    [warning] = warnings_in(caplog)
+    [warning] = logged(caplog)
     assert f"{distribution} {importlib.metadata.version(distribution)}: " in warning and name in warning
 
 
@@ -163,7 +159,7 @@ def test_unsupported_objects(monkeypatch, caplog):
         assert runner.run_with_retry(object()) == runner.run_with_retry(object()) == "ran"
 
     assert run.steps == []
-    assert ["no attribute 'name'" in warning for warning in warnings_in(caplog)] == [True]
+    assert ["no attribute 'name'" in warning for warning in logged(caplog)] == [True]
 
 
 def test_an_unsupported_layout(tmp_path):
@@ -209,7 +205,7 @@ def test_a_projects_own_package_named_agents(monkeypatch, caplog):
     with everycall.record():
         pass
 
-    assert warnings_in(caplog) == []
+    assert logged(caplog) == []
 
 
 async def test_a_mocked_seam_is_left_alone(caplog):
@@ -218,4 +214,4 @@ async def test_a_mocked_seam_is_left_alone(caplog):
     with mock.patch.object(agent, "run", mock.AsyncMock(return_value="Mocked")) as run, everycall.record():
         assert agent.run is run and await agent.run("Hello") == "Mocked"
 
-    assert warnings_in(caplog) == []
+    assert logged(caplog) == []

@@ -130,3 +130,7 @@ async def all_ended(run):
         assert time.monotonic() < deadline, draw(run)
         gc.collect()
         await asyncio.sleep(0.05)
+
+
+def logged(caplog):
+    return [record.getMessage() for record in caplog.records if record.name == "everycall"]

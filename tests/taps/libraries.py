@@ -1,11 +1,17 @@
-"""The tapped HTTP libraries behind one function."""
+"""The tapped HTTP libraries behind one function, and a small model call to send through them."""
 
 import importlib
+import json
 
 import pytest
 
 LIBRARIES = ("httpx2", "httpx2-async", "httpx", "httpx-async", "aiohttp", "urllib3", "requests")
 JSON = {"content-type": "application/json"}
+CHAT = "/v1/chat/completions"
+FIELDS = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
+BODY = json.dumps(FIELDS).encode()
+STREAMED = json.dumps(FIELDS | {"stream": True}).encode()
+each_backend = pytest.mark.parametrize("backend", ["asyncio", "trio"])
 
 
 def each_library(*names):
@@ -53,3 +59,7 @@ async def get(library, url):
         async with module.AsyncClient(verify=False) as client:
             return (await client.get(url)).content
     return module.get(url, verify=False).content
+
+
+def results(run):
+    return [(attempt.outcome, attempt.status, attempt.text) for attempt in run.attempts]

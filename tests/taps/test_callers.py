@@ -3,15 +3,13 @@
 import anyio
 import greenlet
 import httpx2
-import pytest
 
 import everycall
 from everycall.testing import inject
 from tests.support.provider import Answer
+from tests.taps.libraries import FIELDS, each_backend
 
 URL = "http://127.0.0.1/v1/chat/completions"
-FIELDS = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
-each_backend = pytest.mark.parametrize("backend", ["asyncio", "trio"])
 
 
 def call_numbers(run):

@@ -22,11 +22,7 @@ import everycall
 from everycall._cli import main
 from tests.support.programs import run_program
 from tests.support.provider import unused_url
-from tests.taps.libraries import each_library, post
-
-CHAT = "/v1/chat/completions"
-FIELDS = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
-BODY = json.dumps(FIELDS).encode()
+from tests.taps.libraries import BODY, CHAT, FIELDS, each_library, post
 
 
 def address(provider):

@@ -7,23 +7,23 @@ import pytest
 
 import everycall
 from tests.support.provider import Answer, Failure, Raw, ToolCall
+from tests.taps.libraries import FIELDS
 
-CHAT = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
 STREAM = {"stream": True, "stream_options": {"include_usage": True}}
 
 
 def raw(client):
-    response = client.chat.completions.with_raw_response.create(**CHAT)
+    response = client.chat.completions.with_raw_response.create(**FIELDS)
     return response, response.http_response, response.http_response.stream, response.parse()
 
 
 def lines(client):
-    with client.chat.completions.with_streaming_response.create(**CHAT, **STREAM) as response:
+    with client.chat.completions.with_streaming_response.create(**FIELDS, **STREAM) as response:
         return response, response.http_response.stream, *response.iter_lines()
 
 
 def chat_helper(client):
-    with client.chat.completions.stream(**CHAT, stream_options={"include_usage": True}) as stream:
+    with client.chat.completions.stream(**FIELDS, stream_options={"include_usage": True}) as stream:
         return stream, *stream, stream.get_final_completion()
 
 
@@ -33,12 +33,12 @@ def responses_helper(client):
 
 
 def messages_helper(client):
-    with client.messages.stream(**CHAT, max_tokens=9) as stream:
+    with client.messages.stream(**FIELDS, max_tokens=9) as stream:
         return stream, *stream.text_stream, stream.get_final_message()
 
 
 def messages_raw(client):
-    with client.messages.with_streaming_response.create(**CHAT, max_tokens=9) as response:
+    with client.messages.with_streaming_response.create(**FIELDS, max_tokens=9) as response:
         return response, response.parse()
 
 
@@ -61,7 +61,7 @@ def test_server_that_rejects_stream_options(provider):
     """Nothing is added to a request, so a stream without usage is recorded without it."""
     provider.default = lambda request: Failure(400) if "stream_options" in request.json else Answer()
     with openai.OpenAI(base_url=provider.url, api_key="key") as client, everycall.record() as run:
-        list(client.chat.completions.create(**CHAT, stream=True))
+        list(client.chat.completions.create(**FIELDS, stream=True))
     assert [(a.outcome, a.usage) for a in run.attempts] == [("ok", None)]
     assert run.totals.unknown_usage == 1
 
@@ -71,7 +71,7 @@ async def test_litellm_reading_an_anthropic_stream_to_its_end(provider, is_async
     """It stops at the stop reason and never reads `message_stop`. The caller has the whole answer: `ok`."""
     litellm = pytest.importorskip("litellm")
     provider.script(Answer("Hello world", gap=0.01))
-    asked = CHAT | {"model": "anthropic/m", "api_base": provider.url, "api_key": "key", "stream": True}
+    asked = FIELDS | {"model": "anthropic/m", "api_base": provider.url, "api_key": "key", "stream": True}
     with everycall.record() as run:
         if is_async:
             client = litellm.llms.custom_httpx.http_handler.AsyncHTTPHandler()
@@ -89,5 +89,5 @@ def test_a_connection_that_drops_before_message_stop_is_an_error(provider):
     stop = b'event: message_delta\ndata: {"type":"message_delta","delta":{"stop_reason":"end_turn"}}\n\n'
     provider.script(Raw([stop], content_type="text/event-stream", abrupt=True))
     with everycall.record() as run, pytest.raises(httpx.RemoteProtocolError):
-        httpx.post(provider.url + "/v1/messages", json=CHAT | {"max_tokens": 9, "stream": True})
+        httpx.post(provider.url + "/v1/messages", json=FIELDS | {"max_tokens": 9, "stream": True})
     assert [attempt.outcome for attempt in run.attempts] == ["error"]

@@ -18,11 +18,8 @@ from everycall._taps import intercepting
 from everycall.testing import inject, replay
 from tests.support.provider import Answer, Drop, Failure, Raw, unused_url
 from tests.taps.interceptors import Scripted, refusing
+from tests.taps.libraries import BODY, CHAT, FIELDS, STREAMED, results
 
-CHAT = "/v1/chat/completions"
-FIELDS = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
-BODY = json.dumps(FIELDS).encode()
-STREAMED = json.dumps(FIELDS | {"stream": True}).encode()
 TEXT = "naïve 日本語 text"
 
 
@@ -56,10 +53,6 @@ def with_requests(url, body):
 
 each_sender = pytest.mark.parametrize("send", [with_urllib, with_a_file, piece_by_piece, with_requests])
 each_body = pytest.mark.parametrize("body", [BODY, STREAMED], ids=["plain", "streamed"])
-
-
-def results(run):
-    return [(attempt.outcome, attempt.status, attempt.text) for attempt in run.attempts]
 
 
 @each_sender

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -19,14 +18,10 @@ from everycall.testing import inject, replay
 from tests.support.programs import run_program
 from tests.support.provider import Answer, Drop
 from tests.taps.interceptors import Scripted, refusing
-from tests.taps.libraries import each_library, post
+from tests.taps.libraries import BODY, CHAT, FIELDS, each_backend, each_library, post
 from tests.taps.waiting import eventually
 
-CHAT = "/v1/chat/completions"
-FIELDS = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
-BODY = json.dumps(FIELDS).encode()
 FAKE = FakeReply("replay", 200, [("content-type", "application/json")], [b'{"choices": []}'])
-each_backend = pytest.mark.parametrize("backend", ["asyncio", "trio"])
 
 
 def opened(*interceptors):

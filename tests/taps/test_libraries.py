@@ -22,18 +22,10 @@ from everycall._taps.httpx_transports import TransportTap
 from everycall.testing import inject
 from tests.support import corpus
 from tests.support.provider import Answer, Drop, Failure, Raw, unused_url
-from tests.taps.libraries import JSON, each_library, post
+from tests.taps.libraries import BODY, CHAT, FIELDS, JSON, STREAMED, each_library, post, results
 from tests.taps.waiting import eventually
 
-CHAT = "/v1/chat/completions"
-FIELDS = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
-BODY = json.dumps(FIELDS).encode()
-STREAMED = json.dumps(FIELDS | {"stream": True}).encode()
 TEXT = "naïve 日本語 🙂 text"
-
-
-def results(run):
-    return [(attempt.outcome, attempt.status, attempt.text) for attempt in run.attempts]
 
 
 @each_library()

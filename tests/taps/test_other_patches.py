@@ -1,7 +1,6 @@
 """Another library wraps what we wrap, before us or after, and either of us may leave first."""
 
 import itertools
-import json
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
@@ -24,11 +23,8 @@ from everycall._taps import intercepting
 from everycall.testing import inject
 from tests.support.programs import run_program
 from tests.taps.interceptors import Scripted
-from tests.taps.libraries import post
+from tests.taps.libraries import BODY, CHAT, FIELDS, post
 
-CHAT = "/v1/chat/completions"
-FIELDS = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
-BODY = json.dumps(FIELDS).encode()
 TAPPED = [
     ("httpx", httpx.HTTPTransport, "handle_request"),
     ("httpx", httpx.Client, "_send_single_request"),

@@ -14,8 +14,7 @@ from everycall._taps import intercepting
 from tests.support.clients import KINDS, connect, each_client
 from tests.support.provider import Drop
 from tests.taps.interceptors import Scripted, refusing
-
-CHAT = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
+from tests.taps.libraries import FIELDS
 
 
 class OverTheCap(Refusal):
@@ -79,7 +78,7 @@ async def test_through_a_fallback(way, is_async, provider):
     )
 
     def ask(_=None):
-        return sdk.chat.completions.create(**CHAT, stream="stream" in way)
+        return sdk.chat.completions.create(**FIELDS, stream="stream" in way)
 
     with intercepting(refuser := refusing(OverTheCap), process=False), pytest.raises(OverTheCap) as raised:
         result = ask() if http else getattr(fallback, f"a{way}" if is_async else way)(ask)

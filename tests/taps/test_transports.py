@@ -11,10 +11,8 @@ import wrapt
 import everycall
 from tests.support.clients import connect, each_client
 from tests.support.provider import Failure
-from tests.taps.libraries import each_library, post
+from tests.taps.libraries import CHAT, FIELDS, each_library, post
 
-CHAT = "/v1/chat/completions"
-FIELDS = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
 REPLY = {"choices": [{"message": {"content": "Hello world"}, "finish_reason": "stop"}]}
 EVENTS = [b'data: {"choices": [{"delta": {"content": "Hello world"}}]}\n\n', b"data: [DONE]\n\n"]
 ONE = [("ok", "m", "Hello world")]
