@@ -13,8 +13,10 @@ from everycall._runtime import native
 from everycall._runtime.endings import OK, Ending
 from everycall._runtime.interceptors import Interception
 from everycall._wire import conversation
+from everycall._wire.answers import total_tokens
 from everycall._wire.apis import signs
 from everycall._wire.apis.demands import read_demands
+from everycall._wire.apis.finish_reasons import PENDING
 from everycall._wire.apis.registry import api_named
 from everycall._wire.parsed import Billing, Reply, Request
 from everycall._wire.replies import read_reply
@@ -74,7 +76,7 @@ class Costs:
 
     def _priced(self, request: Request, reply: Reply) -> Amount:
         cost, usage = self._prices.cost(request, reply, native.time()), reply.usage or Usage()
-        return Amount(cost.usd if cost else 0.0, 1, (usage.input_tokens or 0) + (usage.output_tokens or 0))
+        return Amount(cost.usd if cost else 0.0, 1, total_tokens(usage))
 
     def charge(self, sent: Interception, claim: Claim, ending: Ending, error: BaseException | None) -> Amount:
         """What a request that left has cost. Counts that the reply lacks are estimated."""
@@ -92,7 +94,7 @@ class Costs:
         if given is None or made is None or reply.outcome != "ok":
             is_whole = reply.outcome == "ok" and given is not None
             # A reply in the background is billed after the request that this budget saw.
-            if not is_whole and (self._strict or reply.provider_finish_reason in ("queued", "in_progress")):
+            if not is_whole and (self._strict or reply.provider_finish_reason in PENDING):
                 return claim.reserve
             made = max(made or 0, estimate_output_tokens(request, reply))
             given = estimate_input_tokens(request) if given is None else given

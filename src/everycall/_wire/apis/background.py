@@ -3,11 +3,12 @@
 import re
 
 from everycall._wire.apis import interactions, responses
+from everycall._wire.apis.finish_reasons import PENDING
 from everycall._wire.fetch import Fetch
 from everycall._wire.parsed import Reply
 from everycall._wire.routes import Route
 
-UNFINISHED = ("queued", "in_progress", "cancelling")
+UNFINISHED = (*PENDING, "cancelling")
 """The statuses, given as finish reasons, of a reply that is still being made."""
 CANCELLED = "cancelled"
 

@@ -2,6 +2,9 @@
 
 from everycall._records.attempts import FinishReason
 
+PENDING = ("queued", "in_progress")
+"""The statuses of a reply in the background that has not ended."""
+
 _WORDS: dict[FinishReason | None, str] = {
     "stop": "stop eos eos_token end_turn stop_sequence completed complete finish finished "
     "stop_criteria_met endoftext",
@@ -11,7 +14,7 @@ _WORDS: dict[FinishReason | None, str] = {
     "content_filter": "content_filter content_filtered guardrail_intervened refusal sensitive safety "
     "recitation blocklist prohibited_content spii model_armor image_safety image_prohibited_content "
     "image_recitation error_toxic",
-    None: "queued in_progress",
+    None: " ".join(PENDING),
 }
 MEANINGS = {word: meaning for meaning, words in _WORDS.items() for word in words.split()}
 """By the word in lower case. A word that is not here means `other`."""

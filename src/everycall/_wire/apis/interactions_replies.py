@@ -11,6 +11,7 @@ from everycall._wire.apis.errors import (
     ErrorObject,
     ReplyFailure,
 )
+from everycall._wire.apis.finish_reasons import PENDING
 from everycall._wire.apis.reading import as_list
 from everycall._wire.decoding import Count, Schema, WireObject
 from everycall._wire.draft import Draft, add, text_of, usage_of
@@ -158,7 +159,7 @@ def _read_events(draft: Draft, events: list[Event]) -> None:
 
 def _is_final(interaction: Interaction | None) -> bool:
     """Whatever its event is called, an interaction that is no longer running and has its usage is whole."""
-    return bool(interaction and interaction.usage and interaction.status not in ("queued", "in_progress"))
+    return bool(interaction and interaction.usage and interaction.status not in PENDING)
 
 
 def _read_usage(draft: Draft, counts: Counts, tier: str | None) -> None:
