@@ -3,7 +3,7 @@
     pip install atheris
     python -m benchmarks.fuzz apis --cpu-seconds 480
 
-Further arguments go to libFuzzer, which saves an input that fails as `crash-*`. Name one to run it again.
+Further arguments go to libFuzzer. An input that fails is saved as `crash-TARGET`: name it to run it again.
 The targets are in tests/fuzz, with their quick, seeded form. Keep each find as a test.
 """
 
@@ -56,9 +56,14 @@ def main():
 
     def run_one(data):
         nonlocal inputs
-        with guard.strict() as faults:
-            check(data)
-        assert not faults, "\n".join(faults)
+        try:
+            with guard.strict() as faults:
+                check(data)
+            assert not faults, "\n".join(faults)
+        except Exception:
+            Path(f"crash-{options.target}").write_bytes(data)
+            stack.close()
+            raise
         inputs += 1
         if time.process_time() > deadline:
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2 ** (

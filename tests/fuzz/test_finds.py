@@ -5,10 +5,12 @@ import json
 import pytest
 
 from everycall._prices import estimate_input_tokens
+from everycall._wire import conversation
 from everycall._wire.answers import Answer, Block
+from everycall._wire.sockets import model_socket
 from everycall._wire.writing import write_reply
 from everycall.testing import replay
-from tests.fuzz import proxy, replay_files
+from tests.fuzz import proxy, replay_files, sockets
 from tests.wire import samples
 
 HANDSHAKE = (
@@ -99,3 +101,17 @@ def test_a_key_among_a_websockets_protocols_is_not_logged(caplog):
     with proxy.checking() as check:
         assert check(HANDSHAKE + KEY + b"Sec-WebSocket-Protocol: realtime, api-key.made-up\n\n") == 101
     assert "made-up" not in caplog.text
+
+
+@pytest.mark.parametrize(("stated", "recorded"), [(1, 400), (2**31, 400), (429, 429)])
+def test_a_websocket_error_gives_only_a_status_that_http_has(stated, recorded):
+    session = model_socket(sockets.URLS[0]).session
+    session.sent(b'{"type": "response.create", "model": "m", "input": "Hi"}')
+    heard, _ = session.received(samples.encode({"type": "error", "status": stated}))
+    assert heard.status == recorded
+
+
+def test_a_setting_too_large_for_a_float_is_left_out():
+    params = samples.encode({"temperature": 10**400, "top_p": 0.5})
+    sampling = conversation.read_settings("openai.chat", params).sampling
+    assert (sampling.temperature, sampling.top_p) == (None, 0.5)

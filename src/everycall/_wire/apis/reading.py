@@ -4,6 +4,7 @@ A request is whatever a client sent, so nothing here assumes that a value has th
 """
 
 import json
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -156,6 +157,8 @@ def output_format(fields: Object, *schema_keys: str) -> OutputFormat | None:
 def sampling(fields: Object) -> Sampling:
     """The settings in one object, whether it spells them `top_p` or `topP`."""
     numbers = {
-        key.replace("_", "").lower(): value for key, value in fields.items() if type(value) in (int, float)
+        key.replace("_", "").lower(): value
+        for key, value in fields.items()
+        if type(value) in (int, float) and abs(value) <= sys.float_info.max
     }
     return Sampling(*(numbers.get(name.replace("_", "")) for name in Sampling.__struct_fields__))

@@ -88,5 +88,5 @@ class ResponsesSession:
         """An error with a status refuses a request. One without is of the response that is under way."""
         turn = next((each for each in lane if event.status and not each.has_started), lane[0])
         self.withdraw(turn)
-        status = 200 if turn.has_started else event.status or REFUSED_ON_SOCKET
-        return [Heard(turn, message, status), Ended(turn)]
+        status = event.status if event.status and 200 <= event.status < 600 else REFUSED_ON_SOCKET
+        return [Heard(turn, message, 200 if turn.has_started else status), Ended(turn)]
