@@ -60,6 +60,18 @@ def test_a_text_is_bundled_once_however_it_is_combined_or_resent(where):
     assert max(map(bundled(where).count, documents)) == 1
 
 
+def test_histories_have_the_same_hashes_whatever_came_before_them_in_a_batch(tmp_path):
+    histories = [
+        [message(n) for n in range(start, end)] for start in (0, 0, 5) for end in (90, 91, 140, 60, 9)
+    ]
+    attempts = [attempt(number, messages=history) for number, history in enumerate(histories)]
+    write(tmp_path / "together.db", attempts)
+    for each in attempts:
+        write(tmp_path / "apart.db", [each])
+    hashes = "SELECT message_parts FROM stored_attempts ORDER BY id"
+    assert sql(tmp_path / "together.db", hashes) == sql(tmp_path / "apart.db", hashes)
+
+
 def test_forgetting_takes_a_text_out_of_a_bundle_that_it_shares(where):
     hers, his = ([said(f"{who} says {n} " * 40) for n in range(30)] for who in ("Ann", "Bob"))
     kept = attempt(1, messages=[*hers, *his[:3], said("end")], session_id="ann")

@@ -27,6 +27,7 @@ from everycall._wire.fetched import FetchedReply, read_background, read_result
 from everycall._wire.parsed import Reply, Request
 from everycall._wire.replies import read_reply
 from everycall._wire.requests import read_request
+from everycall._wire.resent import KnownHistories, KnownHistory
 
 _NO_REPLY = Reply(outcome="abandoned")
 _answer = attrgetter("text", "reasoning", "refusal", "tool_calls", "other_choices", "blocks")
@@ -55,6 +56,7 @@ class Builder:
     def __init__(self, run_id: str, privacy: Privacy, prices: Prices) -> None:
         self._run_id, self._privacy, self._prices = run_id, privacy, prices
         self._heads: Cache[Hashable, RequestHead] = Cache(512)
+        self._histories = KnownHistories()
         self._retries = Retries()
         self.late = LateReplies()
         self.runs_users_code = privacy.has_custom_redaction
@@ -71,17 +73,19 @@ class Builder:
         head, body = self._head_of(pending), pending.request_body
         data, tail = body.read() if isinstance(body, BodyBuffer) else (body, None)
         size = body.size if isinstance(body, BodyBuffer) else None if body is None else len(body)
+        known = self._histories.find(data) if data else None
         request = read_request(
-            pending.route, head.url, head.headers, data, too_large=tail is not None, tail=tail
+            pending.route, head.url, head.headers, data, too_large=tail is not None, tail=tail, known=known
         )
         if request is None:
             pending.wanted = False
             return None
+        if data and request.messages and privacy.content:
+            self._histories.note(data, request.messages, known)
         privacy.learn(head.credentials)
         link = pending.call or self._retries.link(pending, head)
-        return OpenAttempt(
-            pending, request, self._running(privacy, pending, request, link, size), privacy, head
-        )
+        record = self._running(privacy, pending, request, link, size, known)
+        return OpenAttempt(pending, request, record, privacy, head)
 
     def _head_of(self, exchange: Exchange) -> RequestHead:
         key = head_key(exchange)
@@ -116,6 +120,7 @@ class Builder:
         request: Request,
         link: CallLink,
         request_bytes: int | None,
+        known: KnownHistory | None = None,
     ) -> Attempt:
         step, messages = pending.step, request.messages
         label, content = privacy.label, privacy.content
@@ -152,7 +157,7 @@ class Builder:
             started_at=pending.started_at,
             incomplete=request.incomplete,
             encoded=Encoded(
-                messages=privacy.parts(messages) if content and messages is not None else None,
+                messages=privacy.history(messages, known) if content and messages is not None else None,
                 system=privacy.parts(request.system) if content and request.system else (),
                 tools=tools,
                 params=params,

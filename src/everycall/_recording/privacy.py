@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from operator import attrgetter
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -18,6 +19,7 @@ from everycall._runtime.guard import log
 from everycall._runtime.snapshots import Snapshot, trimmed
 from everycall._wire.apis.fields import without_content
 from everycall._wire.parsed import Reply, Request
+from everycall._wire.resent import KnownHistory
 
 MAX_ERROR_CHARS = 4000
 _SHORT_CHARS = 200
@@ -42,7 +44,7 @@ class Privacy:
         self._as_tool = Rule(1, partial(redactor.json, settings=True))
         self._as_params = Rule(2, partial(_params, redactor, rules.content))
         self._as_text = Rule(3, partial(_text, redactor))
-        self._forget_labels()
+        self._forget_results()
 
     def under(self, rules: PrivacyRules | None) -> "Privacy":
         """The privacy for work that must also obey the program's own recordings."""
@@ -50,16 +52,17 @@ class Privacy:
             return self
         return self._stricter.get(key) or self._stricter.put(key, Privacy(rules, self._redactor))
 
-    def _forget_labels(self) -> None:
+    def _forget_results(self) -> None:
         self._learnt = self._redactor.learnt
         self._labels: Cache[str, str] = Cache(1000)
+        self._histories: WeakKeyDictionary[KnownHistory, tuple[bytes, ...]] = WeakKeyDictionary()
 
     def learn(self, credentials: Iterable[str] = ()) -> None:
         """Note a request's credentials, ahead of redacting anything that belongs to it."""
         for credential in credentials:
             self._redactor.learn(credential)
         if self._learnt != self._redactor.learnt:
-            self._forget_labels()
+            self._forget_results()
 
     def label(self, text: str | None) -> str | None:
         """A recurring name, such as a model's, that the user's own redaction should not disturb."""
@@ -153,6 +156,16 @@ class Privacy:
 
     def parts(self, messages: Sequence[Raw]) -> tuple[bytes, ...]:
         return self._cache.redact_all(self._as_message, messages)
+
+    def history(self, messages: list[Raw], known: KnownHistory | None) -> tuple[bytes, ...]:
+        """As `parts`. Those of the messages that are `known` are not even looked up a second time."""
+        if known is None or messages[: (count := len(known.messages))] != known.messages:
+            return self.parts(messages)
+        if (settled := self._histories.get(known)) is None:
+            parts = self.parts(messages)
+            self._histories[known] = parts[:count]
+            return parts
+        return settled + self.parts(messages[count:])
 
     def attributes(self, *outermost_first: Mapping[str, Any]) -> bytes:
         merged = {name: value for attributes in outermost_first for name, value in attributes.items()}

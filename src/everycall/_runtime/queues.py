@@ -28,7 +28,7 @@ _MARK = object()
 
 class WorkerQueue(Generic[T]):
     def __init__(self, name: str, handle: Callable[[list[T]], None], *, batch: int, pause: float) -> None:
-        """`handle` gets up to `batch` items at a time, after they have gathered for 1 to 2.4 `pause`s."""
+        """`handle` gets up to `batch` items at a time, after they have gathered for 1 to 2.8 `pause`s."""
         self._name, self._handle, self._batch, self._pause = name, handle, batch, pause
         self._items: deque[Any] = deque()
         self._markers: deque[Latch] = deque()
@@ -170,7 +170,7 @@ class WorkerQueue(Generic[T]):
 
     def _patience(self, waiting: int) -> float:
         """Each batch has a fixed cost, so the heavier the traffic, the fewer there are."""
-        return self._pause * (2.4 if waiting >= 128 else 2 if waiting >= 8 else 1)
+        return self._pause * (2.8 if waiting >= 8 else 2 if waiting >= 4 else 1)
 
     def _guarded(self, batch: list[T]) -> None:
         try:
@@ -182,6 +182,7 @@ class WorkerQueue(Generic[T]):
             fault("handling a batch of records")
 
     def _empty_into(self, handle: Callable[[list[T]], None], most: int, deadline: float = inf) -> None:
+        """Stop once the queue has been seen empty: what comes meanwhile is not worth a batch of its own."""
         while self._items and monotonic() < deadline:
             batch: list[T] = []
             marker = None
@@ -189,8 +190,11 @@ class WorkerQueue(Generic[T]):
                 batch += islice(iter(self._items.popleft, _MARK), most)
                 if len(batch) < most:
                     marker = self._markers.popleft()
+            was_last = not self._items
             if batch:
                 handle(batch)
             del batch  # Whoever waits for the marker finds the memory free.
             if marker is not None:
                 marker.open()
+            elif was_last:
+                return

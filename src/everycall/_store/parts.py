@@ -37,6 +37,7 @@ _CONFLICT = (
     " body = coalesce(stored_parts.body, excluded.body), exact = coalesce(stored_parts.exact, excluded.exact)"
     " WHERE stored_parts.epoch < excluded.epoch OR (stored_parts.body IS NULL AND excluded.body IS NOT NULL)"
 )
+_UNCUT_HASHES = 4
 _REMEMBERED_HASHES = 32_000
 _ASKED_ONE_IN = 10
 _LEAST_BUNDLE_BYTES = 2048
@@ -78,6 +79,9 @@ class Packer:
         """Those that the views show."""
         self._texts: dict[bytes, bytes] = {}
         self._lists: dict[bytes, bytes] = {}
+        self._last_cut: tuple[tuple[bytes, ...], bytes] = (), b""
+        """The last history up to its last cut, with the hashes of those pieces. The next often begins so."""
+        self._wholes: dict[tuple[bytes, ...], bytes] = {}
 
     def text(self, body: bytes) -> bytes:
         digest = xxh3_128_digest(body)
@@ -90,7 +94,9 @@ class Packer:
 
     def whole(self, bodies: tuple[bytes, ...]) -> bytes:
         """One hash for a list that seldom changes, such as the tools."""
-        self._referenced.append(digest := self._list(self._tree(bodies)))
+        if (digest := self._wholes.get(bodies)) is None:
+            self._wholes[bodies] = digest = self._list(self._tree(bodies))
+            self._referenced.append(digest)
         return digest
 
     def history(self, bodies: tuple[bytes, ...]) -> bytes:
@@ -101,14 +107,25 @@ class Packer:
         return hashes
 
     def _tree(self, bodies: tuple[bytes, ...]) -> bytes:
-        digests = list(map(xxh3_128_digest, bodies))
-        self._texts.update(zip(digests, bodies, strict=True))
-        hashes, rest = b"".join(digests), b""
-        while len(hashes) > 4 * HASH_BYTES:
+        if len(bodies) <= _UNCUT_HASHES:
+            return self._hashes(bodies)
+        closed, hashes = self._last_cut
+        if len(bodies) <= len(closed) or bodies[: len(closed)] != closed:
+            closed, hashes = (), b""
+        pieces = _pieces(self._hashes(bodies[len(closed) :]))
+        rest: bytes = pieces.pop()
+        hashes += b"".join(map(self._list, pieces))
+        self._last_cut = bodies[: -len(rest) // HASH_BYTES], hashes
+        while len(hashes) > _UNCUT_HASHES * HASH_BYTES:
             pieces = _pieces(hashes)
             rest = pieces.pop() + rest
             hashes = b"".join(map(self._list, pieces))
         return hashes + rest
+
+    def _hashes(self, bodies: tuple[bytes, ...]) -> bytes:
+        digests = list(map(xxh3_128_digest, bodies))
+        self._texts.update(zip(digests, bodies, strict=True))
+        return b"".join(digests)
 
     def _list(self, members: bytes) -> bytes:
         digest = xxh3_128_digest(members, 1)

@@ -24,6 +24,7 @@ from everycall._wire.decoding import TooManyValues
 from everycall._wire.endpoints import Endpoint, locate
 from everycall._wire.forms import read_form
 from everycall._wire.parsed import MAX_BODY, Incomplete, Request
+from everycall._wire.resent import KnownHistory
 from everycall._wire.routes import Candidate, Route
 
 _HEAD = 2**16
@@ -39,15 +40,17 @@ def read_request(
     too_large: bool = False,
     tail: bytes | None = None,
     from_sdk: bool = False,
+    known: KnownHistory | None = None,
 ) -> Request | None:
     """Read a request, or return `None` if it is not a model call after all. Never raises.
 
     `headers` has lower-case names. `body` is `None` if it could not be seen. With `too_large` it is only
     the body's start, and `tail` may give its end, where the openai and anthropic SDKs put the model.
     `from_sdk` says that a provider's SDK is known to have sent the request, whatever its host and headers.
+    `known` is a history that the body begins with.
     """
     endpoint = locate(route, url.partition("?")[0])
-    fields, incomplete = _read_fields(headers, body, too_large, tail)
+    fields, incomplete = _read_fields(headers, body, too_large, tail, known)
     if from_sdk:
         endpoint = structs.replace(endpoint, well_known=True)
     for route in endpoint.routes:
@@ -86,7 +89,11 @@ def read_request(
 
 
 def _read_fields(
-    headers: Mapping[str, str], body: bytes | None, too_large: bool, tail: bytes | None
+    headers: Mapping[str, str],
+    body: bytes | None,
+    too_large: bool,
+    tail: bytes | None,
+    known: KnownHistory | None,
 ) -> tuple[Fields, Incomplete | None]:
     """The body's top-level fields, and why they are not all there."""
     if body is None:
@@ -99,7 +106,7 @@ def _read_fields(
         return dict(form), "too_large" if too_large else None
     if not too_large:
         try:
-            fields = FIELDS.read(repair.valid_utf8(body))
+            fields = known.read_fields(body) if known else FIELDS.read(repair.valid_utf8(body))
         except TooManyValues:
             tail = body
         else:
