@@ -47,6 +47,26 @@ def test_plain_pooled_and_manual_calls(create, tmp_path):
     assert expected[0] in CliRunner().invoke(main, ["show", "--store", str(tmp_path / "runs.db")]).output
 
 
+def test_lines_that_take_turns_are_told_apart_at_any_depth(create):
+    """A line that has called an SDK before is known without a walk."""
+    expected = []
+
+    def beneath(depth):
+        if depth:
+            return beneath(depth - 1)
+        expected.append(next_line())
+        create(**FIELDS)
+
+    with everycall.record() as run:
+        for depth in (0, 0, 1, 5, 0):
+            expected.append(next_line())
+            create(**FIELDS)
+            expected.append(next_line())
+            create(**FIELDS)
+            beneath(depth)
+    assert callers(run) == expected
+
+
 @pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
 def test_a_task_without_the_users_frames_has_the_line_that_made_it(loop, provider, create):
     async def ask():

@@ -13,7 +13,7 @@ import threading
 from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager, suppress
 from enum import Enum, auto
-from types import FrameType, ModuleType
+from types import CodeType, FrameType, ModuleType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -48,6 +48,8 @@ class Caller(NamedTuple):
     line: str
     """`path:line function`."""
     author: Author
+    depth: int = 0
+    """How far above `find`'s caller this frame is, if it is the user's with only plumbing beneath."""
 
 
 class _File(NamedTuple):
@@ -55,6 +57,17 @@ class _File(NamedTuple):
     author: Author
 
 
+class _DirectCall(NamedTuple):
+    """A line of the user's that calls an SDK itself. Holding both codes keeps their ids from being reused."""
+
+    line: str
+    code: CodeType
+    sdk_code: CodeType
+
+
+_direct_calls: Cache[tuple[int, ...], _DirectCall] = Cache(1000)
+_sdk_depth = 0
+"""How many frames above `calling_line` the SDK was entered, in the latest direct call."""
 _files: Cache[str, _File] = Cache(10_000)
 _task_origins: "WeakKeyDictionary[Any, Caller]" = WeakKeyDictionary()
 _job = threading.local()
@@ -62,7 +75,29 @@ _job = threading.local()
 
 def calling_line() -> str | None:
     """The innermost frame of the user's own code; failing that, of the package that called the SDK."""
-    return caller.line if (caller := find()) else None
+    # Python makes an object of each frame that is looked at, so the walk is a fifth of a tap's work.
+    try:
+        sdk = sys._getframe(depth := _sdk_depth)  # noqa: SLF001
+    except ValueError:
+        pass
+    else:
+        if (own := sdk.f_back) and (
+            known := _direct_calls.get((depth, id(sdk.f_code), id(own.f_code), own.f_lasti))
+        ):
+            return known.line
+    if (caller := find()) is None:
+        return None
+    if caller.depth:
+        _note_direct_call(caller.line, caller.depth - 1)
+    return caller.line
+
+
+def _note_direct_call(line: str, depth: int) -> None:
+    global _sdk_depth
+    sdk = sys._getframe(depth + 1)  # noqa: SLF001
+    if (own := sdk.f_back) and is_sdk(sdk):
+        _sdk_depth, key = depth, (depth, id(sdk.f_code), id(own.f_code), own.f_lasti)
+        _direct_calls.put(key, _DirectCall(line, own.f_code, sdk.f_code))
 
 
 def find() -> Caller | None:
@@ -78,15 +113,16 @@ def _search(frame: FrameType | None) -> Caller | None:
     if (task := _current_task()) and task in _task_origins:
         # Beneath a task's first frame is whatever runs the loop, which did not make the call.
         origin, last_frame = _task_origins[task], getattr(task.get_coro(), "cr_frame", None)
-    in_package, plumbing = None, Author.PLUMBING
+    in_package, plumbing, depth = None, Author.PLUMBING, 0
     while frame is not None:
         file = _files.get(frame.f_code.co_filename) or _learn(frame)
         if file.author is not plumbing:
             if file.author is Author.USER:
-                return _caller_at(frame, file)
+                return _caller_at(frame, file, 0 if in_package else depth)
             in_package = in_package or _caller_at(frame, file)
-        frame = None if frame is last_frame else frame.f_back
-    return origin if origin and origin.author is Author.USER else in_package or origin
+        frame, depth = None if frame is last_frame else frame.f_back, depth + 1
+    found = origin if origin and origin.author is Author.USER else in_package or origin
+    return found._replace(depth=0) if found and found.depth else found
 
 
 def _current_task() -> Any:
@@ -112,8 +148,8 @@ def sdk_frame() -> FrameType | None:
     return outermost
 
 
-def _caller_at(frame: FrameType, file: _File) -> Caller:
-    return Caller(f"{file.path}:{frame.f_lineno} {frame.f_code.co_name}", file.author)
+def _caller_at(frame: FrameType, file: _File, depth: int = 0) -> Caller:
+    return Caller(f"{file.path}:{frame.f_lineno} {frame.f_code.co_name}", file.author, depth)
 
 
 def _learn(frame: FrameType) -> _File:
@@ -173,6 +209,7 @@ def _follow_tasks(loop_class: str, module: ModuleType) -> Iterator[None]:
 def _forget_afterwards(_: ModuleType) -> Iterator[None]:
     """The next recording may have another working folder."""
     _files.clear()
+    _direct_calls.clear()
     try:
         yield
     finally:

@@ -26,6 +26,7 @@ from everycall._wire.sse import undecided_start
 
 HEAD_BYTES = 64 * 2**10
 TAIL_BYTES = 256 * 2**10
+_OPENING_BRACE = ord("{")
 
 Chunk = bytes | bytearray | memoryview
 
@@ -178,7 +179,14 @@ class Exchange(PendingAttempt, kw_only=True):
 
     def receive(self, chunk: Chunk) -> list[bytes] | None:
         """Keep a chunk of the reply. May return a list to which the next few small ones can be appended."""
-        if self.first_chunk_s is None:
+        if (
+            self.first_chunk_s is None
+            and type(chunk) is bytes
+            and chunk[0] == _OPENING_BRACE
+            and not self.reply_body
+        ):
+            self.first_chunk_s = native.perf_counter() - self.clock
+        elif self.first_chunk_s is None:
             undecided = undecided_start(self.undecided + chunk if self.undecided else chunk)
             if undecided is None:
                 self.first_chunk_s = native.perf_counter() - self.clock

@@ -105,7 +105,8 @@ class ClientTap:
     def _uncertain_send(self, client: Any, request: Any, method: str) -> _UncertainSend | None:
         """Return `None` unless this may be a model call that no transport's tap will see."""
         try:
-            if self._is_ours(getattr(client._transport, method, None)) and not client._mounts:  # noqa: SLF001
+            own_method = getattr(getattr(client._transport, method, None), "__func__", None)  # noqa: SLF001
+            if own_method in self.installed and not client._mounts:  # noqa: SLF001
                 return None
             if (seen := self._transports.see(request)) is None:
                 return None

@@ -48,9 +48,13 @@ class TransportTap:
             if (capture := start_capture(seen, uploading=seen.body is None)) is None:
                 return send(transport, request)
             sending = Sending(seen.route, seen.body)
-            with capture, self._uploading(request, sending, capture) if seen.body is None else sending:
-                fake = capture.fake_reply
-                response = self.streams.answer(fake, request) if fake else send(transport, request)
+            try:
+                with self._uploading(request, sending, capture) if seen.body is None else sending:
+                    fake = capture.fake_reply
+                    response = self.streams.answer(fake, request) if fake else send(transport, request)
+            except BaseException as error:
+                capture.failed(error)
+                raise
             return self.follow(response, capture)
 
         return handle_request
@@ -65,10 +69,14 @@ class TransportTap:
             if (capture := start_capture(seen, uploading=seen.body is None)) is None:
                 return await accounted_for(send(transport, request))
             sending = Sending(seen.route, seen.body)
-            with capture, self._uploading(request, sending, capture) if seen.body is None else sending:
-                fake = capture.fake_reply
-                reply = self.streams.answer_async(fake, request) if fake else send(transport, request)
-                response = await reply
+            try:
+                with self._uploading(request, sending, capture) if seen.body is None else sending:
+                    fake = capture.fake_reply
+                    reply = self.streams.answer_async(fake, request) if fake else send(transport, request)
+                    response = await reply
+            except BaseException as error:
+                capture.failed(error)
+                raise
             return self.follow(response, capture)
 
         return handle_async_request
