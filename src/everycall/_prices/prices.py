@@ -14,6 +14,7 @@ from everycall._prices.own import OwnRates
 from everycall._prices.rates import FEES, Rates, Tariff
 from everycall._records.attempts import CostSource, Usage
 from everycall._records.cache import Cache
+from everycall._wire.apis.finish_reasons import PENDING
 from everycall._wire.apis.registry import api_named
 from everycall._wire.parsed import Billing, Reply, Request
 
@@ -21,7 +22,6 @@ _PERIOD_S = 900
 """No list price changes within a quarter of an hour of the clock, so a look-up holds for that long."""
 _MAX_CACHED = 1024
 _MAX_NAME = 512
-_NOT_BEGUN = ("queued", "in_progress")
 _STANDARD = Billing()
 _LISTED_TARIFFS: Cache[Hashable, Tariff] = Cache(_MAX_CACHED)
 
@@ -63,7 +63,7 @@ class Prices:
         if request.messages is None or api_named(request.api).is_generic:
             return None
         output = estimate_output_tokens(request, reply)
-        if not output and (reply.outcome == "error" or reply.provider_finish_reason in _NOT_BEGUN):
+        if not output and (reply.outcome == "error" or reply.provider_finish_reason in PENDING):
             return None
         usage = Usage(estimate_input_tokens(request), output)
         cost = self.cost(request, replace(reply, usage=usage), at)

@@ -182,7 +182,8 @@ class Builder:
             status = pending.status
             reply = _NO_REPLY if status is None else _read_reply(attempt, pending, status, ending is OK)
             ending = _reconciled(ending, reply, running.streaming)
-            privacy.learn(head.credentials if head else ())  # A long stream may have outlived their memory.
+            if head and cut_short:  # A long stream may have outlived their memory.
+                privacy.learn(head.credentials)
         else:
             assert isinstance(pending, PendingManualAttempt)
             status, reply = None, pending.reply

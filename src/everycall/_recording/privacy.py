@@ -22,7 +22,7 @@ from everycall._wire.parsed import Reply, Request
 from everycall._wire.resent import KnownHistory
 
 MAX_ERROR_CHARS = 4000
-_SHORT_CHARS = 200
+_NAMES_BYTES = 2**20
 _MAX_STRICTER = 8
 _more_than_text = attrgetter(
     "reasoning", "refusal", "tool_calls", "server_tool_calls", "other_choices", "blocks"
@@ -54,7 +54,8 @@ class Privacy:
 
     def _forget_results(self) -> None:
         self._learnt = self._redactor.learnt
-        self._labels: Cache[str, str] = Cache(1000)
+        self._labels: Cache[str, str] = Cache(1000, _NAMES_BYTES)
+        self._names: Cache[str, str] = Cache(1000, _NAMES_BYTES)
         self._histories: WeakKeyDictionary[KnownHistory, tuple[bytes, ...]] = WeakKeyDictionary()
 
     def learn(self, credentials: Iterable[str] = ()) -> None:
@@ -68,9 +69,7 @@ class Privacy:
         """A recurring name, such as a model's, that the user's own redaction should not disturb."""
         if not text:
             return text
-        if len(text) > _SHORT_CHARS:
-            return self._redactor.label(text)
-        return self._labels.get(text) or self._labels.put(text, self._redactor.label(text))
+        return self._labels.get(text) or self._labels.put(text, self._redactor.label(text), 2 * len(text))
 
     def id(self, text: str | None) -> str | None:
         """As `label`, for a name that does not recur and so is not worth remembering."""
@@ -80,12 +79,17 @@ class Privacy:
         """Recurring text of the user's, such as a step's name or a system prompt."""
         if not text:
             return text
+        return self._names.get(text) or self._names.put(text, self._new_name(text), 2 * len(text))
+
+    def _new_name(self, text: str) -> str:
         encoded = text.encode("utf-8", "surrogatepass")
         clean = self._cache.redact(self._as_text, encoded)
         return text if clean == encoded else clean.decode("utf-8", "surrogatepass")
 
     def settings(self, request: Request) -> tuple[bytes, tuple[bytes, ...]]:
         """Its params and tools. Call this first, so that a credential among them is known for the rest."""
+        if request.params == b"{}" and not request.tools:
+            return request.params, ()
         params = self._cache.redact(self._as_params, request.params)
         tools = self._cache.redact_all(self._as_tool, request.tools) if request.tools else ()
         self.learn()
@@ -169,7 +173,7 @@ class Privacy:
 
     def attributes(self, *outermost_first: Mapping[str, Any]) -> bytes:
         merged = {name: value for attributes in outermost_first for name, value in attributes.items()}
-        return self._redactor.json(dumps(plain(merged))) if merged else b"{}"
+        return self._cache.redact(self._as_message, dumps(plain(merged))) if merged else b"{}"
 
 
 def _identity(rules: PrivacyRules) -> Hashable:

@@ -41,6 +41,12 @@ class Rule(NamedTuple):
     """The indexes of those parts that `redact` may change, where that is quicker told for many at once."""
 
 
+class _Stretch(NamedTuple):
+    key: bytes
+    start: int
+    end: int
+
+
 class _Result(Struct, frozen=True, gc=False):
     """What redaction did to one part, or to a stretch of them."""
 
@@ -76,48 +82,62 @@ class RedactionCache:
         if len(digests) <= _UNCUT_PARTS:
             return tuple(self._redact_parts(rule, contents, digests))
         parts: list[bytes] = []
-        missing: list[int] = []
-        new_stretches: list[tuple[bytes, int, int]] = []
+        new_stretches: list[_Stretch] = []
         # The last stretch is still growing, so its parts are looked up one by one.
         for stretch in _cut(b"".join(digests))[:-1]:
-            key, start = xxh3_128_digest(stretch), len(parts)
+            key, start = xxh3_128_digest(stretch), new_stretches[-1].end if new_stretches else len(parts)
             end = start + len(stretch) // _DIGEST_BYTES
             if found := self._copies.get(key) or self._recall(self._stretches, key, contents[start:end]):
+                if new_stretches:
+                    parts += self._redact_stretches(rule, contents[:start], digests, new_stretches)
+                    new_stretches = []
                 parts += found
             else:
-                parts += map(bytes, contents[start:end])
-                missing += range(start, end)
-                new_stretches.append((key, start, end))
-        if not missing:
-            return (*parts, *self._redact_parts(rule, contents[len(parts) :], digests[len(parts) :]))
-        missing += range(len(parts), len(contents))
-        parts += map(bytes, contents[len(parts) :])
-        sent = parts.copy()
-        redacted = self._redact_parts(rule, [sent[at] for at in missing], [digests[at] for at in missing])
-        for at, part in zip(missing, redacted, strict=True):
-            parts[at] = part
-        for key, start, end in new_stretches:
-            is_changed = parts[start:end] != sent[start:end]
-            changed = (at for at in range(start, end) if parts[at] != sent[at]) if is_changed else ()
-            self._remember(self._stretches, key, {at - start: parts[at] for at in changed})
-        return tuple(parts)
+                new_stretches.append(_Stretch(key, start, end))
+        if new_stretches:
+            return (*parts, *self._redact_stretches(rule, contents, digests, new_stretches))
+        return (*parts, *self._redact_parts(rule, contents[len(parts) :], digests[len(parts) :]))
+
+    def _redact_stretches(
+        self, rule: Rule, contents: Sequence[Content], digests: list[bytes], stretches: list[_Stretch]
+    ) -> list[bytes]:
+        """Redact the contents from the first of these adjoining stretches on, and remember each stretch."""
+        first = stretches[0].start
+        sent = list(map(bytes, contents[first:]))
+        parts = self._redact_parts(rule, sent, digests[first : len(contents)])
+        for key, start, end in stretches:
+            pairs = zip(sent[start - first : end - first], parts[start - first : end - first], strict=True)
+            changed = (
+                None if parts == sent else {at: new for at, (old, new) in enumerate(pairs) if new != old}
+            )
+            self._remember(self._stretches, key, changed)
+        return parts
 
     def _redact_parts(self, rule: Rule, contents: Sequence[Content], digests: Sequence[bytes]) -> list[bytes]:
         """Look each part up by itself, and redact together those that are new."""
-        parts: list[bytes] = []
-        new: dict[bytes, bytes] = {}
-        copy_of, result_of = self._copies.get, self._parts.get
-        for content, digest in zip(contents, digests, strict=True):
-            found = copy_of(digest) or (result_of(digest) and self._recall(self._parts, digest, (content,)))
-            parts.append(found[0] if found else new.setdefault(digest, bytes(content)))
+        if self._parts.has_any(digests):
+            parts, new = self._look_up(contents, digests)
+        else:
+            parts = list(map(bytes, contents))
+            new = dict(zip(digests, parts, strict=True))
         if not new:
             return parts
         changed = self._changes(rule, new)
+        self._parts.update(dict.fromkeys(new.keys() - changed if changed else new, self._unchanged))
         for digest, clean in changed.items():
             self._remember(self._parts, digest, {0: clean})
-            del new[digest]
-        self._parts.update(dict.fromkeys(new, self._unchanged))
         return list(map(changed.get, digests, parts)) if changed else parts
+
+    def _look_up(
+        self, contents: Sequence[Content], digests: Sequence[bytes]
+    ) -> tuple[list[bytes], dict[bytes, bytes]]:
+        """The parts as redacted before or, failing that, as they are; and the latter by digest."""
+        parts: list[bytes] = []
+        new: dict[bytes, bytes] = {}
+        for content, digest in zip(contents, digests, strict=True):
+            found = self._copies.get(digest) or self._recall(self._parts, digest, (content,))
+            parts.append(found[0] if found else new.setdefault(digest, bytes(content)))
+        return parts, new
 
     def _changes(self, rule: Rule, new: dict[bytes, bytes]) -> dict[bytes, bytes]:
         """Those of the new parts that redaction changes, as it leaves them, by digest."""

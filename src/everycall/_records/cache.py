@@ -6,7 +6,7 @@ time. So the entries to drop are picked at random, and hits fall off gradually a
 quarter is spared, so that an entry is sure to outlive about a quarter of a cache's worth of newer ones.
 """
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from math import inf
 from random import Random
 from typing import Generic, TypeVar
@@ -32,6 +32,9 @@ class Cache(Generic[K, V]):
 
     def __len__(self) -> int:
         return len(self._values)
+
+    def has_any(self, keys: Iterable[K]) -> bool:
+        return not self._values.keys().isdisjoint(keys)
 
     def put(self, key: K, value: V, size: int = 0) -> V:
         """Keep `value`, unless its `size` in bytes is more than the whole cache may hold, and return it."""

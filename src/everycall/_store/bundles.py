@@ -4,7 +4,7 @@ A row for each message of a new history costs more to write than all else that r
 than the messages. Bundles are ordinary zlib streams; ISA-L only makes them four times as fast.
 """
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator
 
 from isal import isal_zlib
 from msgspec import DecodeError, msgpack
@@ -21,10 +21,10 @@ Bundle = dict[bytes, bytes]
 """Texts by their hashes."""
 
 
-def store(connection: Connection, epoch: int, bundle: Mapping[bytes, bytes]) -> int:
+def store(connection: Connection, epoch: int, hashes: list[bytes], texts: list[bytes]) -> int:
     """Return the new bundle's number."""
     sql = "INSERT INTO stored_bundles (epoch, hashes, texts) VALUES (?, ?, ?) RETURNING seq"
-    return int(connection.rows(sql, epoch, *_encoded(bundle))[0][0])
+    return int(connection.rows(sql, epoch, *_encoded(hashes, texts))[0][0])
 
 
 def load(connection: Connection, number: int) -> Bundle:
@@ -46,12 +46,14 @@ def keep_only(connection: Connection, number: int, wanted: Container[bytes]) -> 
     """Rewrite a bundle without its other texts. Call in a transaction that excludes writers."""
     kept = {digest: text for digest, text in load(connection, number).items() if digest in wanted}
     connection.execute(
-        "UPDATE stored_bundles SET hashes = ?, texts = ? WHERE seq = ?", *_encoded(kept), number
+        "UPDATE stored_bundles SET hashes = ?, texts = ? WHERE seq = ?",
+        *_encoded(list(kept), list(kept.values())),
+        number,
     )
 
 
-def _encoded(bundle: Mapping[bytes, bytes]) -> tuple[bytes, bytes]:
-    return b"".join(bundle), isal_zlib.compress(msgpack.encode(list(bundle.values())), _FASTEST)
+def _encoded(hashes: list[bytes], texts: list[bytes]) -> tuple[bytes, bytes]:
+    return b"".join(hashes), isal_zlib.compress(msgpack.encode(texts), _FASTEST)
 
 
 def _decoded(hashes: bytes, texts: bytes) -> Bundle:

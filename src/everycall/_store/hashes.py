@@ -1,8 +1,7 @@
 """The hashes that name parts, which rows hold end to end."""
 
-import re
-from collections.abc import Callable
-
 HASH_BYTES = 16
 
-split: Callable[[bytes], list[bytes]] = re.compile(rb".{16}", re.DOTALL).findall
+
+def split(hashes: bytes) -> list[bytes]:
+    return [hashes[at : at + HASH_BYTES] for at in range(0, len(hashes), HASH_BYTES)]

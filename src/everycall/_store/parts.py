@@ -41,7 +41,7 @@ _UNCUT_HASHES = 4
 _REMEMBERED_HASHES = 32_000
 _ASKED_ONE_IN = 10
 _LEAST_BUNDLE_BYTES = 2048
-_FULL_BUNDLE_BYTES = 256 * 1024
+_FULL_BUNDLE_BYTES = 512 * 1024
 
 
 class _Row(NamedTuple):
@@ -147,7 +147,8 @@ class Packer:
             if type(number := places.get(digest)) is int:
                 rows.append(_Row(digest, self._epoch, bundle=number))
                 places[digest] = _Has.ROW
-        self._stored.update(places | dict.fromkeys(lists, _Has.ROW))
+        self._stored.update(places)
+        self._stored.update(dict.fromkeys(lists, _Has.ROW))
         self._begin_batch()
         rows.sort()  # Writers that lock rows in one order cannot deadlock.
         connection.insert("stored_parts", _Row._fields, rows, _CONFLICT)
@@ -157,12 +158,14 @@ class Packer:
         stored, texts = self._stored.get, self._texts
         places: _Places = dict.fromkeys(self._shown, _Has.PLAIN_TEXT)
         plain = [digest for digest in places if stored(digest) is not _Has.PLAIN_TEXT]
-        others = {digest: stored(digest) for digest in digests if digest in texts and digest not in places}
-        places |= {digest: place for digest, place in others.items() if place}
-        new = [digest for digest, place in others.items() if not place]
-        if sum(map(len, map(texts.__getitem__, new))) < _LEAST_BUNDLE_BYTES:
-            return places | dict.fromkeys(new, _Has.PLAIN_TEXT), plain + new
-        return places | self._bundle(connection, new), plain
+        new = {digest: texts[digest] for digest in digests if digest in texts and digest not in places}
+        if self._stored.has_any(new):
+            places |= {digest: place for digest in new if (place := stored(digest))}
+            new = {digest: text for digest, text in new.items() if digest not in places}
+        if sum(map(len, new.values())) < _LEAST_BUNDLE_BYTES:
+            return places | dict.fromkeys(new, _Has.PLAIN_TEXT), [*plain, *new]
+        places |= self._bundle(connection, new)
+        return places, plain
 
     def _new_lists(self, connection: Connection) -> dict[bytes, list[bytes]]:
         """The lists that the store lacks, with their members."""
@@ -176,20 +179,22 @@ class Packer:
             level = chain(*found.values())
         return new
 
-    def _bundle(self, connection: Connection, digests: list[bytes]) -> _Places:
+    def _bundle(self, connection: Connection, new: dict[bytes, bytes]) -> _Places:
         """Bundle those of these texts that have no row, and say where each one is."""
         # Asking after every text of a new history costs half as much as compressing it. One that is missed
         # here is merely stored twice.
+        digests = list(new)
         is_sampled = len(digests) > 2 * _ASKED_ONE_IN
         is_all_new = is_sampled and not self._present(connection, digests[::_ASKED_ONE_IN])
         places = {} if is_all_new else self._present(connection, digests)
-        wanted = [digest for digest in digests if digest not in places]
-        texts = list(map(self._texts.__getitem__, wanted))
+        for digest in places:
+            del new[digest]
+        digests, texts = list(new), list(new.values())
         ends, start = list(accumulate(map(len, texts), initial=0)), 0
-        while start < len(wanted):
+        while start < len(texts):
             stop = bisect_left(ends, ends[start] + _FULL_BUNDLE_BYTES)
-            bundle = dict(zip(wanted[start:stop], texts[start:stop], strict=True))
-            places.update(dict.fromkeys(bundle, bundles.store(connection, self._epoch, bundle)))
+            number = bundles.store(connection, self._epoch, digests[start:stop], texts[start:stop])
+            places.update(dict.fromkeys(digests[start:stop], number))
             start = stop
         return places
 
