@@ -183,7 +183,7 @@ def test_a_reader_creates_nothing(where, tmp_path):
 @pytest.mark.parametrize("live", [False, True])
 def test_a_reader_needs_no_write_access(path, live):
     """A read-only file in a read-only folder can be read, with or without a writer at work."""
-    script = "import sys, everycall._store as s; print(len(list(s.open_store(sys.argv[1]).attempts())))"
+    script = "import sys, everycall as s; print(len(list(s.open_store(sys.argv[1]).attempts())))"
     # Root obeys permissions only without its capabilities.
     unprivileged = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
     if unprivileged and not (shutil.which("setpriv") and subprocess.call([*unprivileged, "true"]) == 0):
