@@ -4,9 +4,12 @@ python benchmarks/store_cost.py [--store URL]
 """
 
 import argparse
+import itertools
+import json
 import os
 import statistics
 import sys
+import sysconfig
 import tempfile
 import threading
 import time
@@ -56,6 +59,21 @@ def delays_ms(where):
     return statistics.median(delays), max(delays)
 
 
+def new_histories(calls):
+    """Each has 100 messages of Python's own library that no other has, but for a number."""
+    code = "".join(
+        path.read_text("utf-8") for path in sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+    )
+    pages = itertools.cycle(code[at : at + 1000] for at in range(0, len(code), 1000))
+    for number in range(calls):
+        messages = [{"role": "user", "content": f"{number} {next(pages)}"} for _ in range(100)]
+        yield samples.attempt(number, messages=[json.dumps(each).encode() for each in messages])
+
+
+def unique_bytes(attempts):
+    return sum(map(len, {message for each in attempts for message in each.encoded.messages}))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--store", help="a PostgreSQL URL to write to, in place of temporary SQLite files")
@@ -69,17 +87,22 @@ def main():
         ("the same, start and end stored apart", small, True),
         ("2 messages, the last one new, and a response id", with_ids, False),
         ("100 messages of 1 KB, the last one new", list(samples.varied_ending(5000)), False),
+        ("100 messages of 1 KB of code, all new", list(new_histories(300)), False),
         ("a sliding window of 200 messages of 1 KB", list(samples.sliding_window(5000)), False),
         ("a conversation of 500 calls, each adding 1 KB", list(samples.conversation(500)), False),
         ("a conversation of 5,000 calls", list(samples.conversation(5000)), False),
     ]
-    print(f"| batches of {BATCH} | CPU an attempt | on disk | an attempt |\n|---|---|---|---|")
+    print(
+        f"| batches of {BATCH} | CPU an attempt | on disk, an attempt | to its new messages |\n|---|---|---|---|"
+    )
     with tempfile.TemporaryDirectory() as folder:
         for number, (name, attempts, with_starts) in enumerate(shapes):
             paths = [Path(folder, f"{number}-{round}.db") for round in range(5)]
             cpu = statistics.median(cpu_us(url or path, attempts, with_starts) for path in paths)
             size = 0 if url else paths[0].stat().st_size
-            space = "|" if url else f"{size / 1e6:.2f} MB | {size / len(attempts):,.0f} B"
+            unique = unique_bytes(attempts)
+            ratio = f"{size / unique:.2f}" if unique > 500 * len(attempts) else ""
+            space = "|" if url else f"{size / len(attempts):,.0f} B | {ratio}"
             print(f"| {name} | {cpu:.0f} µs | {space} |")
         alone = [cpu_us(url or Path(folder, "alone.db"), small[:1]) for _ in range(20)]
         print(f"\nOpening, writing one attempt and closing: {statistics.median(alone) / 1000:.1f} ms of CPU")

@@ -72,9 +72,9 @@ def check_read_request(request):
 
 
 def check_framing(body, step):
-    decoder = sse.Decoder(comments=True)
+    decoder = sse.Decoder()
     events = [event for at in range(0, len(body), step) for event in decoder.feed(body[at : at + step])]
-    assert events + decoder.close() == list(sse.split(body, comments=True))
+    assert events + decoder.close() == list(sse.split(body))
     assert sum(frame.size for frame in eventstream.decode(body)) <= len(body)
 
 

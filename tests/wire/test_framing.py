@@ -18,7 +18,6 @@ from tests.wire import samples as s
 STREAM = "\ufeffevent: a\ndata: 1\ndata:é\nid: 7\n\n: ping\n\nevent: no data\n\ndata\n\ndata:  last".encode()
 EVENTS = [
     Event("a", "1\né".encode()),
-    Event(None, b"ping", comment=True),
     Event(None, b""),
     Event(None, b" last"),
 ]
@@ -26,12 +25,12 @@ EVENTS = [
 
 @given(st.sampled_from([b"\n", b"\r\n", b"\r"]), st.sets(st.integers(0, 90)))
 def test_sse_under_any_split(line_end, cuts):
-    """Events are the same however the bytes are split, and comments show only when asked for."""
-    body, decoder = STREAM.replace(b"\n", line_end), sse.Decoder(comments=True)
+    """Events are the same however the bytes are split, and a comment is none."""
+    body, decoder = STREAM.replace(b"\n", line_end), sse.Decoder()
     edges = [0, *sorted(cuts), None]
     events = [event for start, end in pairwise(edges) for event in decoder.feed(body[start:end])]
     assert events + decoder.close() == EVENTS
-    assert list(sse.split(body)) == [event for event in EVENTS if not event.comment]
+    assert list(sse.split(body)) == EVENTS
 
 
 def test_sse_drops_an_endless_event():

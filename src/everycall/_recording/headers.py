@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from operator import itemgetter
 
 from everycall._records.redaction import credentials_in
-from everycall._runtime.headers import as_text, by_name, unpack
+from everycall._runtime.headers import as_text, by_name, numbered_as_retry, unpack
 from everycall._runtime.pending import Exchange
 from everycall._wire.replies import is_read_header
 
@@ -35,12 +35,7 @@ class RequestHead:
     def __init__(self, exchange: Exchange) -> None:
         self.url, self.headers = str(exchange.url), by_name(unpack(exchange.request_headers))
         self.credentials = credentials_in(self.url, self.headers)
-        self.numbered_as_retry: bool | None = None
-        """Whether the SDK says that this is a retry. `None` where it does not number its attempts."""
-        if (count := self.headers.get("x-stainless-retry-count")) is not None:
-            self.numbered_as_retry = count != "0"
-        elif (attempt := self.headers.get("amz-sdk-request")) is not None:
-            self.numbered_as_retry = "attempt=1" not in attempt.replace(" ", "").split(";")
+        self.numbered_as_retry = numbered_as_retry(self.headers)
 
 
 def head_key(exchange: Exchange) -> Hashable:

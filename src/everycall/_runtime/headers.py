@@ -3,7 +3,7 @@
 They travel as one object, so that the many small ones are freed while they are still in the CPU's cache.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec import msgpack
 
@@ -27,6 +27,15 @@ def pack(headers: Headers) -> bytes:
 def by_name(headers: Headers) -> dict[str, str]:
     """Return the headers as text, by their names in lower case."""
     return {as_text(header[0]).lower(): as_text(header[-1]) for header in headers}
+
+
+def numbered_as_retry(headers: Mapping[str, str]) -> bool | None:
+    """Whether an SDK says that its request is a retry. `None` where it does not number its attempts."""
+    if (count := headers.get("x-stainless-retry-count")) is not None:
+        return count != "0"
+    if (attempt := headers.get("amz-sdk-request")) is not None:
+        return "attempt=1" not in attempt.replace(" ", "").split(";")
+    return None
 
 
 def as_text(value: object) -> str:

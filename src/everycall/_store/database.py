@@ -1,6 +1,6 @@
 """What SQLite and PostgreSQL each provide. All else is written once, in the SQL that they share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -77,6 +77,11 @@ class Database(Protocol):
 def marks(values: Sequence[object]) -> str:
     """The placeholders of an `IN` list."""
     return ", ".join("?" * len(values))
+
+
+def listed(numbers: Iterable[int]) -> str:
+    """Row numbers of our own for an `IN` list, which may be longer than a database takes parameters."""
+    return ", ".join(map(str, numbers))
 
 
 def chunks(values: Sequence[T], size: int = 500) -> Iterator[Sequence[T]]:

@@ -12,7 +12,7 @@ from functools import partial
 from everycall._records.totals import Totals
 from everycall._runtime import native
 from everycall._store import belonging, costs, keys, rows, runs, sums
-from everycall._store.database import Connection
+from everycall._store.database import Connection, listed
 from everycall._store.filters import Filter
 from everycall._store.sums import DAY_S, Group
 
@@ -43,7 +43,7 @@ def remove(connection: Connection, chosen: Filter, removed: Counter[str]) -> lis
         for table in (rows.ATTEMPTS, rows.STEPS, rows.EVENTS)
     )
     with connection.transaction("read"):
-        sql = f"SELECT seq FROM stored_runs r WHERE seq IN ({_listed(concerned)}) AND {is_empty}"
+        sql = f"SELECT seq FROM stored_runs r WHERE seq IN ({listed(concerned)}) AND {is_empty}"
         return [run for (run,) in connection.rows(sql)]
 
 
@@ -56,7 +56,7 @@ def _attempts_by_day(
     attributes, rest = belonging.split_attributes(chosen)
     if attributes and steps:
         # A step may learn whose it is, by `set`, only after it has made some calls. Those lack the attribute.
-        under = f"SELECT run, id FROM stored_steps WHERE seq IN ({_listed(step.seq for step in steps)})"
+        under = f"SELECT run, id FROM stored_steps WHERE seq IN ({listed(step.seq for step in steps)})"
         nobody_elses = " AND ".join(
             f"coalesce({keys.value(connection, key)} = {keys.literal(connection, text)}, TRUE)"
             for key, text in attributes
@@ -81,7 +81,7 @@ def _in_short_transactions(connection: Connection, jobs: Iterable[Callable[[], N
 def _remove_attempts(
     connection: Connection, run: int, day: int, seqs: list[int], removed: Counter[str]
 ) -> None:
-    doomed = f"FROM stored_attempts WHERE seq IN ({_listed(seqs)}) AND run = {run:d}"
+    doomed = f"FROM stored_attempts WHERE seq IN ({listed(seqs)}) AND run = {run:d}"
     events = f"DELETE FROM stored_events WHERE run = {run:d} AND call_id IN (SELECT call_id {doomed})"
     removed[rows.EVENTS.name] += connection.execute(events)
     deleted = connection.rows(f"DELETE {doomed} RETURNING repeated")
@@ -103,11 +103,7 @@ def _sums_of_day(
 
 
 def _remove_steps(connection: Connection, run: int, seqs: list[int], removed: Counter[str]) -> None:
-    doomed = f"FROM stored_steps WHERE seq IN ({_listed(seqs)}) AND run = {run:d}"
+    doomed = f"FROM stored_steps WHERE seq IN ({listed(seqs)}) AND run = {run:d}"
     events = f"DELETE FROM stored_events WHERE run = {run:d} AND step_id IN (SELECT id {doomed})"
     removed[rows.EVENTS.name] += connection.execute(events)
     removed[rows.STEPS.name] += connection.execute(f"DELETE {doomed}")
-
-
-def _listed(numbers: Iterable[int]) -> str:
-    return ", ".join(map(str, numbers))

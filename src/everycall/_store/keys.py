@@ -5,7 +5,7 @@ A user's text enters the SQL only through `literal`.
 
 from everycall._records.jsontext import dumps
 from everycall._store import liveness, rows, schema
-from everycall._store.database import Connection
+from everycall._store.database import Connection, listed
 from everycall._store.filters import ATTRIBUTE, PERIODS_S, Condition, Filter
 from everycall._store.selecting import run_key
 
@@ -40,7 +40,7 @@ def value(connection: Connection, key: str) -> str:
         periods = f"t.started_at / {PERIODS_S[key]}"
         return f"CAST({periods if connection.dialect == 'sqlite' else f'floor({periods})'} AS BIGINT)"
     if key == "outcome":
-        live = ", ".join(map(str, {0, *liveness.live_writers(connection)}))
+        live = listed({0, *liveness.live_writers(connection)})
         return (
             f"CASE WHEN t.outcome <> 'running' OR t.writer IN ({live}) THEN t.outcome ELSE 'interrupted' END"
         )

@@ -1,11 +1,11 @@
 """A connection for state that processes share through a store, such as budgets and cooldowns."""
 
-import os
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from everycall._runtime import native
+from everycall._runtime.locks import at_fork
 from everycall._store import schema
 from everycall._store.database import Access, Connection, Database
 
@@ -66,7 +66,4 @@ def _after_fork_in_child() -> None:
         link.lock, link.connection = native.RLock(), None
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
-    )
+at_fork(before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child)

@@ -12,7 +12,7 @@ from math import inf, isfinite, nextafter
 from msgspec import Struct
 
 from everycall._store import budgets, forgetting, full_disk, liveness, rows, schema, sweeping
-from everycall._store.database import Connection, Database, chunks
+from everycall._store.database import Connection, Database, chunks, listed
 from everycall._store.errors import StoreError, Unreachable
 from everycall._store.filters import Filter
 from everycall._store.location import Where, locate
@@ -185,15 +185,15 @@ def _runs_over(connection: Connection, before: float) -> list[int]:
 
 
 def _remove_runs(connection: Connection, runs: Sequence[int], removed: Counter[str]) -> None:
-    listed = ", ".join(map(str, runs))
+    numbers = listed(runs)
     for table in _RECORDS:
-        removed[table.name] += _delete(connection, table.name, f"run IN ({listed})")
+        removed[table.name] += _delete(connection, table.name, f"run IN ({numbers})")
     with connection.transaction("exclusive"):
         # A writer that was taken for dead may have come back. The new epoch makes it store its run again.
         schema.begin_epoch(connection)
         for name in (*(table.name for table in _RECORDS), "stored_tallies", "stored_writers"):
-            removed[name] += connection.execute(f"DELETE FROM {name} WHERE run IN ({listed})")
-        removed[rows.RUNS.name] += connection.execute(f"DELETE FROM stored_runs WHERE seq IN ({listed})")
+            removed[name] += connection.execute(f"DELETE FROM {name} WHERE run IN ({numbers})")
+        removed[rows.RUNS.name] += connection.execute(f"DELETE FROM stored_runs WHERE seq IN ({numbers})")
 
 
 def _trim_long_runs(connection: Connection, before: float, removed: Counter[str]) -> None:

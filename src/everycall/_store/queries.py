@@ -17,7 +17,7 @@ from everycall._records.totals import GroupTotals, Totals
 from everycall._records.unrecorded import Unrecorded, of_run, summed
 from everycall._store import belonging, changes, costs, keys, rows, runs, schema, sums
 from everycall._store.costs import KeyedTotals
-from everycall._store.database import Connection, Database, chunks
+from everycall._store.database import Connection, Database, chunks, listed
 from everycall._store.errors import BadQuestion, StoreError, Unreachable
 from everycall._store.filters import EVERYTHING, Filter, parse_key
 from everycall._store.location import Where, locate
@@ -174,7 +174,7 @@ class Queries:
             kept = connection.rows(f"{sql} ORDER BY started_at, seq")
         for some in chunks(kept):
             with self._snapshot() as connection:
-                among = f"WHERE seq IN ({', '.join(str(seq) for (seq,) in some)}) ORDER BY started_at, seq"
+                among = f"WHERE seq IN ({listed(seq for (seq,) in some)}) ORDER BY started_at, seq"
                 page = runs.with_totals(connection, runs.select(connection, among))
             yield from page
 

@@ -12,7 +12,7 @@ from everycall._records.runs import Run
 from everycall._records.totals import Totals, total
 from everycall._records.unrecorded import Sightings
 from everycall._store import keys, liveness, rows, schema, sums
-from everycall._store.database import Connection
+from everycall._store.database import Connection, listed
 from everycall._store.filters import Filter
 from everycall._store.rows import Fields
 from everycall._store.selecting import unended
@@ -46,7 +46,7 @@ def condition(
     """The SQL and the parameters that keep the runs which `Queries.newest_runs` describes."""
     conditions, parameters = [kept_by(connection, chosen)], []
     if outcome in ("running", "interrupted"):
-        live = f"outcome = 'running' AND seq IN ({', '.join(map(str, {0, *_live_runs(connection)}))})"
+        live = f"outcome = 'running' AND seq IN ({listed({0, *_live_runs(connection)})})"
         conditions.append(
             live if outcome == "running" else f"outcome IN ('running', 'interrupted') AND NOT ({live})"
         )
@@ -100,7 +100,7 @@ def ordering(order: Order, ascending: bool) -> str:
 def totals_of_all(connection: Connection, where: str, *parameters: object) -> Totals:
     """The sum of the totals of the runs that meet `where`."""
     found = connection.rows(f"SELECT seq FROM stored_runs WHERE {where}", *parameters)
-    among = f"run IN ({', '.join(str(seq) for (seq,) in [(0,), *found])})"
+    among = f"run IN ({listed(seq for (seq,) in [(0,), *found])})"
     ((_, ended),) = sums.read(connection, (), sums.WHOLE_RUN, among)
     return ended + total(unended(connection, among))
 
@@ -125,7 +125,7 @@ def sightings(connection: Connection, among: str) -> dict[int, list[Sightings]]:
 def with_totals(connection: Connection, found: Sequence[Fields]) -> list[Run]:
     if not found:
         return []
-    among = f"run IN ({', '.join(str(fields['seq']) for fields in found)})"
+    among = f"run IN ({listed(fields['seq'] for fields in found)})"
     dropped: dict[int, int] = dict(
         connection.rows(f"SELECT run, sum(dropped) FROM stored_writers WHERE {among} GROUP BY run")
     )

@@ -53,7 +53,7 @@ def known_format(connection: Connection, location: str) -> int:
     if number > len(MIGRATIONS):
         raise StoreError(
             f"The store {location} has format {number}, from a newer everycall; this one knows formats "
-            f"up to {len(MIGRATIONS)}. Upgrade (pip install --upgrade everycall), or use another store."
+            f"up to {len(MIGRATIONS)}. Upgrade everycall, or use another store."
         )
     return number
 

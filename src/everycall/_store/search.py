@@ -13,7 +13,7 @@ from typing import NamedTuple
 from everycall._records.attempts import Attempt
 from everycall._records.conversation import Message, Text
 from everycall._store import bundles, keys, rows, schema
-from everycall._store.database import Connection, chunks
+from everycall._store.database import Connection, chunks, listed
 from everycall._store.filters import Filter
 from everycall._store.hashes import split
 from everycall._store.matching import Match, Needle
@@ -170,7 +170,7 @@ def _confirmed(
 ) -> Iterator[Hit]:
     seen: set[tuple[str, str | None, int]] = set()
     for some in (some for page in pages for some in chunks(page, _DECODED_TOGETHER)):
-        found = select(connection, _REPLIES, f"seq IN ({', '.join(str(each.seq) for each in some)})")
+        found = select(connection, _REPLIES, f"seq IN ({listed(each.seq for each in some)})")
         attempts = {fields["seq"]: rows.attempt_from(fields) for fields in found}
         unpacker.load(connection, (digest for each in some for digest in each.system_prompt + each.messages))
         for candidate in some:

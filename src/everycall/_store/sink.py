@@ -9,7 +9,6 @@
 - Once the sink is open, trouble with the store is logged, once a spell, and never raised.
 """
 
-import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from math import inf
@@ -20,7 +19,7 @@ from everycall._records.memory import AnyRecord, is_final
 from everycall._records.runs import Run
 from everycall._records.unrecorded import Sightings
 from everycall._runtime import native
-from everycall._runtime.guard import fault
+from everycall._runtime.guard import fault, log
 from everycall._runtime.threads import spawn
 from everycall._store import liveness
 from everycall._store.backlog import Backlog, QueuedRecord
@@ -29,8 +28,6 @@ from everycall._store.errors import Rejected, StoreError, Unreachable
 from everycall._store.location import Where, checked
 from everycall._store.repeats import Claims, claims_for
 from everycall._store.writer import Progress, Writer
-
-log = logging.getLogger("everycall")
 
 _ENTRY_WAIT_S = 1.5
 _FORK_WAIT_S = 2.0

@@ -7,7 +7,7 @@ of every part that it uses, and the sweep takes only parts and bundles of earlie
 from collections.abc import Iterator
 
 from everycall._store import bundles, rows, schema
-from everycall._store.database import Connection, Row, chunks
+from everycall._store.database import Connection, Row, chunks, listed
 from everycall._store.hashes import split
 
 _PAGE_ROWS = 5000
@@ -42,7 +42,7 @@ def _mark(connection: Connection) -> set[bytes]:
 def _sweep_rows(connection: Connection, epoch: int, used: set[bytes]) -> set[bytes]:
     removed: set[bytes] = set()
     for page in _scan(connection, "stored_parts", "hash", f"epoch < {epoch}"):
-        if unused := ", ".join(str(seq) for seq, digest in page if digest not in used):
+        if unused := listed(seq for seq, digest in page if digest not in used):
             with connection.transaction("exclusive"):
                 sql = f"DELETE FROM stored_parts WHERE seq IN ({unused}) AND epoch < {epoch}"
                 texts = connection.rows(f"{sql} AND members IS NULL RETURNING hash")
@@ -59,9 +59,9 @@ def _sweep_bundles(connection: Connection, epoch: int, used: set[bytes]) -> set[
     for page in _scan(connection, "stored_bundles", "hashes", f"epoch < {epoch}"):
         unused = {number: set(split(hashes)) - used for number, hashes in page}
         removed.update(*unused.values())
-        for some in chunks([str(number) for number in unused if number not in named], _DELETED_TOGETHER):
+        for some in chunks([number for number in unused if number not in named], _DELETED_TOGETHER):
             with connection.transaction("exclusive"):
-                connection.execute(f"DELETE FROM stored_bundles WHERE seq IN ({', '.join(some)})")
+                connection.execute(f"DELETE FROM stored_bundles WHERE seq IN ({listed(some)})")
         for numbers in chunks(
             [n for n, texts in unused.items() if texts and n in named], _REWRITTEN_TOGETHER
         ):

@@ -8,7 +8,7 @@ from everycall._records.unrecorded import canonical
 from everycall._wire.endpoints import provider_of
 
 _OLLAMA_PORT = 11434
-_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
+DEFAULT_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
 _BASE_URL_VARIABLES = (
     *("OPENAI_BASE_URL", "OPENAI_API_BASE", "AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE"),
     *("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"),
@@ -28,7 +28,7 @@ def address_of(url: str, bare_port: int = 443) -> str | None:
     """`None` if `url` has no host. `bare_port` is for a host that comes with neither scheme nor port."""
     try:
         parts = urlsplit(url.strip() if "://" in url else f"//{url.strip()}")
-        port = parts.port or _PORTS.get(parts.scheme, bare_port)
+        port = parts.port or DEFAULT_PORTS.get(parts.scheme, bare_port)
     except ValueError:
         return None
     return address(parts.hostname, port) if parts.hostname else None

@@ -30,8 +30,6 @@ class Event(Struct, frozen=True, gc=False):
     name: str | None
     """The `event:` field, if there was one."""
     data: bytes
-    comment: bool = False
-    """A line that starts with a colon, as keep-alive pings do. `data` is its text."""
 
 
 OPAQUE = Event(None, b"?")
@@ -52,8 +50,7 @@ def undecided_start(start: bytes | bytearray | memoryview) -> bytes | None:
 class Decoder:
     """Turns chunks, split anywhere, into events. An event over `limit` bytes is dropped, not held."""
 
-    def __init__(self, *, comments: bool = False, limit: int = MAX_BODY) -> None:
-        self._comments = comments
+    def __init__(self, *, limit: int = MAX_BODY) -> None:
         self._limit = limit
         self._line = bytearray()
         self._name: str | None = None
@@ -98,14 +95,12 @@ class Decoder:
             self._data += b"\n"
         elif field == b"event":
             self._name = value.decode("utf-8", "replace") or None
-        elif not field and self._comments and not self._dropping:
-            return Event(None, value, comment=True)
         return None
 
 
-def split(body: bytes, *, comments: bool = False) -> Iterator[Event]:
+def split(body: bytes) -> Iterator[Event]:
     """Every event of a whole body, with a last one that lacks its blank line."""
-    decoder = Decoder(comments=comments, limit=len(body))
+    decoder = Decoder(limit=len(body))
     for start in range(0, len(body), _BLOCK):
         yield from decoder.feed(body[start : start + _BLOCK])
     yield from decoder.close()

@@ -20,6 +20,7 @@ from everycall._records.steps import Step
 from everycall._records.totals import total
 from everycall._wire import conversation
 from everycall._wire.apis.registry import api_named
+from everycall._wire.hosts import DEFAULT_PORTS
 
 Attributes = dict[str, Any]
 
@@ -119,7 +120,7 @@ def of_model(attempt: Attempt) -> Attributes:
 def _server(attempt: Attempt) -> Attributes:
     with suppress(ValueError):
         url = urlsplit(attempt.base_url or "")
-        port = url.port or {"http": 80, "https": 443}.get(url.scheme)
+        port = url.port or DEFAULT_PORTS.get(url.scheme)
         return {"server.address": url.hostname, "server.port": port}
     return {}
 

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import re
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
@@ -10,6 +9,7 @@ from contextlib import contextmanager
 from types import FrameType
 
 from everycall._records.jsontext import dumps
+from everycall._runtime.headers import numbered_as_retry
 from everycall._runtime.interceptors import FakeReply, Interception
 from everycall.testing._replies import SOURCE
 
@@ -62,7 +62,7 @@ class Misses:
 
 def fake_miss(message: str, request: Interception, *, again: bool) -> FakeReply:
     """Make the reply that raises a miss. `again` says that the same request has missed before."""
-    if again and _is_sdk_retry(request.headers):
+    if again and numbered_as_retry(request.headers):
         headers = [("content-type", "application/json"), ("x-should-retry", "false")]
         error = {"type": "ReplayMiss", "message": message}
         return FakeReply(SOURCE, 400, headers, [dumps({"error": error, "message": message})])
@@ -72,11 +72,6 @@ def fake_miss(message: str, request: Interception, *, again: bool) -> FakeReply:
     if own_error is not None and "Anthropic" in request.headers.get("user-agent", ""):
         kind = _also(own_error)
     return FakeReply(SOURCE, failure=lambda: kind(message))
-
-
-def _is_sdk_retry(headers: dict[str, str]) -> bool:
-    counted_by_aws = re.search(r"attempt=(?!1\b)", headers.get("amz-sdk-request", ""))
-    return counted_by_aws is not None or headers.get("x-stainless-retry-count", "0") != "0"
 
 
 @functools.cache

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from everycall._fallback.http import httpx
 from everycall._records.cache import Cache
 from everycall._runtime import native
+from everycall._runtime.headers import numbered_as_retry
 
 _MAX_KEPT = 4096
 # Well past the SDKs' longest back-off.
@@ -36,7 +37,7 @@ class RecentFailures:
 
     def repeat(self, request: httpx.Request) -> None:
         """Raise if the request is the SDK's retry of one that has failed on every leg."""
-        if request.headers.get("x-stainless-retry-count", "0") == "0":
+        if not numbered_as_retry(request.headers):
             return
         kept = self._failures.get(_fingerprint(request))
         if kept is None or native.monotonic() - kept.at > _KEPT_S:
