@@ -92,9 +92,8 @@ def main():
         ("a conversation of 500 calls, each adding 1 KB", list(samples.conversation(500)), False),
         ("a conversation of 5,000 calls", list(samples.conversation(5000)), False),
     ]
-    print(
-        f"| batches of {BATCH} | CPU an attempt | on disk, an attempt | to its new messages |\n|---|---|---|---|"
-    )
+    print(f"| batches of {BATCH} | CPU an attempt | bytes an attempt | to its new messages |")
+    print("|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         for number, (name, attempts, with_starts) in enumerate(shapes):
             paths = [Path(folder, f"{number}-{round}.db") for round in range(5)]
@@ -102,7 +101,7 @@ def main():
             size = 0 if url else paths[0].stat().st_size
             unique = unique_bytes(attempts)
             ratio = f"{size / unique:.2f}" if unique > 500 * len(attempts) else ""
-            space = "|" if url else f"{size / len(attempts):,.0f} B | {ratio}"
+            space = "|" if url else f"{size / len(attempts):,.0f} | {ratio}"
             print(f"| {name} | {cpu:.0f} µs | {space} |")
         alone = [cpu_us(url or Path(folder, "alone.db"), small[:1]) for _ in range(20)]
         print(f"\nOpening, writing one attempt and closing: {statistics.median(alone) / 1000:.1f} ms of CPU")

@@ -74,19 +74,19 @@ def test_a_new_credential_has_only_the_message_that_holds_it_redacted_again():
 
 
 def test_a_new_credential_goes_from_a_history_that_is_no_longer_read():
-    """The history is long enough to be known by its bytes from the second call on."""
+    """The history is long enough to be known by its bytes from the third call on."""
     texts = [f"I pasted Key{number:09} " + "and more " * 100 for number in range(40)]
     body = {"model": "m", "messages": [{"role": "user", "content": text} for text in texts]}
     with (
         record() as run,
         httpx2.Client(transport=httpx2.MockTransport(lambda _: httpx2.Response(500))) as web,
     ):
-        for number in (1, 1, 1, 9, 9):
+        for number in (1, 1, 1, 1, 9, 9):
             web.post(
                 "http://127.0.0.1/v1/chat/completions", json=body, headers={"x-api-key": f"Key{number:09}"}
             )
     changed = [[n for n, each in enumerate(a.messages) if each != body["messages"][n]] for a in run.attempts]
-    assert changed == [[1], [1], [1], [1, 9], [1, 9]] and run.attempts[4].message_count == 40
+    assert changed == [[1]] * 4 + [[1, 9]] * 2 and run.attempts[5].message_count == 40
 
 
 def test_memory_keeps_every_attempt_of_a_long_conversation(monkeypatch):

@@ -40,7 +40,27 @@ PIECES = [
         "|",
     ),
     *("Bearer ", "https://ann:", "@host.com", "mysql -p", "\x1b[1m", "%3D", "%6Bey", "a=b; ", "word " * 120),
-    *("(", ")", "[", "]", ";", " or ", " is ", "token ", " key", "--password", "Value", "-", "b", "\0", "\f"),
+    *(
+        "(",
+        ")",
+        "[",
+        "]",
+        ";",
+        " or ",
+        " is ",
+        "token ",
+        " key",
+        "--password",
+        "Value",
+        "-",
+        "s",
+        "word",
+        "Pass",
+        "_",
+        "b",
+        "\0",
+        "\f",
+    ),
     *("ab", "hunter2!", TOKEN, KEY, LEARNT, "data:image/png;base64,QUJD"),
 ]
 SPELLINGS = [
@@ -104,7 +124,7 @@ def test_a_credential_that_escaping_changes_throughout_is_not_cleared():
 
 
 def test_only_the_value_with_the_secret_is_a_suspect_wherever_it_falls():
-    filler = json.dumps("x" * (STEP // 5)).encode()
+    filler = json.dumps("x" * (STEP // 2)).encode()
     for at in range(12):
         assert Redactor().suspects([*[filler] * at, json.dumps(KEY).encode(), filler, filler]) == [at]
 

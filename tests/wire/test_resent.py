@@ -39,7 +39,7 @@ def test_a_growing_conversation_is_seldom_read_whole(layout, path, field):
 
 def test_a_copy_of_the_history_in_another_field_is_not_taken_for_it():
     histories = resent.KnownHistories()
-    for mark in "aab":
+    for mark in "aaab":
         body = {"metadata": {"messages": messages(30, "a")}, "model": "m", "messages": messages(30, mark)}
         assert not read(histories, json.dumps(body).encode())
 
@@ -50,7 +50,8 @@ ENDINGS = [b"]", b",", b"}", b'"', b"\xff", b"1", b",NaN", b',"\\ud800"', b',"mo
 @given(st.lists(st.sampled_from(ENDINGS), max_size=6), st.integers(27, 30))
 def test_a_known_history_may_be_followed_by_anything(pieces, count):
     histories = resent.KnownHistories()
-    read(histories, json.dumps({"model": "m", "messages": messages(30)}).encode())
+    for _ in range(2):
+        read(histories, json.dumps({"model": "m", "messages": messages(30)}).encode())
     assert read(
         histories, json.dumps({"model": "m", "messages": messages(count)})[:-2].encode() + b"".join(pieces)
     )
@@ -60,5 +61,5 @@ def test_only_the_latest_histories_are_held(monkeypatch):
     bodies = [json.dumps({"model": "m", "messages": messages(30, mark)}).encode() for mark in "abcdef"]
     monkeypatch.setattr(resent, "MAX_BYTES", 4 * len(bodies[0]))
     histories = resent.KnownHistories()
-    assert not any(read(histories, body) for body in bodies)
+    assert not any(read(histories, body) for body in bodies for _ in range(2))
     assert [histories.find(body) is not None for body in bodies] == [False] * 2 + [True] * 4

@@ -15,13 +15,13 @@ from everycall._records import media
 from everycall._records.detection import assignments, escapes, keywords, private_keys, shapes
 from everycall._records.detection.learnt import LearntCredentials
 from everycall._records.detection.patterns import LazyPattern
-from everycall._records.detection.scanning import STEP
 from everycall._records.words import Hit, Words
 
 Check = Callable[[bytes, int, int], bool]
 """Given a text as it is written, and the start and end of a word in it: whether there is cause to look."""
 
 _LOOK_BACK = 160
+_TOGETHER_BYTES = 128 * 1024
 _BACKSLASH = ord("\\")
 _HIDING_SIGNS = (
     b"\\u00",
@@ -40,8 +40,10 @@ _HIDES_NOTHING = re.compile(rb"\\u00[89a-fA-F]|\\(?:x|u00)(?!0[1-4]|1[bB])[01]|%
 # What follows most of the assignments' keywords in code and prose, and cannot lead to a secret.
 _LEADS_NOWHERE = LazyPattern(
     rb"""
+      # The keyword is part of another word, as in `signal`. A telling word after it has a keyword of its own.
+      (?! (?:s|d|wd|words?|phrase|code|orization|entials?|nature) (?![a-z]) ) [a-z]
       # A plain `key` holds only a long value.
-      (?<=[ (\[,]key) (?<!(?i:api)[ ]key) s? \]? [ ]?=[ ]? (?!SCHEME) \w[\w.,:()\[\]]{0,14}+ (?:[ ]|NEWLINE)
+    | (?<=[ (\[,]key) (?<!(?i:api)[ ]key) s? \]? [ ]?=[ ]? (?!SCHEME) \w[\w.,:()\[\]]{0,14}+ (?:[ ]|NEWLINE)
     | [\w.-]{0,32}+
       (?: [\[;}] | \) (?![ ](?:\|\||\?\?|or)[ ]) | \] (?:[).,\[]|NEWLINE) | \( [\w)]
         # A variable as the next argument, a word of a sentence, and a line that does not name a value.
@@ -100,7 +102,7 @@ def _causes(text: bytes, hits: list[Hit]) -> Iterator[int]:
 
 def is_clear(text: bytes, credentials: LearntCredentials) -> bool:
     """True only if the text holds no credential and no inline media."""
-    if len(text) > STEP or not credentials.are_anchors_plain or credentials.possible_places(text):
+    if len(text) > _TOGETHER_BYTES or not credentials.are_anchors_plain or credentials.possible_places(text):
         return False
     hits = _WORDS.find(text.lower())
     return not hits or next(_causes(text, hits), None) is None
@@ -114,9 +116,9 @@ def suspects(values: Sequence[bytes], credentials: LearntCredentials) -> list[in
     starts = [0, *accumulate([len(value) + 1 for value in values])]
     first = 0
     while first < len(values):
-        stop = bisect_right(starts, starts[first] + STEP, first + 2) - 1
+        stop = bisect_right(starts, starts[first] + _TOGETHER_BYTES, first + 2) - 1
         text, base = b"\n".join(values[first:stop]), starts[first]
-        if len(text) > STEP or not credentials.are_anchors_plain:
+        if len(text) > _TOGETHER_BYTES or not credentials.are_anchors_plain:
             found.update(range(first, stop))
         else:
             causes = chain(credentials.possible_places(text), _causes(text, _WORDS.find(text.lower())))

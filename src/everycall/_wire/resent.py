@@ -7,12 +7,15 @@ messages up to there. So they are cut out, the rest is decoded, and the earlier 
 from collections import deque
 
 from msgspec import Raw
+from xxhash import xxh3_64_intdigest
 
+from everycall._records.cache import Cache
 from everycall._wire import repair
 from everycall._wire.apis.fields import FIELDS, Fields
 
 MAX_BYTES = 16 * 2**20
 _MAX_HISTORIES = 64
+_MAX_SEEN = 128
 _LEAST_BYTES = 16 * 1024
 _UNSETTLED_MESSAGES = 3
 """The last few may yet change, as when a client moves its cache marker."""
@@ -46,6 +49,7 @@ class KnownHistories:
     def __init__(self) -> None:
         self._newest_first: deque[KnownHistory] = deque()
         self._size = 0
+        self._seen: Cache[int, bool] = Cache(_MAX_SEEN)
 
     def find(self, body: bytes) -> KnownHistory | None:
         for known in self._newest_first if len(body) >= _LEAST_BYTES else ():
@@ -59,11 +63,19 @@ class KnownHistories:
             # Its messages point into the earlier body, so the next request is read whole.
             if len(messages) - len(known.messages) > _MOST_NEW_MESSAGES + _UNSETTLED_MESSAGES:
                 self._forget(known)
-        elif _LEAST_BYTES <= len(body) <= MAX_BYTES // 4 and (new := _history_in(body, messages)):
+        elif self._is_worth_knowing(body, messages) and (new := _history_in(body, messages)):
             self._newest_first.appendleft(new)
             self._size += new.size
             while len(self._newest_first) > _MAX_HISTORIES or self._size > MAX_BYTES:
                 self._forget(self._newest_first[-1])
+
+    def _is_worth_knowing(self, body: bytes, messages: list[Raw]) -> bool:
+        """Only a history that has been resent once is, which its second message tells well enough."""
+        if not _LEAST_BYTES <= len(body) <= MAX_BYTES // 4 or len(messages) < _UNSETTLED_MESSAGES + 2:
+            return False
+        is_resent = bool(self._seen.get(key := xxh3_64_intdigest(messages[1])))
+        self._seen.put(key, True)
+        return is_resent
 
     def _forget(self, known: KnownHistory) -> None:
         self._newest_first.remove(known)
@@ -73,7 +85,7 @@ class KnownHistories:
 def _history_in(body: bytes, messages: list[Raw]) -> KnownHistory | None:
     """Work out where the settled messages stand, all but the first, and check that by cutting them out."""
     settled, rest = messages[:-_UNSETTLED_MESSAGES], messages[-_UNSETTLED_MESSAGES:]
-    if len(settled) < 2 or (first_at := body.find(settled[0])) < 0:
+    if (first_at := body.find(settled[0])) < 0:
         return None
     cut_from = first_at + len(settled[0])
     separator = body.find(settled[1], cut_from) - cut_from

@@ -127,7 +127,9 @@ def find(text: bytes, start: int, end: int) -> list[Span]:
     is_in_query = text[name_start - 1 : name_start] in (b"?", b"&", b";") and intro["sign"] == b"="
     if holds is Holds.SIGNATURE and not is_in_query:
         return []
-    if holds is not Holds.SECRET and (is_in_query or text[max(start - 4, 0) : start].lower() == b"api "):
+    if holds is not Holds.SECRET and (
+        is_in_query or text[max(name_start - 4, 0) : name_start].lower() == b"api "
+    ):
         holds = Holds.TOKEN
     elif holds is Holds.KEY and not intro["scheme"] and _ends_before_a_key(text, intro.end()):
         return []
