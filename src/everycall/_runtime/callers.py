@@ -66,8 +66,11 @@ class _DirectCall(NamedTuple):
 
 
 _direct_calls: Cache[tuple[int, ...], _DirectCall] = Cache(1000)
-_sdk_depth = 0
-"""How many frames above `calling_line` the SDK was entered, in the latest direct call."""
+_sdk_depth = 1
+"""How many frames above `calling_line` the SDK was entered, in the latest direct call.
+
+It is never 0: a frame that holds itself would keep the whole stack alive until a collection.
+"""
 _files: Cache[str, _File] = Cache(10_000)
 _task_origins: "WeakKeyDictionary[Any, Caller]" = WeakKeyDictionary()
 _job = threading.local()
@@ -87,7 +90,7 @@ def calling_line() -> str | None:
             return known.line
     if (caller := find()) is None:
         return None
-    if caller.depth:
+    if caller.depth > 1:
         _note_direct_call(caller.line, caller.depth - 1)
     return caller.line
 
