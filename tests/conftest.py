@@ -1,6 +1,7 @@
 """Keeps every test on loopback, and turns everycall's swallowed internal errors into failures."""
 
 import asyncio
+import gc
 import os
 
 import pytest
@@ -55,6 +56,12 @@ def pytest_configure(config):
         # Unlike pytest-asyncio's hook, this also reaches the tests that call `asyncio.run`.
         for module in (asyncio, asyncio.events):
             environment.setattr(module, "new_event_loop", uvloop.new_event_loop)
+
+
+def pytest_collection_finish():
+    """Every framework is imported by now, and would make each garbage collection take a second."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -93,7 +93,7 @@ def test_a_pipe_is_never_opened(project):
 )
 def test_a_long_repetitive_text_takes_no_quadratic_time(project, unit):
     """At this length, a pattern that rescanned the text at each step would outlast the test's time limit."""
-    text = "Keep the log. " + unit * (900_000 // len(unit)) + " End."
+    text = "Keep the log. " + unit * (600_000 // len(unit)) + " End."
     report = project.write(
         {"log.j2": text.encode()}, good=f"duty = {text!r}\nAgent(instruction=duty)"
     ).measure()

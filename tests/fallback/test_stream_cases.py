@@ -94,12 +94,8 @@ async def test_a_dropped_stream_is_cancelled(make_rig, primary, deadline):
     """Its connection and its thread go with it, and the leg is not blamed."""
     rig = make_rig(idle_seconds=deadline)
     primary.script(Answer(stall_after=1))
-    gc.freeze()  # So that collecting looks only at what follows.
-    try:
-        await rig.read(await rig.open(), until="Hello")
-        await asyncio.to_thread(eventually, lambda: gc.collect() >= 0 and "cancel primary" in rig.story)
-    finally:
-        gc.unfreeze()
+    await rig.read(await rig.open(), until="Hello")
+    await asyncio.to_thread(eventually, lambda: gc.collect() >= 0 and "cancel primary" in rig.story)
     await asyncio.to_thread(eventually, lambda: not primary.connections and not stream_threads())
     assert rig.health == ["healthy"] * 2
 

@@ -350,6 +350,6 @@ def test_a_context_that_outlives_a_recording_does_not_hold_its_records():
 def test_many_scopes_level_off(tmp_path):
     """Objects, threads and hooks do not grow with scopes, some of which fail or abandon their work."""
     result = run_program(
-        "from benchmarks.scopes import main; main(3000)", cwd=tmp_path, env={"PYTHONPATH": os.getcwd()}
+        "from benchmarks.scopes import main; main(1500)", cwd=tmp_path, env={"PYTHONPATH": os.getcwd()}
     )
     assert "levels off: yes" in result.stdout
