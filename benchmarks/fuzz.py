@@ -8,6 +8,7 @@ The targets are in tests/fuzz, with their quick, seeded form. Keep each find as 
 """
 
 import argparse
+import os
 import random
 import resource
 import sys
@@ -70,8 +71,8 @@ def main():
                 20 if sys.platform == "darwin" else 10
             )
             print(f"{options.target}: {inputs:,} inputs passed, in {peak:.0f} MiB at most", flush=True)
-            stack.close()  # libFuzzer ends the process without unwinding.
-            sys.exit(0)
+            stack.close()
+            os._exit(0)  # libFuzzer takes any other exit from a target for a crash.
 
     folder, check = (
         Path(stack.enter_context(tempfile.TemporaryDirectory())),
