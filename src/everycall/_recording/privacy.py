@@ -79,6 +79,7 @@ class Privacy:
         """Recurring text of the user's, such as a step's name or a system prompt."""
         if not text:
             return text
+        self.learn()  # Another `Privacy` may have met a credential since this name was redacted.
         return self._names.get(text) or self._names.put(text, self._new_name(text), 2 * len(text))
 
     def _new_name(self, text: str) -> str:
