@@ -60,7 +60,7 @@ def test_a_text_is_bundled_once_however_it_is_combined_or_resent(where):
     assert max(map(bundled(where).count, documents)) == 1
 
 
-def test_histories_have_the_same_hashes_whatever_came_before_them_in_a_batch(tmp_path):
+def test_histories_come_back_whole_whatever_came_before_them_in_a_batch(tmp_path):
     histories = [
         [message(n) for n in range(start, end)] for start in (0, 0, 5) for end in (90, 91, 140, 60, 9)
     ]
@@ -68,8 +68,14 @@ def test_histories_have_the_same_hashes_whatever_came_before_them_in_a_batch(tmp
     write(tmp_path / "together.db", attempts)
     for each in attempts:
         write(tmp_path / "apart.db", [each])
-    hashes = "SELECT message_parts FROM stored_attempts ORDER BY id"
-    assert sql(tmp_path / "together.db", hashes) == sql(tmp_path / "apart.db", hashes)
+    for name in ("together.db", "apart.db"):
+        assert list(open_store(tmp_path / name).attempts()) == attempts
+
+
+def test_a_history_that_is_all_new_takes_few_rows(path):
+    """Each row is a write to a random page of an index."""
+    write(path, [attempt(n, messages=[message(f"{n} {m}", 500) for m in range(100)]) for n in range(50)])
+    assert sql(path, "SELECT count(*) FROM stored_parts")[0][0] < 50 * 10
 
 
 def test_forgetting_takes_a_text_out_of_a_bundle_that_it_shares(where):

@@ -33,7 +33,7 @@ from tests.store.samples import attempt, sql, write
 
 path = sys.argv[1]
 pruned = prune(path, time.time() + 60)
-assert pruned.runs == 1 and pruned.bytes_after < 200_000 < pruned.bytes_before, pruned
+assert pruned.runs == 1 and pruned.bytes_after < 400_000 < pruned.bytes_before, pruned
 write(path, [attempt(1, "next")], "next")
 assert [(a.run_id, len(a.messages)) for a in open_store(path).attempts()] == [("next", 2), ("new", 2)]
 assert sql(path, "PRAGMA integrity_check") == [("ok",)] and os.stat(path).st_mode & 0o777 == 0o600

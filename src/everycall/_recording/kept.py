@@ -1,6 +1,6 @@
 """What a recording keeps in memory: the newest records, and totals of all that it has seen."""
 
-from collections import Counter, OrderedDict, defaultdict
+from collections import Counter, OrderedDict
 from collections.abc import Hashable, Iterable
 from typing import Generic, TypeVar
 
@@ -12,7 +12,7 @@ from everycall._records.events import FallbackEvent
 from everycall._records.late import merged
 from everycall._records.memory import AnyRecord, Held, RecordMemory, is_final
 from everycall._records.steps import Step
-from everycall._records.totals import ZEROS, Totals, summed, total
+from everycall._records.totals import ZEROS, Totals, grouped, model_of, summed, total
 from everycall._runtime import native
 
 R = TypeVar("R", bound=AnyRecord)
@@ -99,7 +99,7 @@ class KeptRecords:
 
     def _merge(self, merge: Merge) -> None:
         for attempt in merge:
-            model = attempt.model or attempt.response_model
+            model = model_of(attempt)
             key = model if model in self._by_model else _OTHER_MODELS
             self._by_model[key] = _without(self._by_model[key], total([attempt]))
             if not self._by_model[key].attempts:
@@ -143,9 +143,6 @@ def _without(totals: Totals, part: Totals) -> Totals:
 
 
 def _add_by_model(totals: dict[str | None, Totals], attempts: Iterable[Attempt]) -> None:
-    groups = defaultdict(list)
-    for attempt in attempts:
-        groups[attempt.model or attempt.response_model].append(attempt)
-    for model, group in groups.items():
+    for model, group in grouped(attempts, model_of).items():
         key = model if model in totals or len(totals) < _MAX_MODELS else _OTHER_MODELS
         totals[key] = totals[key] + total(group) if key in totals else total(group)

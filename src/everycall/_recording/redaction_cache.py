@@ -11,7 +11,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Raw, Struct
 from xxhash import xxh3_128_digest
@@ -75,12 +75,20 @@ class RedactionCache:
         digest = xxh3_128_digest(content, rule.number)
         return (self._copies.get(digest) or self._redact_parts(rule, (content,), (digest,)))[0]
 
+    def redact_each(self, rule: Rule, contents: Sequence[Content]) -> list[bytes]:
+        """For contents that have nothing to do with each other."""
+        if self._secrets_learnt != self._redactor.learnt:
+            self._renew_copies()
+        return self._redact_parts(rule, contents, list(map(xxh3_128_digest, contents, repeat(rule.number))))
+
     def redact_all(self, rule: Rule, contents: Sequence[Content]) -> tuple[bytes, ...]:
+        """For a list that may be sent again, such as a history."""
         if self._secrets_learnt != self._redactor.learnt:
             self._renew_copies()
         digests = list(map(xxh3_128_digest, contents, repeat(rule.number)))
         if len(digests) <= _UNCUT_PARTS:
-            return tuple(self._redact_parts(rule, contents, digests))
+            known: list[Any] = list(map(self._copies.get, digests))
+            return sum(known, ()) if all(known) else tuple(self._redact_parts(rule, contents, digests))
         parts: list[bytes] = []
         new_stretches: list[_Stretch] = []
         # The last stretch is still growing, so its parts are looked up one by one.
@@ -106,16 +114,14 @@ class RedactionCache:
         sent = list(map(bytes, contents[first:]))
         parts = self._redact_parts(rule, sent, digests[first : len(contents)])
         for key, start, end in stretches:
-            pairs = zip(sent[start - first : end - first], parts[start - first : end - first], strict=True)
-            changed = (
-                None if parts == sent else {at: new for at, (old, new) in enumerate(pairs) if new != old}
-            )
+            old, new = sent[start - first : end - first], parts[start - first : end - first]
+            changed = None if new == old else {at: part for at, part in enumerate(new) if part != old[at]}
             self._remember(self._stretches, key, changed)
         return parts
 
     def _redact_parts(self, rule: Rule, contents: Sequence[Content], digests: Sequence[bytes]) -> list[bytes]:
         """Look each part up by itself, and redact together those that are new."""
-        if self._parts.has_any(digests):
+        if self._parts.among(digests):
             parts, new = self._look_up(contents, digests)
         else:
             parts = list(map(bytes, contents))

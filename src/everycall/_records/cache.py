@@ -33,8 +33,9 @@ class Cache(Generic[K, V]):
     def __len__(self) -> int:
         return len(self._values)
 
-    def has_any(self, keys: Iterable[K]) -> bool:
-        return not self._values.keys().isdisjoint(keys)
+    def among(self, keys: Iterable[K]) -> dict[K, V]:
+        """The entries that it has of these."""
+        return {key: self._values[key] for key in filter(self._values.__contains__, keys)}
 
     def put(self, key: K, value: V, size: int = 0) -> V:
         """Keep `value`, unless its `size` in bytes is more than the whole cache may hold, and return it."""

@@ -1,12 +1,15 @@
 """Sums over attempts. Every total is a plain sum of one attempt's share, so partial totals add up."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from itertools import groupby
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec import structs
 
 from everycall._records.attempts import SPEND_SOURCES, Attempt, Usage
 from everycall._records.base import Record
+
+K = TypeVar("K")
 
 
 class Totals(Record, frozen=True, kw_only=True):
@@ -85,6 +88,19 @@ def total(attempts: Iterable[Attempt]) -> Totals:
             sums["unpriced"] += 1
             sums["unpriced_fees"] += 1
     return summed(Usage(*map(_sum_reported, zip(*usages, strict=True))), sums)
+
+
+def grouped(attempts: Iterable[Attempt], key_of: Callable[[Attempt], K]) -> dict[K, list[Attempt]]:
+    """Quick where neighbours have the same key, as most do."""
+    groups: dict[K, list[Attempt]] = {}
+    for key, neighbours in groupby(attempts, key_of):
+        groups.setdefault(key, []).extend(neighbours)
+    return groups
+
+
+def model_of(attempt: Attempt) -> str | None:
+    """The name that its costs are grouped under."""
+    return attempt.model or attempt.response_model
 
 
 def _sum_reported(counts: tuple[int | None, ...]) -> int | None:

@@ -9,7 +9,7 @@ from everycall._records.memory import AnyRecord, Held, RecordMemory, is_final
 MAX_RECORDS = 50_000
 MAX_BYTES = 64 << 20
 _BATCH_RECORDS = 4096
-_BATCH_BYTES = 4 << 20
+_BATCH_BYTES = 12 << 20
 
 
 class QueuedRecord(Struct, gc=False):

@@ -14,7 +14,7 @@ from everycall._store.errors import StoreError
 from everycall._store.hashes import split
 
 FIRST_FORMAT = 3
-_FASTEST = 0
+_LEVEL = 1
 _READ_TOGETHER = 20
 
 Bundle = dict[bytes, bytes]
@@ -53,7 +53,7 @@ def keep_only(connection: Connection, number: int, wanted: Container[bytes]) -> 
 
 
 def _encoded(hashes: list[bytes], texts: list[bytes]) -> tuple[bytes, bytes]:
-    return b"".join(hashes), isal_zlib.compress(msgpack.encode(texts), _FASTEST)
+    return b"".join(hashes), isal_zlib.compress(msgpack.encode(texts), _LEVEL)
 
 
 def _decoded(hashes: bytes, texts: bytes) -> Bundle:

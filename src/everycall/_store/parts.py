@@ -16,7 +16,7 @@ Readers need not know how lists are cut.
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import Enum, auto
 from itertools import accumulate, chain
 from typing import NamedTuple
@@ -26,10 +26,11 @@ from xxhash import xxh3_128_digest
 from everycall._records.cache import Cache
 from everycall._store import bundles
 from everycall._store.database import Connection, chunks, marks
-from everycall._store.hashes import HASH_BYTES, split
+from everycall._store.hashes import HASH_BYTES
 
-# From 2 to 16 hashes, about 8, and whatever is left at the end.
-_pieces = re.compile(rb"(?:.{16}){1,14}?[\x00-\x1f].{15}|.{1,256}", re.DOTALL).findall
+# From 4 to 32 messages, about 16, or from 2 to 16 lists, about 8; and whatever is left at the end.
+_message_pieces = re.compile(rb"(?:.{16}){3,30}?[\x00-\x0f].{15}|.{1,512}", re.DOTALL).findall
+_list_pieces = re.compile(rb"(?:.{16}){1,14}?[\x00-\x1f].{15}|.{1,256}", re.DOTALL).findall
 
 # Renewing the epoch is what keeps a prune from taking a part that has just come into use again.
 _CONFLICT = (
@@ -37,9 +38,9 @@ _CONFLICT = (
     " body = coalesce(stored_parts.body, excluded.body), exact = coalesce(stored_parts.exact, excluded.exact)"
     " WHERE stored_parts.epoch < excluded.epoch OR (stored_parts.body IS NULL AND excluded.body IS NOT NULL)"
 )
-_UNCUT_HASHES = 4
+_UNCUT_MESSAGES, _UNCUT_LISTS = 4, 8
 _REMEMBERED_HASHES = 32_000
-_ASKED_ONE_IN = 10
+_ASKED_ONE_IN = 20
 _LEAST_BUNDLE_BYTES = 2048
 _FULL_BUNDLE_BYTES = 512 * 1024
 
@@ -78,10 +79,11 @@ class Packer:
         self._shown: list[bytes] = []
         """Those that the views show."""
         self._texts: dict[bytes, bytes] = {}
-        self._lists: dict[bytes, bytes] = {}
-        self._last_cut: tuple[tuple[bytes, ...], bytes] = (), b""
+        self._lists: dict[bytes, list[bytes]] = {}
+        self._last_cut: tuple[tuple[bytes, ...], list[bytes]] = (), []
         """The last history up to its last cut, with the hashes of those pieces. The next often begins so."""
         self._wholes: dict[tuple[bytes, ...], bytes] = {}
+        self._prompts: dict[str, bytes] = {}
 
     def text(self, body: bytes) -> bytes:
         digest = xxh3_128_digest(body)
@@ -90,7 +92,9 @@ class Packer:
         return digest
 
     def prompt(self, prompt: str) -> bytes:
-        return self.text(prompt.encode("utf-8", "surrogatepass"))
+        if (digest := self._prompts.get(prompt)) is None:
+            self._prompts[prompt] = digest = self.text(prompt.encode("utf-8", "surrogatepass"))
+        return digest
 
     def whole(self, bodies: tuple[bytes, ...]) -> bytes:
         """One hash for a list that seldom changes, such as the tools."""
@@ -102,33 +106,43 @@ class Packer:
     def history(self, bodies: tuple[bytes, ...]) -> bytes:
         """A few hashes, end to end, that stand for all of `bodies`."""
         if hashes := self._tree(bodies):
-            self._referenced += split(hashes)
+            self._referenced += hashes
             self._shown.append(self._referenced.pop())
-        return hashes
+        return b"".join(hashes)
 
-    def _tree(self, bodies: tuple[bytes, ...]) -> bytes:
-        if len(bodies) <= _UNCUT_HASHES:
+    def _tree(self, bodies: tuple[bytes, ...]) -> list[bytes]:
+        if len(bodies) <= _UNCUT_MESSAGES:
             return self._hashes(bodies)
-        closed, hashes = self._last_cut
+        closed, lists = self._last_cut
         if len(bodies) <= len(closed) or bodies[: len(closed)] != closed:
-            closed, hashes = (), b""
-        pieces = _pieces(self._hashes(bodies[len(closed) :]))
-        rest: bytes = pieces.pop()
-        hashes += b"".join(map(self._list, pieces))
-        self._last_cut = bodies[: -len(rest) // HASH_BYTES], hashes
-        while len(hashes) > _UNCUT_HASHES * HASH_BYTES:
-            pieces = _pieces(hashes)
-            rest = pieces.pop() + rest
-            hashes = b"".join(map(self._list, pieces))
-        return hashes + rest
+            closed, lists = (), []
+        new_lists, rest = self._cut(self._hashes(bodies[len(closed) :]), _message_pieces)
+        lists = lists + new_lists
+        self._last_cut = bodies[: -len(rest)], lists
+        if len(new_lists) > 1 and len(rest) > 2 and not self._stored.among(lists):
+            # In a history that is all new, one more list spares the last few texts their rows.
+            rest = [self._list(rest[:-1]), rest[-1]]
+        while len(lists) > _UNCUT_LISTS:
+            lists, left_over = self._cut(lists, _list_pieces)
+            rest = left_over + rest
+        return lists + rest
 
-    def _hashes(self, bodies: tuple[bytes, ...]) -> bytes:
+    def _cut(
+        self, hashes: list[bytes], pieces_of: Callable[[bytes], list[bytes]]
+    ) -> tuple[list[bytes], list[bytes]]:
+        """A list's hash for each piece but the last, and the hashes of that last piece."""
+        lists, start = [], 0
+        for piece in pieces_of(b"".join(hashes))[:-1]:
+            lists.append(self._list(hashes[start : (start := start + len(piece) // HASH_BYTES)]))
+        return lists, hashes[start:]
+
+    def _hashes(self, bodies: tuple[bytes, ...]) -> list[bytes]:
         digests = list(map(xxh3_128_digest, bodies))
         self._texts.update(zip(digests, bodies, strict=True))
-        return b"".join(digests)
+        return digests
 
-    def _list(self, members: bytes) -> bytes:
-        digest = xxh3_128_digest(members, 1)
+    def _list(self, members: list[bytes]) -> bytes:
+        digest = xxh3_128_digest(b"".join(members), 1)
         self._lists[digest] = members
         return digest
 
@@ -140,7 +154,7 @@ class Packer:
         need_rows = self._referenced
         for digest, members in lists.items():
             numbers = {place for place in set(map(places.get, members)) if type(place) is int}
-            rows.append(_Row(digest, self._epoch, self._lists[digest], newest := max(numbers, default=None)))
+            rows.append(_Row(digest, self._epoch, b"".join(members), newest := max(numbers, default=None)))
             if len(numbers) > 1:
                 need_rows += (member for member in members if places.get(member) != newest)
         for digest in need_rows:
@@ -159,9 +173,9 @@ class Packer:
         places: _Places = dict.fromkeys(self._shown, _Has.PLAIN_TEXT)
         plain = [digest for digest in places if stored(digest) is not _Has.PLAIN_TEXT]
         new = {digest: texts[digest] for digest in digests if digest in texts and digest not in places}
-        if self._stored.has_any(new):
-            places |= {digest: place for digest in new if (place := stored(digest))}
-            new = {digest: text for digest, text in new.items() if digest not in places}
+        for digest, place in self._stored.among(new).items():
+            places[digest] = place
+            del new[digest]
         if sum(map(len, new.values())) < _LEAST_BUNDLE_BYTES:
             return places | dict.fromkeys(new, _Has.PLAIN_TEXT), [*plain, *new]
         places |= self._bundle(connection, new)
@@ -174,7 +188,7 @@ class Packer:
         level: Iterable[bytes] = self._referenced
         while unknown := list({d: 0 for d in level if d in lists and not stored(d) and d not in new}):
             self._stored.update(present := self._present(connection, unknown))
-            found = {digest: split(lists[digest]) for digest in unknown if digest not in present}
+            found = {digest: lists[digest] for digest in unknown if digest not in present}
             new |= found
             level = chain(*found.values())
         return new

@@ -133,11 +133,12 @@ class SQLiteConnection:
 
     def prepare_to_record(self) -> None:
         if not self.rows("PRAGMA page_count")[0][0]:
-            self.execute("PRAGMA auto_vacuum = INCREMENTAL")
+            # Larger pages take fewer system calls for long content, and make each small commit write more.
+            self._script("PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL")
         # NORMAL loses nothing when the process dies, and only the last moments when the power does.
         self._script(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY;"
-            "PRAGMA wal_autocheckpoint = 2000; PRAGMA journal_size_limit = 16777216; PRAGMA user_version"
+            "PRAGMA wal_autocheckpoint = 1500; PRAGMA journal_size_limit = 16777216; PRAGMA user_version"
         )
         self._wal = files.identity(self._path + "-wal")
 

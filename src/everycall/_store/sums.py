@@ -14,7 +14,7 @@ from msgspec import structs
 
 from everycall._records.attempts import Attempt, Usage
 from everycall._records.jsontext import dumps
-from everycall._records.totals import ZEROS, Totals, summed, total
+from everycall._records.totals import ZEROS, Totals, grouped, model_of, summed, total
 from everycall._store import schema
 from everycall._store.database import Connection, Row
 from everycall._store.rows import RunAttempt
@@ -23,7 +23,7 @@ Grouping = Literal["model", "provider", "aux", "step", "session", "leg"]
 
 DAY_S = 86_400
 KEYS: dict[Grouping, Callable[[Attempt], str | None]] = {
-    "model": lambda attempt: attempt.model or attempt.response_model,
+    "model": model_of,
     "provider": attrgetter("provider"),
     "aux": attrgetter("aux_task"),
     "step": attrgetter("step_id"),
@@ -75,10 +75,7 @@ def add(
 def _groups(attempts: list[Attempt], step_names: Mapping[str, str]) -> dict[Group, list[Attempt]]:
     groups = defaultdict(list, {Group(WHOLE_RUN, None): attempts})
     for dimension, key_of in KEYS.items():
-        by_key = defaultdict(list)
-        for attempt in attempts:
-            by_key[key_of(attempt)].append(attempt)
-        for key, members in by_key.items():
+        for key, members in grouped(attempts, key_of).items():
             if dimension != "step" or key is None:
                 groups[Group(dimension, shortened(key))] += members
             elif key in step_names:
