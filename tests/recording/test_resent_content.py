@@ -12,9 +12,11 @@ from msgspec import Raw
 import everycall
 from everycall import record
 from everycall._recording import redaction_cache
+from everycall._recording.privacy import Privacy
 from everycall._recording.redaction_cache import RedactionCache, Rule
 from everycall._records.memory import RecordMemory
 from everycall._records.redaction import Redactor
+from everycall._runtime.context import PrivacyRules
 from everycall._store import backlog, parts
 from everycall._store.sqlite import SQLiteConnection
 from tests.store.samples import attempt, connect, message, writing
@@ -85,8 +87,16 @@ def test_a_new_credential_goes_from_a_history_that_is_no_longer_read():
             web.post(
                 "http://127.0.0.1/v1/chat/completions", json=body, headers={"x-api-key": f"Key{number:09}"}
             )
+            run.flush()
     changed = [[n for n, each in enumerate(a.messages) if each != body["messages"][n]] for a in run.attempts]
     assert changed == [[1]] * 4 + [[1, 9]] * 2 and run.attempts[5].message_count == 40
+
+
+def test_a_remembered_name_loses_a_credential_that_was_learnt_under_stricter_rules():
+    privacy, name = Privacy(PrivacyRules()), "log in with Key000000001"
+    assert privacy.under(None).name(name) == name
+    privacy.under(PrivacyRules(content=False)).learn(["Key000000001"])
+    assert privacy.under(None).name(name) == "log in with [redacted]"
 
 
 def test_memory_keeps_every_attempt_of_a_long_conversation(monkeypatch):

@@ -15,7 +15,7 @@ import pytest
 
 import everycall
 from everycall import record
-from everycall._recording import builder, inbox
+from everycall._recording import inbox, pipeline, reading
 from everycall._runtime import guard
 from tests.support.programs import eventually, run_program
 from tests.support.provider import Answer, Failure, Raw
@@ -307,11 +307,29 @@ def test_a_caller_gives_way_only_to_a_late_worker(monkeypatch):
 def test_a_bug_of_ours_costs_one_record_and_not_the_call(ask):
     """It is counted and reported."""
     with guard.strict() as faults, record() as run:
-        with mock.patch.object(builder, "read_request", side_effect=ZeroDivisionError):
+        with mock.patch.object(reading, "read_request", side_effect=ZeroDivisionError):
             assert ask().choices[0].message.content == "Hello world"
             run.flush()
         ask()
     assert (len(faults), run.dropped, len(run.attempts)) == (1, 1, 1)
+
+
+def test_a_bug_of_ours_spares_the_calls_that_are_read_with_it(ask, monkeypatch):
+    """The worker pauses for so long that it takes all three at once."""
+    monkeypatch.setattr(pipeline, "_PAUSE_S", 30)
+    read_request, bodies = reading.read_request, []
+
+    def fails_on_the_second(route, url, headers, body, **options):
+        bodies.append(body)
+        if len(bodies) > 1 and body is bodies[1]:
+            raise ZeroDivisionError
+        return read_request(route, url, headers, body, **options)
+
+    monkeypatch.setattr(reading, "read_request", fails_on_the_second)
+    with guard.strict() as faults, record() as run:
+        for _ in range(3):
+            ask()
+    assert (len(faults), run.dropped, [a.text for a in run.attempts]) == (2, 1, ["Hello world"] * 2)
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,17 @@
 """Turns what the calling thread noted into frozen, redacted records. For the recording's worker alone."""
 
-from collections.abc import Hashable
+from collections.abc import Sequence
 from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from everycall._prices import Cost, Prices
-from everycall._recording.headers import RequestHead, head_key, reply_headers
 from everycall._recording.late import LateReplies
 from everycall._recording.privacy import Privacy
+from everycall._recording.reading import Reader, Reading, give_reply, given, read_fetched, read_replies
 from everycall._recording.retries import Retries, first_try
-from everycall._records.attempts import SPEND_SOURCES, Attempt, Encoded
-from everycall._records.cache import Cache
+from everycall._records.attempts import SPEND_SOURCES, Attempt
 from everycall._records.events import DegradeEvent, ErrorEvent, FallbackEvent
 from everycall._records.jsontext import dumps
 from everycall._records.steps import Step
@@ -21,28 +20,19 @@ from everycall._runtime.context import PrivacyRules, SpanContext
 from everycall._runtime.endings import ABANDONED, CANCELLED, OK, Ending
 from everycall._runtime.fetches import PendingFetch
 from everycall._runtime.manual import PendingManualAttempt
-from everycall._runtime.pending import BodyBuffer, CallLink, Exchange, PendingAttempt
+from everycall._runtime.pending import CallLink, Exchange, PendingAttempt
 from everycall._runtime.steps import NO_TAGS, ActiveStep, Tags
-from everycall._wire.fetched import FetchedReply, read_background, read_result
 from everycall._wire.parsed import Reply, Request
-from everycall._wire.replies import read_reply
-from everycall._wire.requests import read_request
-from everycall._wire.resent import KnownHistories, KnownHistory
 
-_NO_REPLY = Reply(outcome="abandoned")
 _answer = attrgetter("text", "reasoning", "refusal", "tool_calls", "other_choices", "blocks")
 
 
 class OpenAttempt(Struct):
-    """An attempt whose request has been read and whose reply has not."""
+    """An attempt whose start has been recorded, and whose end has not."""
 
-    pending: PendingAttempt
-    request: Request
+    reading: Reading
     record: Attempt
     """Its record while it runs."""
-    privacy: Privacy
-    head: RequestHead | None = None
-    """`None` for a manual attempt."""
 
 
 class OpenStep(Struct):
@@ -55,46 +45,34 @@ class OpenStep(Struct):
 class Builder:
     def __init__(self, run_id: str, privacy: Privacy, prices: Prices) -> None:
         self._run_id, self._privacy, self._prices = run_id, privacy, prices
-        self._heads: Cache[Hashable, RequestHead] = Cache(512)
-        self._histories = KnownHistories()
+        self._reader = Reader()
+        self._read_ahead: dict[str, Reading] = {}
         self._retries = Retries()
         self.late = LateReplies()
         self.runs_users_code = privacy.has_custom_redaction
 
+    def read_ahead(self, exchanges: Sequence[Exchange]) -> None:
+        """Prepare for the starts of these exchanges, which obey the recording's own rules alone."""
+        self._read_ahead = self._reader.read(exchanges, self._privacy_under(None))
+
     def start_attempt(self, pending: PendingAttempt, rules: PrivacyRules | None) -> OpenAttempt | None:
         """`None` if the request turns out not to be a model call."""
-        privacy = self._privacy_under(rules)
         if isinstance(pending, PendingManualAttempt):
-            record = self._running(
-                privacy, pending, pending.request, pending.call or first_try(pending), None
-            )
-            return OpenAttempt(pending, pending.request, record, privacy)
+            manual = given(pending, self._privacy_under(rules), pending.request)
+            return OpenAttempt(manual, self._running(manual, pending.call or first_try(pending)))
         assert isinstance(pending, Exchange)
-        head, body = self._head_of(pending), pending.request_body
-        data, tail = body.read() if isinstance(body, BodyBuffer) else (body, None)
-        size = body.size if isinstance(body, BodyBuffer) else None if body is None else len(body)
-        known = self._histories.find(data) if data else None
-        request = read_request(
-            pending.route, head.url, head.headers, data, too_large=tail is not None, tail=tail, known=known
-        )
-        if request is None:
-            pending.wanted = False
+        reading = self._read_ahead.pop(pending.id, None)
+        if reading is None and pending.wanted:
+            reading = self._reader.read([pending], self._privacy_under(rules)).get(pending.id)
+        if reading is None or reading.head is None:
             return None
-        if data and request.messages and privacy.content:
-            self._histories.note(data, request.messages, known)
-        privacy.learn(head.credentials)
-        link = pending.call or self._retries.link(pending, head)
-        record = self._running(privacy, pending, request, link, size, known)
-        return OpenAttempt(pending, request, record, privacy, head)
-
-    def _head_of(self, exchange: Exchange) -> RequestHead:
-        key = head_key(exchange)
-        return self._heads.get(key) or self._heads.put(key, RequestHead(exchange))
+        link = pending.call or self._retries.link(pending, reading.head)
+        return OpenAttempt(reading, self._running(reading, link))
 
     def fetched(self, pending: PendingFetch, rules: PrivacyRules | None) -> tuple[Attempt, Attempt] | None:
         """The running and the ended record of a fetched reply. `None` unless it is finished and is news."""
-        head = self._head_of(pending)
-        if (fetched := _read_fetched(pending, head.url)) is None:
+        head = self._reader.head_of(pending)
+        if (fetched := read_fetched(pending, head.url)) is None:
             return None
         request, reply, status, is_history = fetched
         is_result, asker = pending.route.fetch.results is not None, self.late.asker_of(reply.response_id)
@@ -104,27 +82,25 @@ class Builder:
         privacy.learn(head.credentials)
         if asker is not None:
             request = replace(request, model=asker.model)  # The user's own rates may go by this name.
-        running = replace(
-            self._running(privacy, pending, request, first_try(pending), None), late_reply="fetched"
-        )
+        reading = given(pending, privacy, request)
+        give_reply(reading, reply)
+        running = replace(self._running(reading, first_try(pending)), late_reply="fetched")
         ending = CANCELLED if fetched.is_cancelled else _reconciled(OK, reply, streaming=False)
         # How long the provider took is not known, and the time of the fetch would pass for it.
-        ended = self._ended(OpenAttempt(pending, request, running, privacy), reply, status, ending, 0.0)
+        ended = self._ended(OpenAttempt(reading, running), status, ending, 0.0)
         ended = replace(ended, first_chunk_s=None)
         return (running, ended) if is_result or self.late.is_news(ended) else None
 
-    def _running(
-        self,
-        privacy: Privacy,
-        pending: PendingAttempt,
-        request: Request,
-        link: CallLink,
-        request_bytes: int | None,
-        known: KnownHistory | None = None,
-    ) -> Attempt:
-        step, messages = pending.step, request.messages
-        label, content = privacy.label, privacy.content
-        params, tools = privacy.settings(request)
+    def _running(self, reading: Reading, link: CallLink) -> Attempt:
+        pending, privacy, request, content = (
+            reading.pending,
+            reading.privacy,
+            reading.request,
+            reading.content,
+        )
+        step, messages, label = pending.step, request.messages, privacy.label
+        if pending.attributes:
+            content = replace(content, attributes=privacy.attributes(*pending.attributes))
         tags = _tags(privacy, step) if step else NO_TAGS
         trace_id, parent_span_id, trace_sampled = _span_ids(pending.span)
         return Attempt(
@@ -150,44 +126,42 @@ class Builder:
             base_url=label(request.base_url),
             model=label(request.model),
             streaming=request.streaming,
-            system_prompt=privacy.name(request.system_prompt) if content else None,
+            system_prompt=privacy.name(request.system_prompt) if privacy.content else None,
             max_tokens=request.max_tokens,
             message_count=None if messages is None else len(messages),
-            request_bytes=request_bytes,
+            request_bytes=reading.request_bytes,
             started_at=pending.started_at,
             incomplete=request.incomplete,
-            encoded=Encoded(
-                messages=privacy.history(messages, known) if content and messages is not None else None,
-                system=privacy.parts(request.system) if content and request.system else (),
-                tools=tools,
-                params=params,
-                attributes=privacy.attributes(*pending.attributes) if pending.attributes else b"{}",
-            ),
+            encoded=content,
         )
 
     def stays_in_flight(self, attempt: OpenAttempt) -> None:
         """Call this unless `end_attempt` follows at once, since a retry may start before the attempt ends."""
-        if attempt.head is not None and attempt.pending.call is None:
-            assert isinstance(attempt.pending, Exchange)
-            self._retries.remember(attempt.pending, attempt.head, attempt.record)
+        pending, head = attempt.reading.pending, attempt.reading.head
+        if head is not None and pending.call is None:
+            assert isinstance(pending, Exchange)
+            self._retries.remember(pending, head, attempt.record)
 
     def end_attempt(self, attempt: OpenAttempt, cut_short: Ending | None) -> Attempt:
         """`cut_short` ends an attempt that is still going. It is `None` if it never stayed in flight."""
-        privacy, pending = attempt.privacy, attempt.pending
-        running, head = attempt.record, attempt.head
+        reading = attempt.reading
+        pending, head = reading.pending, reading.head
         ending, duration_s = pending.ending, pending.duration_s
         if ending is None:
             ending, duration_s = cut_short or ABANDONED, native.perf_counter() - pending.clock
         if isinstance(pending, Exchange):
             status = pending.status
-            reply = _NO_REPLY if status is None else _read_reply(attempt, pending, status, ending is OK)
-            ending = _reconciled(ending, reply, running.streaming)
-            if head and cut_short:  # A long stream may have outlived their memory.
-                privacy.learn(head.credentials)
+            if reading.reply is None:
+                reading.privacy.learn(
+                    head.credentials if head else ()
+                )  # A long stream may outlive their memory.
+                read_replies([reading], reading.privacy)
+            ending = _reconciled(ending, reading.redacted_reply, reading.request.streaming)
         else:
             assert isinstance(pending, PendingManualAttempt)
-            status, reply = None, pending.reply
-        record = self._ended(attempt, reply, status, ending, duration_s)
+            status = None
+            give_reply(reading, pending.reply)
+        record = self._ended(attempt, status, ending, duration_s)
         if head is not None and pending.call is None and (cut_short or ending is not OK):
             assert isinstance(pending, Exchange)
             is_latest = cut_short is None or self._retries.forget(pending, head)
@@ -195,13 +169,17 @@ class Builder:
                 self._retries.remember(pending, head, record)
         return record
 
-    def _ended(
-        self, attempt: OpenAttempt, reply: Reply, status: int | None, ending: Ending, duration_s: float
-    ) -> Attempt:
-        privacy, pending, request, running = attempt.privacy, attempt.pending, attempt.request, attempt.record
-        usage, label, encoded = reply.usage, privacy.label, running.encoded
-        cost, estimate = self._price(pending, request, reply, status)
-        said, reply = reply, privacy.reply(reply)
+    def _ended(self, attempt: OpenAttempt, status: int | None, ending: Ending, duration_s: float) -> Attempt:
+        reading, running = attempt.reading, attempt.record
+        pending, privacy, said, reply = (
+            reading.pending,
+            reading.privacy,
+            reading.reply,
+            reading.redacted_reply,
+        )
+        assert said is not None
+        label, encoded = privacy.label, running.encoded
+        cost, estimate = self._price(pending, reading.request, said, status)
         return replace(
             running,
             ended_at=pending.started_at + duration_s,
@@ -221,8 +199,10 @@ class Builder:
             server_tool_calls=reply.server_tool_calls,
             other_choices=reply.other_choices,
             blocks=reply.blocks,
-            reply_redacted=_answer(reply) != _answer(said) if privacy.content else None,
-            usage=usage,
+            reply_redacted=(reply is not said and _answer(reply) != _answer(said))
+            if privacy.content
+            else None,
+            usage=reply.usage,
             cost_usd=cost.usd if cost else None,
             cost_source=cost.source if cost else None,
             unpriced_fees=cost.unpriced_fees if cost else (),
@@ -318,22 +298,3 @@ def _reconciled(ending: Ending, reply: Reply, streaming: bool) -> Ending:
 def _span_ids(span: SpanContext | None) -> tuple[str, str, bool] | tuple[None, None, None]:
     """A record's `trace_id`, `parent_span_id` and `trace_sampled`."""
     return (f"{span[0]:032x}", f"{span[1]:016x}", span[2]) if span else (None, None, None)
-
-
-def _read_fetched(fetch: PendingFetch, url: str) -> FetchedReply | None:
-    body = fetch.reply_body
-    data, tail = body.read() if isinstance(body, BodyBuffer) else (body, None)
-    if (results := fetch.route.fetch.results) is not None:
-        return read_result(fetch.route, results, url, data, fetch.position)
-    return (
-        read_background(fetch.route, url, reply_headers(fetch), data, tail) if fetch.status == 200 else None
-    )
-
-
-def _read_reply(attempt: OpenAttempt, exchange: Exchange, status: int, complete: bool) -> Reply:
-    body = exchange.reply_body
-    data, tail = body.read() if isinstance(body, BodyBuffer) else (body, None)
-    headers, content = reply_headers(exchange), attempt.privacy.content
-    return read_reply(
-        attempt.request, status, headers, data, complete=complete, tail=tail, with_blocks=content
-    )

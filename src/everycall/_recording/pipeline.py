@@ -29,7 +29,7 @@ from everycall._runtime.endings import ABANDONED, Ending
 from everycall._runtime.fetches import PendingFetch
 from everycall._runtime.guard import fault, log
 from everycall._runtime.observers import Observers
-from everycall._runtime.pending import PendingAttempt
+from everycall._runtime.pending import Exchange, PendingAttempt
 from everycall._runtime.queues import WorkerQueue
 from everycall._runtime.sightings import Sighting
 from everycall._runtime.steps import ActiveStep
@@ -41,6 +41,7 @@ STORE_WAIT_S = 10.0
 OBSERVER_WAIT_S = 2.0
 _PAUSE_S = 0.05
 _BATCH = 1024
+_ITEMS_TOGETHER, _BYTES_TOGETHER = 128, 2 * 2**20
 _DELIVER_EVERY_S = 0.05
 _THREADS_END_S = 0.25
 _STEADY_RESULTS, _STEADY_S = 500, 2.0
@@ -149,18 +150,35 @@ class Pipeline:
         while batch and (builder := self._builder):
             # The user's own redaction may take any time, so no finished record waits for it.
             due = 0.0 if builder.runs_users_code else native.monotonic() + _DELIVER_EVERY_S
-            size = 0
-            while batch:
-                size += batch[-1].size
-                self._guarded(self._build, builder, batch.pop())
-                if native.monotonic() > due:
-                    break
+            size = self._build_some(builder, batch)
+            while batch and native.monotonic() < due:
+                size += self._build_some(builder, batch)
             self._inbox.handled(size, holds_more=bool(batch))
             self._deliver()
             if self.lookout.has_news:
                 self._store_sightings()
             if self.sink is not None:
                 self.sink.wait_for_room()
+
+    def _build_some(self, builder: Builder, batch: list[WorkItem]) -> int:
+        """Pop and handle as many items as are worth reading together. Return the bytes that they held."""
+        items, exchanges, size, reply_bytes = [], [], 0, 0
+        for _ in range(min(len(batch), 1 if builder.runs_users_code else _ITEMS_TOGETHER)):
+            items.append(item := batch.pop())
+            size += item.size
+            if item.is_start and type(work := item.work) is Exchange and not (work.uploading or item.rules):
+                exchanges.append(work)
+                reply_bytes += len(work.reply_body) if work.ending else 0
+            if size + reply_bytes > _BYTES_TOGETHER:
+                break
+        if len(exchanges) > 1:
+            try:
+                builder.read_ahead(exchanges)
+            except Exception:  # Each is then read by itself, so the fault costs only its own record.
+                fault("reading exchanges")
+        for item in items:
+            self._guarded(self._build, builder, item)
+        return size
 
     def _guarded(self, build: Callable[..., None], *arguments: object) -> None:
         try:

@@ -10,8 +10,9 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from everycall._recording.redaction_cache import RedactionCache, Rule
-from everycall._records.attempts import Choice, ReplyBlock, ToolCall
+from everycall._records.attempts import Choice, Encoded, ReplyBlock, ToolCall
 from everycall._records.cache import Cache
+from everycall._records.detection.scanning import utf8
 from everycall._records.jsontext import dumps, loads, plain
 from everycall._records.redaction import Redactor
 from everycall._runtime.context import PrivacyRules
@@ -22,7 +23,7 @@ from everycall._wire.parsed import Reply, Request
 from everycall._wire.resent import KnownHistory
 
 MAX_ERROR_CHARS = 4000
-_NAMES_BYTES = 2**20
+_REMEMBERED_BYTES, _ENTRY_BYTES = 2**20, 200
 _MAX_STRICTER = 8
 _more_than_text = attrgetter(
     "reasoning", "refusal", "tool_calls", "server_tool_calls", "other_choices", "blocks"
@@ -48,14 +49,18 @@ class Privacy:
 
     def under(self, rules: PrivacyRules | None) -> "Privacy":
         """The privacy for work that must also obey the program's own recordings."""
-        if rules is None or (key := _identity(rules)) == self._key:
-            return self
-        return self._stricter.get(key) or self._stricter.put(key, Privacy(rules, self._redactor))
+        privacy = self
+        if rules is not None and (key := _identity(rules)) != self._key:
+            privacy = self._stricter.get(key) or self._stricter.put(key, Privacy(rules, self._redactor))
+        privacy.learn()  # Another may have met a credential since this one was last used.
+        return privacy
 
     def _forget_results(self) -> None:
         self._learnt = self._redactor.learnt
-        self._labels: Cache[str, str] = Cache(1000, _NAMES_BYTES)
-        self._names: Cache[str, str] = Cache(1000, _NAMES_BYTES)
+        self.label = _Remembered(self._redactor.label).__getitem__
+        """Redacts a recurring name, such as a model's, that the user's own redaction should not disturb."""
+        self.name = _Remembered(partial(_name, self._cache, self._as_text)).__getitem__
+        """Redacts recurring text of the user's, such as a step's name or a system prompt."""
         self._histories: WeakKeyDictionary[KnownHistory, tuple[bytes, ...]] = WeakKeyDictionary()
 
     def learn(self, credentials: Iterable[str] = ()) -> None:
@@ -65,53 +70,63 @@ class Privacy:
         if self._learnt != self._redactor.learnt:
             self._forget_results()
 
-    def label(self, text: str | None) -> str | None:
-        """A recurring name, such as a model's, that the user's own redaction should not disturb."""
-        if not text:
-            return text
-        return self._labels.get(text) or self._labels.put(text, self._redactor.label(text), 2 * len(text))
-
     def id(self, text: str | None) -> str | None:
         """As `label`, for a name that does not recur and so is not worth remembering."""
         return text and self._redactor.label(text)
 
-    def name(self, text: str | None) -> str | None:
-        """Recurring text of the user's, such as a step's name or a system prompt."""
-        if not text:
-            return text
-        self.learn()  # Another `Privacy` may have met a credential since this name was redacted.
-        return self._names.get(text) or self._names.put(text, self._new_name(text), 2 * len(text))
-
-    def _new_name(self, text: str) -> str:
-        encoded = text.encode("utf-8", "surrogatepass")
-        clean = self._cache.redact(self._as_text, encoded)
-        return text if clean == encoded else clean.decode("utf-8", "surrogatepass")
-
-    def settings(self, request: Request) -> tuple[bytes, tuple[bytes, ...]]:
-        """Its params and tools. Call this first, so that a credential among them is known for the rest."""
-        if request.params == b"{}" and not request.tools:
-            return request.params, ()
-        params = self._cache.redact(self._as_params, request.params)
-        tools = self._cache.redact_all(self._as_tool, request.tools) if request.tools else ()
+    def requests(self, requests: Sequence[Request], known: Sequence[KnownHistory | None]) -> list[Encoded]:
+        """The content of each request. `known` has the history that each begins with."""
+        # Settings come first, so that a credential among them is known for the rest.
+        settings = list(map(self._settings, requests))
         self.learn()
-        return params, tools
+        if not self.content:
+            return [Encoded(None, tools, params) for params, tools in settings]
+        # A last message is nearly always new, and new ones cost less together.
+        last_messages = [request.messages[-1] for request in requests if request.messages]
+        lasts = iter(self._cache.redact_each(self._as_message, last_messages))
+        contents = []
+        for request, history, (params, tools) in zip(requests, known, settings, strict=True):
+            messages: tuple[bytes, ...] | None = None if request.messages is None else ()
+            if request.messages:
+                messages = (*self._history(request.messages[:-1], history), next(lasts))
+            system = self._parts(request.system) if request.system else ()
+            contents.append(Encoded(messages, tools, params, system=system))
+        return contents
 
-    def reply(self, reply: Reply) -> Reply:
-        """With all that it says redacted, but for its error. One look at them all clears most replies."""
-        text, limits, label = reply.text if self.content else None, reply.rate_limit, self._redactor.label
-        ids = reply.provider_request_id or "", reply.response_id or ""
-        together = "\n".join((text or "", *ids, *(limits.values() if limits else ())))
-        if label(together) is not together:
-            text = text and label(text)
-            reply = replace(
+    def _settings(self, request: Request) -> tuple[bytes, tuple[bytes, ...]]:
+        """Its params and tools."""
+        params = request.params
+        if params != b"{}":
+            params = self._cache.redact(self._as_params, params)
+        return params, self._cache.redact_all(self._as_tool, request.tools) if request.tools else ()
+
+    def _parts(self, messages: Sequence[Raw]) -> tuple[bytes, ...]:
+        return self._cache.redact_all(self._as_message, messages)
+
+    def _history(self, messages: list[Raw], known: KnownHistory | None) -> tuple[bytes, ...]:
+        """Those of the messages that are `known` are not even looked up a second time."""
+        if known is None or messages[: (count := len(known.messages))] != known.messages:
+            return self._cache.redact_all(self._as_message, messages)
+        if (settled := self._histories.get(known)) is None:
+            parts = self._parts(messages)
+            self._histories[known] = parts[:count]
+            return parts
+        return settled + self._parts(messages[count:])
+
+    def replies(self, replies: Sequence[Reply]) -> list[Reply]:
+        """With all that they say redacted, but for their errors. One look at them all clears most."""
+        clean = list(replies) if self.content else [replace(reply, text=None) for reply in replies]
+        for at in self._redactor.suspects(list(map(_text_and_ids, clean))):
+            reply = clean[at]
+            limits, label = reply.rate_limit, self._redactor.label
+            clean[at] = replace(
                 reply,
+                text=self.text(reply.text),
                 provider_request_id=self.id(reply.provider_request_id),
                 response_id=self.id(reply.response_id),
                 rate_limit=limits and {name: label(value) for name, value in limits.items()},
             )
-        text = self._custom(text) if self._custom and text else text
-        reply = reply if text is reply.text else replace(reply, text=text)
-        return self._beyond_text(reply) if any(_more_than_text(reply)) else reply
+        return [self._beyond_text(reply) if any(_more_than_text(reply)) else reply for reply in clean]
 
     def _beyond_text(self, reply: Reply) -> Reply:
         return replace(
@@ -159,22 +174,37 @@ class Privacy:
             finish_reason=choice.finish_reason,
         )
 
-    def parts(self, messages: Sequence[Raw]) -> tuple[bytes, ...]:
-        return self._cache.redact_all(self._as_message, messages)
-
-    def history(self, messages: list[Raw], known: KnownHistory | None) -> tuple[bytes, ...]:
-        """As `parts`. Those of the messages that are `known` are not even looked up a second time."""
-        if known is None or messages[: (count := len(known.messages))] != known.messages:
-            return self.parts(messages)
-        if (settled := self._histories.get(known)) is None:
-            parts = self.parts(messages)
-            self._histories[known] = parts[:count]
-            return parts
-        return settled + self.parts(messages[count:])
-
     def attributes(self, *outermost_first: Mapping[str, Any]) -> bytes:
         merged = {name: value for attributes in outermost_first for name, value in attributes.items()}
         return self._cache.redact(self._as_message, dumps(plain(merged))) if merged else b"{}"
+
+
+class _Remembered(dict[str | None, str | None]):
+    """What a function makes of each text. Unlike a `Cache`, it runs no Python for one that it knows."""
+
+    def __init__(self, redact: Callable[[str], str]) -> None:
+        self._redact, self._size = redact, 0
+
+    def __missing__(self, text: str | None) -> str | None:
+        clean, size = text and self._redact(text), _ENTRY_BYTES + 2 * len(text or "")
+        if size <= _REMEMBERED_BYTES:
+            if self._size + size > _REMEMBERED_BYTES:
+                self.clear()
+                self._size = 0
+            self[text] = clean
+            self._size += size
+        return clean
+
+
+def _name(cache: RedactionCache, rule: Rule, text: str) -> str:
+    clean = cache.redact(rule, encoded := utf8(text))
+    return text if clean == encoded else clean.decode("utf-8", "surrogatepass")
+
+
+def _text_and_ids(reply: Reply) -> bytes:
+    limits = reply.rate_limit.values() if reply.rate_limit else ()
+    texts = (reply.text or "", reply.provider_request_id or "", reply.response_id or "", *limits)
+    return "\n".join(texts).encode("utf-8", "surrogatepass")
 
 
 def _identity(rules: PrivacyRules) -> Hashable:

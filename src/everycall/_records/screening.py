@@ -48,7 +48,8 @@ _LEADS_NOWHERE = LazyPattern(
       (?: [\[;}] | \) (?![ ](?:\|\||\?\?|or)[ ]) | \] (?:[).,\[]|NEWLINE) | \( [\w)]
         # A variable as the next argument, a word of a sentence, and a line that does not name a value.
         | ,[ ]? (?![Vv]alue[ ]?[:=\\QUOTES]) [\w(]
-        | [ ] (?!SCHEME|is[ ]|or[ ]|value[ ]) [a-z]{1,12}+ (?:[ ]|NEWLINE)
+        | (?:[ ]is[ ]|[ ](?!is:?[ ]|or[ ]\W)|:(?:NEWLINE)[ ]++) (?!SCHEME|[Vv]alue)
+          [A-Za-z][a-z]{0,10}+ [:.,]? (?:[ ]|NEWLINE)
         | (?:NEWLINE) (?:[ ]|NEWLINE)*+ (?![Vv]alue) [\w\#@]
       )
     """.replace(b"NEWLINE", rb"\n|\\++n").replace(b"SCHEME", b"(?i:%b)[ ]" % assignments.SCHEMES),

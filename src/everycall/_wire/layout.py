@@ -22,6 +22,7 @@ Object = dict[str, Any]
 _TEXT_KINDS: tuple[BlockKind, ...] = ("reasoning", "text", "refusal")
 _MAX_VALUES = 200_000
 _FRAME_HEAD = 128
+_STEM_BYTES = 9
 
 
 class BlockReader:
@@ -40,13 +41,16 @@ class BlockReader:
         `is_resent` says that a client of this API must send the reasoning back with its history.
         """
         self.is_resent = is_resent
-        self._read, self._signs, self._reads_all_events = read, signs, reads_all_events
+        self._read, self._reads_all_events = read, reads_all_events
+        self._signs_by_stem: dict[bytes, list[bytes]] = {}
+        for sign in signs:
+            self._signs_by_stem.setdefault(sign.strip(b'"')[:_STEM_BYTES], []).append(sign)
 
     def layout(self, body: bytes, reply: Reply) -> tuple[ReplyBlock, ...]:
         if body.startswith(b"\0") and b"chunk" in body[:_FRAME_HEAD]:
             # Bedrock's InvokeModel wraps each event in base64, which hides the signs.
             body = b"".join(b"data: %b\n\n" % event.data for event in events_in(eventstream.decode(body)))
-        if not (signs := [sign for sign in self._signs if sign in body]):
+        if not (signs := self._signs_in(body)):
             return ()
         if not self._reads_all_events and body.startswith(sse.STARTS):
             body = b"\n\n".join(_lines_with(body, signs)) + b"\n\n"
@@ -55,6 +59,14 @@ class BlockReader:
         except (ValueError, RecursionError):
             return ()
         return () if layout == _plain_layout(reply) else layout
+
+    def _signs_in(self, body: bytes) -> list[bytes]:
+        """A body is searched once for all the signs that begin alike, and faster without their quotes."""
+        found = []
+        for stem, signs in self._signs_by_stem.items():
+            if (at := body.find(stem)) >= 0:
+                found += [sign for sign in signs if body.find(sign, max(at - 1, 0)) >= 0]
+        return found
 
 
 def _lines_with(body: bytes, signs: list[bytes]) -> Iterator[bytes]:

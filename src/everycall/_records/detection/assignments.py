@@ -26,7 +26,7 @@ REACH = 440
 
 _NAME_BYTES = (string.ascii_letters + string.digits + "_.-").encode()
 _LONGEST_NAME = 64
-_SHORTEST_KEY = 16
+_SHORTEST_KEY, _SHORTEST_TOKEN = 16, 8
 SCHEMES = b"bearer|basic|token|bot|apikey|api-key|key|ssws|negotiate|ntlm"
 _QUERY_CREDENTIALS = (b"key", b"token", b"sig", b"signature")
 """In a URL's query these hold a credential, even one that reads like a word."""
@@ -131,18 +131,19 @@ def find(text: bytes, start: int, end: int) -> list[Span]:
         is_in_query or text[max(name_start - 4, 0) : name_start].lower() == b"api "
     ):
         holds = Holds.TOKEN
-    elif holds is Holds.KEY and not intro["scheme"] and _ends_before_a_key(text, intro.end()):
-        return []
     if name.lower().endswith(b"cookie") and (cookies := _COOKIES.compiled.match(text, intro.end())):
         pairs = _COOKIE_VALUE.finditer(text, *cookies.span())
         return [pair.span(1) for pair in pairs if looks_random(pair[1][:JUDGED_BYTES])]
+    if not intro["scheme"] and not is_in_query and _is_too_short(text, intro.end(), holds):
+        return []
     span = _Assignment(text, name, name_start, holds, intro).secret()
     return [span] if span else []
 
 
-def _ends_before_a_key(text: bytes, start: int) -> bool:
-    """Whether a value is too short for a key, as nearly all that code assigns to a `key` are."""
-    return b" " in text[start : start + _SHORTEST_KEY]
+def _is_too_short(text: bytes, start: int, holds: Holds) -> bool:
+    """Whether a value ends too soon for a key or a token, as nearly all that code assigns to one do."""
+    shortest = _SHORTEST_KEY if holds is Holds.KEY else _SHORTEST_TOKEN
+    return holds is not Holds.SECRET and b" " in text[start : start + shortest]
 
 
 def is_secret_field(name: bytes, value: bytes) -> bool:
@@ -211,9 +212,8 @@ class _Assignment:
         elif self._follows(b"?&") and self._is_tight() and self.name.lower() in _QUERY_CREDENTIALS:
             is_likely = len(value) >= 6
         elif self.holds is Holds.TOKEN:
-            is_likely = (
-                len(value) >= 8 and b" " not in value and (looks_random(value) or _is_more_than_a_name(value))
-            )
+            is_one_piece = len(value) >= _SHORTEST_TOKEN and b" " not in value
+            is_likely = is_one_piece and (looks_random(value) or _is_more_than_a_name(value))
         else:
             is_likely = len(value) >= _SHORTEST_KEY and b" " not in value and looks_random(value)
         if not is_likely or is_placeholder(value):

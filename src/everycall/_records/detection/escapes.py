@@ -94,6 +94,9 @@ def decodings(text: bytes) -> list[Decoding]:
 
 def _unescaped(text: bytes) -> bytes:
     """What `_BACKSLASH` and `_unescape` give, ten times as fast, by leaving the common escapes to a codec."""
+    # Most JSON escapes only line breaks and quotes. Any other escape leaves a backslash behind here.
+    if _BACKSLASH_BYTE not in (simple := text.replace(b"\\n", b"\n").replace(b'\\"', DOUBLE_QUOTES[1:2])):
+        return simple
     text = _UNCOMMON_BACKSLASH.sub(lambda escape: _for_codec(escape[0]), text)
     return escape_decode(text.replace(b'\\"', DOUBLE_QUOTES[1:2]))[0]
 

@@ -7,6 +7,7 @@ changes, and is compared whole only where that anchor stands.
 import json
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import islice
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
@@ -18,9 +19,9 @@ from everycall._records.detection.scanning import utf8, windows
 MAX_CREDENTIALS = 8192
 _MAX_PLACEHOLDERS = 64
 _ANCHOR_BYTES = 8
-# Up to this many anchors, a plain search for each is faster than an automaton.
+# Up to this many anchors are looked for one by one.
 _FEW = 4
-# So it is for more of them, up to this many bytes in all, since the automaton lets go of the GIL.
+# An automaton is many times as fast, but lets go of the GIL. So up to this many bytes get a plain search.
 _PLAIN_SEARCH_BYTES = 40_000
 # An automaton cannot grow, so the newest anchors get a small one of their own, until there are this many.
 _MAX_RECENT = 128
@@ -36,13 +37,14 @@ class _Anchors:
 
     def __init__(self, anchors: list[bytes]) -> None:
         self.anchors = anchors
-        self._automaton = None
-        if len(anchors) > _FEW:
-            self._automaton = BytesAhoCorasick(anchors, implementation=Implementation.ContiguousNFA)
+
+    @cached_property
+    def _automaton(self) -> BytesAhoCorasick:
+        return BytesAhoCorasick(self.anchors, implementation=Implementation.ContiguousNFA)
 
     def find(self, text: bytes) -> Iterator[tuple[bytes, int]]:
         """Each anchor in `text`, with its position."""
-        if self._automaton and len(self.anchors) * (len(text) + 100) > _PLAIN_SEARCH_BYTES:
+        if len(self.anchors) * (len(text) + 100) > _PLAIN_SEARCH_BYTES:
             for index, at, _ in self._automaton.find_matches_as_indexes(text, overlapping=True):
                 yield self.anchors[index], at
             return
@@ -97,7 +99,7 @@ class LearntCredentials:
 
     def possible_places(self, text: bytes) -> list[int]:
         """Where the anchors are."""
-        if len(self._places) <= _FEW:
+        if len(self._places) <= _FEW and len(text) < _PLAIN_SEARCH_BYTES:
             for anchor in self._places:
                 if anchor in text:
                     break
