@@ -13,8 +13,8 @@ from itertools import accumulate, chain
 
 from everycall._records import media
 from everycall._records.detection import assignments, escapes, keywords, private_keys, shapes
+from everycall._records.detection.dead_ends import DEAD_END
 from everycall._records.detection.learnt import LearntCredentials
-from everycall._records.detection.patterns import LazyPattern
 from everycall._records.words import Hit, Words
 
 Check = Callable[[bytes, int, int], bool]
@@ -37,24 +37,6 @@ _HIDING_SIGNS = (
     b"%5f",
 )
 _HIDES_NOTHING = re.compile(rb"\\u00[89a-fA-F]|\\(?:x|u00)(?!0[1-4]|1[bB])[01]|%[23][^0-9a-fA-F]")
-# What follows most of the assignments' keywords in code and prose, and cannot lead to a secret.
-_LEADS_NOWHERE = LazyPattern(
-    rb"""
-      # The keyword is part of another word, as in `signal`. A telling word after it has a keyword of its own.
-      (?! (?:s|d|wd|words?|phrase|code|orization|entials?|nature) (?![a-z]) ) [a-z]
-      # A plain `key` holds only a long value.
-    | (?<=[ (\[,]key) (?<!(?i:api)[ ]key) s? \]? [ ]?=[ ]? (?!SCHEME) \w[\w.,:()\[\]]{0,14}+ (?:[ ]|NEWLINE)
-    | [\w.-]{0,32}+
-      (?: [\[;}] | \) (?![ ](?:\|\||\?\?|or)[ ]) | \] (?:[).,\[]|NEWLINE) | \( [\w)]
-        # A variable as the next argument, a word of a sentence, and a line that does not name a value.
-        | ,[ ]? (?![Vv]alue[ ]?[:=\\QUOTES]) [\w(]
-        | (?:[ ]is[ ]|[ ](?!is:?[ ]|or[ ]\W)|:(?:NEWLINE)[ ]++) (?!SCHEME|[Vv]alue)
-          [A-Za-z][a-z]{0,10}+ [:.,]? (?:[ ]|NEWLINE)
-        | (?:NEWLINE) (?:[ ]|NEWLINE)*+ (?![Vv]alue) [\w\#@]
-      )
-    """.replace(b"NEWLINE", rb"\n|\\++n").replace(b"SCHEME", b"(?i:%b)[ ]" % assignments.SCHEMES),
-    re.VERBOSE,
-)
 
 
 def _may_hide(text: bytes, start: int, end: int) -> bool:
@@ -78,9 +60,15 @@ def _may_be_assigned(text: bytes, start: int, end: int) -> bool:
     )
 
 
+def _may_be_in_url(text: bytes, start: int, end: int) -> bool:
+    is_possible = b"@" in text[end : end + shapes.REACH].partition(b" ")[0]
+    return is_possible and _rule_finds(shapes.RULES[b"://"], shapes.REACH, text, start, end)
+
+
 _CHECKS: dict[bytes, Check] = {
     **dict.fromkeys(assignments.KEYWORDS, _may_be_assigned),
     **{word: partial(_rule_finds, rule, shapes.REACH) for word, rule in shapes.RULES.items()},
+    b"://": _may_be_in_url,
     **dict.fromkeys(private_keys.KEYWORDS, lambda *_: True),
     **dict.fromkeys(media.SIGNS, media.follows_sign),
     **dict.fromkeys(_HIDING_SIGNS, _may_hide),
@@ -93,9 +81,9 @@ _ASSIGNMENT_WORDS = len(assignments.KEYWORDS)
 
 def _causes(text: bytes, hits: list[Hit]) -> Iterator[int]:
     """The positions of those hits that give cause to look."""
-    leads_nowhere = _LEADS_NOWHERE.compiled.match
+    is_dead_end = DEAD_END.compiled.match
     for index, start, end in hits:
-        if index < _ASSIGNMENT_WORDS and leads_nowhere(text, end):
+        if index < _ASSIGNMENT_WORDS and is_dead_end(text, end):
             continue
         if _CHECK_BY_INDEX[index](text, start, end):
             yield start

@@ -4,8 +4,8 @@
 telling words in it, and hands each hit to the rule for that word: `shapes`, `assignments` or `private_keys`.
 `learnt` finds the credentials that requests have carried.
 
-`_records/screening.py` spares most texts all of this, and relies on the `REACH` of the rules.
+`_records/screening.py` spares most texts all of this. It relies on `dead_ends` and on the rules' `REACH`.
 
-Two things hold throughout. No single call into C works on more than one window, so that other threads get
+Two things hold throughout. No single call into C works on more than about 128 KiB, so that other threads get
 the GIL. No rule reads more than a bounded stretch that it does not then claim, so that time is linear.
 """

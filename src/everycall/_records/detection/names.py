@@ -18,7 +18,7 @@ class Holds(Enum):
 
 _WORD = re.compile(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # Words that may follow the telling one, as in `DB_PASSWORD_PROD` or `secret_key_base`.
-_QUALIFIERS = frozenset(
+QUALIFIERS = frozenset(
     b"""
     admin b backup base ci confirm confirmation current data dev development encoded hash hex live local new
     old plain previous primary prod production raw secondary stage staging str string test v value
@@ -52,7 +52,7 @@ _DESCRIPTIONS = frozenset(
 def holds(name: bytes) -> Holds | None:
     """How telling `name` is, or `None` if it does not speak of a secret."""
     words = [word.lower() for word in _WORD.findall(name)]
-    while words and words[-1] in _QUALIFIERS:
+    while words and words[-1] in QUALIFIERS:
         words.pop()
     phrase = b" ".join(words)
     if phrase == b"pass" and name.lower() != phrase:  # The verb, as in `pass_value`.
