@@ -1,7 +1,8 @@
 """The proxy's input. An input is a request line, headers, a blank line and a body, with LF for CRLF.
 
 It is sent to a proxy on loopback, whose every upstream is the server in this file. The harness adds the
-headers that frame the body, so that the proxy never waits for more.
+headers that frame the body, so that the proxy never waits for more. An input that has a `Transfer-Encoding`
+is sent in chunks.
 """
 
 import base64
@@ -28,6 +29,7 @@ from tests.wire import samples
 _BASE = b"/base"
 _REPLY = samples.encode(samples.CHAT_REPLY)
 _FRAMING = re.compile(rb"(?i)content-length|transfer-encoding")
+_CHUNK_BYTES = 37
 _WEBSOCKET_GUID = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
 
 
@@ -44,7 +46,7 @@ class _Upstream(socketserver.StreamRequestHandler):
             while line := self.rfile.readline():
                 method, target, _ = line.split(b" ")
                 headers = http.client.parse_headers(self.rfile)
-                body = self.rfile.read(int(headers.get("content-length", 0)))
+                body = self.read_body(headers)
                 self.server.arrivals.append(Arrival(method, target, headers, body))
                 if key := headers.get("sec-websocket-key"):
                     accept = base64.b64encode(hashlib.sha1(key.encode() + _WEBSOCKET_GUID).digest())
@@ -55,6 +57,14 @@ class _Upstream(socketserver.StreamRequestHandler):
                     len(_REPLY),
                 )
                 self.wfile.write(head + _REPLY * (method != b"HEAD"))
+
+    def read_body(self, headers):
+        if headers.get("transfer-encoding") != "chunked":
+            return self.rfile.read(int(headers.get("content-length", 0)))
+        chunks = []
+        while chunk := self.rfile.read(int(self.rfile.readline(), 16) + 2)[:-2]:
+            chunks.append(chunk)
+        return b"".join(chunks)
 
 
 def _request(line, *headers, body=None):
@@ -84,6 +94,8 @@ def seeds():
         _request("GET /openai/responses/resp_1", "Cookie: a=b"),
         _request("GET /openai/realtime?model=m", *upgrade, *handshake),
         _request("PUT /openai/files/a%2Fb;c", body=b"a"),
+        _request(chat, "Transfer-Encoding: chunked", body=exchanges.CHAT),
+        _request("PUT /openai/files/a", "Transfer-Encoding: chunked", body=exchanges.FORM),
         _request("HEAD /openai"),
         _request("GET /openai/a/%2e%2e/b"),
         _request("GET /nowhere"),
@@ -92,8 +104,12 @@ def seeds():
     ]
 
 
-def _send(port, lines, body):
-    head = b"\r\n".join([lines[0] + b" HTTP/1.1", b"Content-Length: %d" % len(body), *lines[1:]])
+def _send(port, lines, body, in_chunks):
+    framing = b"Transfer-Encoding: chunked" if in_chunks else b"Content-Length: %d" % len(body)
+    if in_chunks:
+        chunks = [body[at : at + _CHUNK_BYTES] for at in range(0, len(body), _CHUNK_BYTES)]
+        body = b"".join(b"%x\r\n%b\r\n" % (len(chunk), chunk) for chunk in [*chunks, b""])
+    head = b"\r\n".join([lines[0] + b" HTTP/1.1", framing, *lines[1:]])
     method = lines[0].partition(b" ")[0].decode(errors="replace").upper()
     with socket.create_connection(("127.0.0.1", port), timeout=20) as client:
         client.sendall(head.replace(b"PROXY", b"127.0.0.1:%d" % port) + b"\r\n\r\n" + body)
@@ -107,9 +123,8 @@ def check(port, arrivals, run, data):
     head, _, body = data.partition(b"\n\n")
     line, *headers = head.split(b"\n")
     arrivals.clear()
-    status, reply = _send(
-        port, [line, *(each for each in headers if each and not _FRAMING.match(each))], body
-    )
+    lines = [line, *(each for each in headers if each and not _FRAMING.match(each))]
+    status, reply = _send(port, lines, body, in_chunks=b"\ntransfer-encoding" in head.lower())
     assert status in (101, 200, 400, 403, 404), (status, reply)
     assert len(arrivals) == (status < 400)
     for arrival in arrivals:

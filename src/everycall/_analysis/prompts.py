@@ -22,6 +22,7 @@ from everycall._records.conversation import (
     ToolResult,
     ToolUse,
     Unknown,
+    all_parts,
     with_cache_marker,
 )
 from everycall._wire import conversation
@@ -194,11 +195,7 @@ class PromptReader:
 
 
 def _markers(parts: Iterable[Part]) -> Iterator[CacheMarker]:
-    for part in parts:
-        if isinstance(part, ToolResult):
-            yield from _markers(part.parts)
-        if part.cache:
-            yield part.cache
+    return (part.cache for part in all_parts(parts) if part.cache)
 
 
 def _text_size(text: str) -> float:

@@ -1,14 +1,14 @@
 """What a request may cost, before it leaves, and what it did cost, once it has ended."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from everycall._budget.account import Amount, Claim
 from everycall._prices import Prices, estimate_input_tokens, estimate_output_tokens
 from everycall._records.attempts import Usage
-from everycall._records.conversation import Media, Part, ToolResult
+from everycall._records.conversation import Media, all_parts
 from everycall._runtime import native
 from everycall._runtime.endings import OK, Ending
 from everycall._runtime.interceptors import Interception
@@ -118,11 +118,6 @@ def _reasons_unbounded(request: Request) -> Iterator[str]:
     if extra := read_demands(request.params).extra:
         yield f"asks for {extra}"
     for message in request.messages or ():
-        if _has_media(conversation.read_message(api.name, bytes(message)).parts):
+        parts = conversation.read_message(api.name, bytes(message)).parts
+        if any(isinstance(part, Media) for part in all_parts(parts)):
             yield "holds an image, a sound or a file, whose tokens its size does not bound"
-
-
-def _has_media(parts: Iterable[Part]) -> bool:
-    return any(
-        isinstance(part, Media) or (isinstance(part, ToolResult) and _has_media(part.parts)) for part in parts
-    )

@@ -9,7 +9,7 @@ import click
 
 from everycall._cli import terminal
 from everycall._records.attempts import Attempt
-from everycall._records.conversation import Media, Part, ToolResult
+from everycall._records.conversation import Media, all_parts
 from everycall._records.redaction import REDACTED
 from everycall._wire import conversation
 from everycall._wire.apis.registry import api_named
@@ -47,16 +47,9 @@ def _differences(attempt: Attempt, request: Resend) -> Iterator[str]:
     sent = f"{attempt.base_url} {request.body.decode('utf-8', 'replace')}"
     if REDACTED in sent or "[redaction failed]" in sent:
         yield f"This differs from what was sent: some text was redacted, and reads {REDACTED} here."
-    if any(
-        _is_dropped(part) for message in conversation.read(attempt).messages or () for part in message.parts
-    ):
+    parts = (part for message in conversation.read(attempt).messages or () for part in message.parts)
+    if any(isinstance(part, Media) and part.sha256 is not None for part in all_parts(parts)):
         yield "This differs from what was sent: inline media was not kept. Put it back in place of its hash."
-
-
-def _is_dropped(part: Part) -> bool:
-    if isinstance(part, ToolResult):
-        return any(map(_is_dropped, part.parts))
-    return isinstance(part, Media) and part.sha256 is not None
 
 
 def _command(attempt: Attempt, request: Resend) -> str:

@@ -6,9 +6,9 @@ from everycall._records.events import FallbackEvent
 from everycall._runtime import native
 from everycall._runtime.context import Listener
 from everycall._runtime.locks import fork_safe_lock
-from everycall._runtime.loops import running_loop
 from everycall._runtime.observer_methods import distinct
 from everycall._runtime.observers import Observers
+from everycall._runtime.tasks import running_loop
 
 _lock = fork_safe_lock()
 

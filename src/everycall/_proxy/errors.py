@@ -5,7 +5,8 @@ from aiohttp import ClientConnectorError, web
 from everycall._proxy.upstreams import Upstream
 from everycall._records.jsontext import dumps
 from everycall._runtime.interceptors import Refusal
-from everycall._wire.api import ErrorFormat, Json, ProviderError
+from everycall._wire.answers import Json
+from everycall._wire.api import ErrorFormat, ProviderError
 from everycall._wire.apis import gemini, messages, openai_errors
 from everycall._wire.apis.registry import api_named
 from everycall._wire.routes import match

@@ -12,7 +12,7 @@ from everycall._proxy.upstreams import Upstream
 from everycall._runtime import proxies
 from everycall._runtime.context import MUTED, InContext
 from everycall._runtime.interceptors import Refusal
-from everycall._runtime.pending import relaying
+from everycall._runtime.tasks import relaying
 from everycall._taps.nesting import Sending
 from everycall._wire.routes import Route, match
 

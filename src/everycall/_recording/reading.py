@@ -14,7 +14,7 @@ from everycall._records.attempts import Encoded
 from everycall._records.cache import Cache
 from everycall._runtime.endings import OK
 from everycall._runtime.fetches import PendingFetch
-from everycall._runtime.pending import BodyBuffer, Exchange, PendingAttempt
+from everycall._runtime.pending import BodyBuffer, Exchange, PendingAttempt, ends_of
 from everycall._wire.fetched import FetchedReply, read_background, read_result
 from everycall._wire.parsed import Reply, Request
 from everycall._wire.replies import read_reply
@@ -55,7 +55,7 @@ class Reader:
         readings, histories, ended, latest_head = {}, [], [], None
         for exchange in exchanges:
             head, body = self.head_of(exchange), exchange.request_body
-            data, tail = body.read() if isinstance(body, BodyBuffer) else (body, None)
+            data, tail = (None, None) if body is None else ends_of(body)
             size = body.size if isinstance(body, BodyBuffer) else None if body is None else len(body)
             known, too_large = self._histories.find(data) if data else None, tail is not None
             request = read_request(
@@ -98,10 +98,10 @@ def read_replies(readings: Sequence[Reading], privacy: Privacy) -> None:
 def _reply_of(reading: Reading) -> Reply:
     exchange = reading.pending
     assert isinstance(exchange, Exchange)
-    is_complete, status, body = exchange.ending is OK, exchange.status, exchange.reply_body
+    is_complete, status = exchange.ending is OK, exchange.status
     if status is None:
         return _NO_REPLY
-    data, tail = body.read() if isinstance(body, BodyBuffer) else (body, None)
+    data, tail = ends_of(exchange.reply_body)
     headers, content = reply_headers(exchange), reading.privacy.content
     return read_reply(
         reading.request, status, headers, data, complete=is_complete, tail=tail, with_blocks=content
@@ -109,8 +109,7 @@ def _reply_of(reading: Reading) -> Reply:
 
 
 def read_fetched(fetch: PendingFetch, url: str) -> FetchedReply | None:
-    body = fetch.reply_body
-    data, tail = body.read() if isinstance(body, BodyBuffer) else (body, None)
+    data, tail = ends_of(fetch.reply_body)
     if (results := fetch.route.fetch.results) is not None:
         return read_result(fetch.route, results, url, data, fetch.position)
     return (

@@ -11,7 +11,8 @@ from everycall._runtime import native
 from everycall._runtime.context import Context, PrivacyRules, context_var, current_context, restore
 from everycall._runtime.endings import ending_of
 from everycall._runtime.ids import new_run_id
-from everycall._runtime.loops import in_thread, result_of, running_loop, running_trio, started
+from everycall._runtime.loops import in_thread, result_of, started
+from everycall._runtime.tasks import running_loop, running_trio
 from everycall._runtime.threads import spawn
 
 if TYPE_CHECKING:

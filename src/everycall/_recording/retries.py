@@ -15,7 +15,8 @@ from xxhash import xxh3_64_intdigest
 from everycall._recording.headers import RequestHead
 from everycall._records.attempts import Attempt
 from everycall._records.cache import Cache
-from everycall._runtime.pending import REMOTE, BodyBuffer, CallLink, Exchange, PendingAttempt
+from everycall._runtime.pending import BodyBuffer, CallLink, Exchange, PendingAttempt
+from everycall._runtime.tasks import REMOTE
 from everycall._wire.requests import read_request
 
 _REMEMBERED = 16_000

@@ -8,6 +8,7 @@ these types, never a provider's JSON.
 - Every value is frozen and hashable. `msgspec.to_builtins` gives the form that the viewer's page reads.
 """
 
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from msgspec import Struct, structs
@@ -169,6 +170,14 @@ class Conversation(_Value, frozen=True):
     settings: Settings
     replies: tuple[Message, ...]
     """One for each answer that holds anything. There are several only where the request asked for that."""
+
+
+def all_parts(parts: Iterable[Part]) -> Iterator[Part]:
+    """Each of these parts, after those inside it if it is a tool's result."""
+    for part in parts:
+        if isinstance(part, ToolResult):
+            yield from all_parts(part.parts)
+        yield part
 
 
 Cacheable = TypeVar("Cacheable", bound=_Cacheable)

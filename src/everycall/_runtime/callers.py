@@ -21,6 +21,7 @@ from everycall._records.cache import Cache
 from everycall._runtime.guard import fault
 from everycall._runtime.imports import Installer
 from everycall._runtime.patches import Method, patch_method
+from everycall._runtime.tasks import running_task
 
 _SDKS = (
     *("openai", "anthropic", "google.genai", "google.generativeai", "google.api_core", "google.auth"),
@@ -113,7 +114,7 @@ def find() -> Caller | None:
 
 def _search(frame: FrameType | None) -> Caller | None:
     origin, last_frame = getattr(_job, "origin", None), None
-    if (task := _current_task()) and task in _task_origins:
+    if (task := running_task()) and task in _task_origins:
         # Beneath a task's first frame is whatever runs the loop, which did not make the call.
         origin, last_frame = _task_origins[task], getattr(task.get_coro(), "cr_frame", None)
     in_package, plumbing, depth = None, Author.PLUMBING, 0
@@ -126,12 +127,6 @@ def _search(frame: FrameType | None) -> Caller | None:
         frame, depth = None if frame is last_frame else frame.f_back, depth + 1
     found = origin if origin and origin.author is Author.USER else in_package or origin
     return found._replace(depth=0) if found and found.depth else found
-
-
-def _current_task() -> Any:
-    # Not `loops.running_loop`, since that module starts threads, whose module needs this one.
-    get_loop = getattr(asyncio := sys.modules.get("asyncio"), "_get_running_loop", None)
-    return asyncio and get_loop and (loop := get_loop()) and asyncio.current_task(loop)
 
 
 def author_of(frame: FrameType) -> Author:

@@ -6,34 +6,15 @@ Neither library is imported here: one whose loop is running has been imported by
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
+from everycall._runtime.tasks import running_trio
 from everycall._runtime.threads import spawn
 
 if TYPE_CHECKING:
-    from asyncio import AbstractEventLoop
     from concurrent.futures import Future
 
 T = TypeVar("T")
-
-
-def running_loop() -> "AbstractEventLoop | None":
-    """The asyncio loop that runs in this thread, if any."""
-    # Every model call asks this, and `get_running_loop` says "none" by raising, which the benchmark shows.
-    get_loop = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)
-    loop: AbstractEventLoop | None = get_loop() if get_loop else None
-    return loop
-
-
-def running_trio() -> Any:
-    """The `trio` module if the caller is one of its tasks, and otherwise `None`."""
-    lowlevel: Any = getattr(sys.modules.get("trio"), "lowlevel", None)
-    try:
-        # Before trio 0.29 there is only `current_task`, which raises outside a task.
-        in_task = lowlevel and (getattr(lowlevel, "in_trio_task", None) or lowlevel.current_task)()
-    except RuntimeError:
-        return None
-    return sys.modules["trio"] if in_task else None
 
 
 async def sleep(seconds: float) -> None:

@@ -18,9 +18,9 @@ from everycall._runtime.context import MUTED, InContext
 from everycall._runtime.endings import message_of
 from everycall._runtime.guard import log
 from everycall._runtime.locks import at_fork, fork_safe_lock
-from everycall._runtime.loops import running_loop
 from everycall._runtime.observer_methods import Methods, label_of, resolve
 from everycall._runtime.queues import WorkerQueue
+from everycall._runtime.tasks import running_loop
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop, Runner

@@ -4,8 +4,7 @@ import threading
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from everycall._runtime import loops
-from everycall._runtime.pending import REMOTE, current_caller
+from everycall._runtime.tasks import REMOTE, current_caller, running_loop, running_trio
 
 
 class Owner(NamedTuple):
@@ -20,7 +19,7 @@ working_for: ContextVar[Owner | None] = ContextVar("everycall.working_for", defa
 
 
 def current_owner() -> Owner:
-    is_task = bool(loops.running_loop() or loops.running_trio())
+    is_task = bool(running_loop() or running_trio())
     caller = current_caller()
     # The proxy's clients are other processes, so none of its requests holds up another.
     return working_for.get() or Owner(

@@ -5,19 +5,14 @@ the recordings' workers. No method blocks, and a finaliser may call any of them.
 after `ending` is set, and nothing is added after that.
 """
 
-import sys
-import threading
-import weakref
-from collections.abc import Hashable, Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from everycall._records.attempts import Source
-from everycall._runtime import loops, native
-from everycall._runtime.context import Context, Listener, SpanContext, restore
+from everycall._runtime import native
+from everycall._runtime.context import Context, Listener, SpanContext
 from everycall._runtime.endings import Ending
 from everycall._runtime.ids import new_id
 from everycall._runtime.steps import ActiveStep
@@ -152,9 +147,12 @@ class BodyBuffer:
         del self.tail[:-TAIL_BYTES]
         self._left_out = size - len(self.data)
 
-    def read(self) -> tuple[bytes, bytes | None]:
-        """The whole body and `None`, or its head and its tail."""
-        return b"".join((self.data, *self.recent)), None if self.tail is None else bytes(self.tail)
+
+def ends_of(body: bytes | BodyBuffer) -> tuple[bytes, bytes | None]:
+    """The whole body and `None`, or its head and its tail."""
+    if not isinstance(body, BodyBuffer):
+        return body, None
+    return b"".join((body.data, *body.recent)), None if body.tail is None else bytes(body.tail)
 
 
 class Exchange(PendingAttempt, kw_only=True):
@@ -199,35 +197,3 @@ class Exchange(PendingAttempt, kw_only=True):
             body.add(chunk)
             return body.recent if body.tail is None and self.first_chunk_s is not None else None
         return None
-
-
-REMOTE = object()
-"""The caller of whatever the proxy sends, which cannot tell its clients' tasks apart."""
-
-_is_relaying = ContextVar("everycall.relaying", default=False)
-_this_thread = threading.local()
-
-
-@contextmanager
-def relaying() -> Iterator[None]:
-    """What the block sends is another process's request."""
-    token = _is_relaying.set(True)
-    try:
-        yield
-    finally:
-        restore(token)
-
-
-def current_caller() -> object:
-    """Return a token for the running task, greenlet or thread. While it is held, the same one is returned."""
-    if _is_relaying.get():
-        return REMOTE
-    if (loop := loops.running_loop()) and (task := sys.modules["asyncio"].current_task(loop)):
-        return weakref.ref(task)
-    if "trio" in sys.modules and (trio := loops.running_trio()):
-        return weakref.ref(trio.lowlevel.current_task())
-    if "greenlet" in sys.modules and (
-        current_greenlet := getattr(sys.modules["greenlet"], "getcurrent", None)
-    ):
-        return weakref.ref(current_greenlet())
-    return vars(_this_thread).setdefault("token", object())

@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from everycall._runtime.patches import Args, Kwargs, hook_existing
-from everycall._runtime.pending import current_caller
+from everycall._runtime.tasks import current_caller
 from everycall._taps.sockets import Handshake, Socket, socket_of, watching
 
 

@@ -24,7 +24,8 @@ from everycall._runtime.guard import fault
 from everycall._runtime.headers import Headers, by_name, pack
 from everycall._runtime.ids import new_id
 from everycall._runtime.interceptors import FakeReply, HeardReply, Interception, Refusal
-from everycall._runtime.pending import REMOTE, BodyBuffer, Chunk, Exchange, Opaque, current_caller
+from everycall._runtime.pending import BodyBuffer, Chunk, Exchange, Opaque
+from everycall._runtime.tasks import REMOTE, current_caller
 from everycall._taps.nesting import outer_send
 from everycall._wire.parsed import MAX_BODY, Request
 from everycall._wire.routes import Route

@@ -6,9 +6,10 @@ import traceback
 from types import FrameType
 from typing import Any
 
-from everycall._runtime import loops, sightings
+from everycall._runtime import sightings
 from everycall._runtime.callers import Author, author_of
 from everycall._runtime.guard import fault
+from everycall._runtime.tasks import running_loop
 from everycall._taps import forward_proxies
 from everycall._taps.nesting import outer_send
 
@@ -43,7 +44,7 @@ def _untapped_client() -> str | None:
             break  # The task ends here, and what follows runs the loop.
         if not (client or package in sys.stdlib_module_names or package in _ONLY_CONNECTS):
             client = package
-    return client or ("asyncio" if loops.running_loop() else "socket")
+    return client or ("asyncio" if running_loop() else "socket")
 
 
 def _connects_for_http_client(frame: FrameType) -> bool:

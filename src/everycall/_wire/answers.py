@@ -11,6 +11,7 @@ from everycall._wire.arguments import is_whole
 from everycall._wire.parsed import Request
 
 Json = Mapping[str, Any]
+"""A JSON object, or the attributes of an SDK's object. Its values may be of any type."""
 
 
 class Block(Struct, frozen=True, omit_defaults=True):

@@ -10,7 +10,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 from msgspec import Struct
 
 from everycall._records.attempts import Attempt
-from everycall._wire.answers import Writer
+from everycall._wire.answers import Json, Writer
 from everycall._wire.apis.fields import Fields, Prompt
 from everycall._wire.apis.reading import Reader
 from everycall._wire.decoding import Schema
@@ -25,8 +25,6 @@ from everycall._wire.sse import Event
 D = TypeVar("D")
 E = TypeVar("E")
 
-Json = Mapping[str, Any]
-"""A JSON object, or the attributes of an SDK's object. Its values may be of any type."""
 
 ErrorClass = Literal[
     "quota", "access", "no_model", "too_long", "filtered", "throttled", "rate_limit", "bad_request"

@@ -1,6 +1,7 @@
 """A reply while it is being read: what each API's parser fills in, from a document or from events."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from msgspec import Raw, Struct, structs
 
@@ -13,6 +14,7 @@ from everycall._wire.parsed import Billing, Incomplete
 MAX_TOOL_CALLS = 10_000
 MAX_CHOICES = 1000
 
+State = TypeVar("State")
 CallKey = int | str | None
 """How a stream's later events name a tool call: mostly by an index."""
 _STANDARD_BILLING = Billing()
@@ -170,6 +172,12 @@ class Draft(Struct, gc=False):
     def fail(self, error: ErrorObject | str) -> None:
         if error and error != NO_ERROR and self.failure is None:
             self.failure = describe(error)
+
+    def state_of(self, kind: Callable[[], State]) -> State:
+        """`state`, which is made on first use."""
+        state: State = self.state or kind()
+        self.state = state
+        return state
 
     def stated_failure(self) -> ReplyFailure | None:
         """The failure that the body tells of, in an error object or in its finish reason."""

@@ -8,7 +8,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from everycall._wire import bodies
-from everycall._wire.api import Api, Json
+from everycall._wire.answers import Json
+from everycall._wire.api import Api
 from everycall._wire.apis.errors import ReplyFailure, with_error_object
 from everycall._wire.apis.fields import is_ping
 from everycall._wire.apis.registry import APIS, api_named

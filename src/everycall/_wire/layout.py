@@ -6,7 +6,6 @@ what they lack. A reply with nothing to add has none.
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
 from msgspec import structs
 
@@ -15,9 +14,8 @@ from everycall._records.jsontext import dumps, loads
 from everycall._wire import eventstream, repair, sse
 from everycall._wire.answers import Answer, Block
 from everycall._wire.apis.aws_events import events_in
+from everycall._wire.apis.reading import Object
 from everycall._wire.parsed import Reply
-
-Object = dict[str, Any]
 
 _TEXT_KINDS: tuple[BlockKind, ...] = ("reasoning", "text", "refusal")
 _MAX_VALUES = 200_000

@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from everycall._runtime.loops import running_loop
+from everycall._runtime.tasks import running_loop
 from everycall.integrations._frameworks import Framework, HookPoint, first_argument
 from everycall.integrations._units import Describe, Unit, Work, as_arguments, current_unit, stepping
 

@@ -15,7 +15,7 @@ import pytest
 
 from everycall._runtime.callers import is_sdk
 from everycall._runtime.imports import Installer, when_imported
-from everycall._runtime.pending import current_caller
+from everycall._runtime.tasks import current_caller
 
 _RETRIERS = ("tenacity.", "backoff.", "everycall._fallback.", "everycall._runtime.loops.")
 _SHORTEST_S = 0.002

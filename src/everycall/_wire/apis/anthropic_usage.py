@@ -58,12 +58,12 @@ _NO_DETAILS = Details()
 
 
 def note_handover(draft: Draft, trigger: Refusal) -> None:
-    _state(draft).handovers.append(trigger)
+    draft.state_of(_State).handovers.append(trigger)
 
 
 def read_usage(draft: Draft, counts: Counts, refusal: Refusal | None) -> None:
     """Call this after the stop reason has been read. `refusal` is the `stop_details` that came with it."""
-    state = _state(draft)
+    state = draft.state_of(_State)
     counts = state.counts = _updated(state.counts, counts) if state.counts else counts
     draft.usage = _usage(counts)
     read_stated_cost(draft, counts)
@@ -78,12 +78,6 @@ def read_usage(draft: Draft, counts: Counts, refusal: Refusal | None) -> None:
         _read_iterations(draft, counts, counts.iterations)
     if draft.finish == "refusal" and not _is_billed(draft.usage, refusal):
         draft.bill(billed_usage=Usage(0, 0), units=())
-
-
-def _state(draft: Draft) -> _State:
-    state: _State = draft.state or _State()
-    draft.state = state
-    return state
 
 
 def _updated(earlier: Counts, later: Counts) -> Counts:
@@ -105,7 +99,7 @@ def _read_iterations(draft: Draft, counts: Counts, iterations: list[Iteration]) 
     if answer := next((each for each in reversed(iterations) if each.type == "fallback_message"), None):
         # A stream has already named the model that declined.
         draft.bill(model=answer.model)
-        others += _billed_declines(iterations, answer, _state(draft).handovers)
+        others += _billed_declines(iterations, answer, draft.state_of(_State).handovers)
     if uses := [_model_usage(each, usage) for each in others if (usage := _usage(each))]:
         draft.bill(other_models=tuple(uses))
 

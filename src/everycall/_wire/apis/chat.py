@@ -13,7 +13,8 @@ from everycall._records.conversation import (
     ToolResult,
 )
 from everycall._wire import resending
-from everycall._wire.api import Api, Json
+from everycall._wire.answers import Json
+from everycall._wire.api import Api
 from everycall._wire.apis import chat_replies, gemini, hosting, openai_errors, reading
 from everycall._wire.apis.blocks.chat import READER
 from everycall._wire.apis.fields import (

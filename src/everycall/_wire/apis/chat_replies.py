@@ -124,12 +124,6 @@ class _State(Struct, gc=False):
     """For the first choice alone: the reply has given a usage that covers all its choices."""
 
 
-def _state(draft: Draft) -> _State:
-    state: _State = draft.state or _State()
-    draft.state = state
-    return state
-
-
 def _read_completion(draft: Draft, completion: Completion) -> None:
     draft.response_id, draft.model = completion.id, completion.model
     if completion.usage:
@@ -165,7 +159,7 @@ def _read_chunks(draft: Draft, chunks: list[Chunk]) -> None:
             draft.fail(chunk.error or chunk.message)
         if chunk.usage or chunk.error or chunk.x_groq:
             _read_extras(draft, chunk)
-    if not _state(draft).has_total:
+    if not draft.state_of(_State).has_total:
         _add_up_choices(draft)
     draft.response_id = draft.response_id or next((chunk.id for chunk in chunks if chunk.id), None)
     draft.model = next((chunk.model for chunk in reversed(chunks) if chunk.model), draft.model)
@@ -185,7 +179,7 @@ def _read_extras(draft: Draft, chunk: Chunk) -> None:
     for source in (chunk.x_groq, chunk):
         if source and source.usage:
             read_usage(draft, source.usage, chunk.service_tier)
-            _state(draft).has_total = draft.usage is not None
+            draft.state_of(_State).has_total = draft.usage is not None
         if source and source.error:
             draft.fail(source.error)
 
@@ -200,7 +194,7 @@ def _add_up_choices(draft: Draft) -> None:
 
 def _read_end(draft: Draft, choice: Choice | ChunkChoice) -> None:
     if choice.usage:
-        _state(draft).counts = choice.usage
+        draft.state_of(_State).counts = choice.usage
     if choice.finish_reason is not None:
         draft.finish = choice.finish_reason or draft.finish or ""
     if choice.error:
@@ -210,7 +204,7 @@ def _read_end(draft: Draft, choice: Choice | ChunkChoice) -> None:
 def _read_message(draft: Draft, message: WireMessage, *, whole: bool) -> None:
     if thought := message.reasoning_content or message.reasoning or message.reasoning_text:
         draft.reasoning.append(thought)
-        _state(draft).has_plain_reasoning = True
+        draft.state_of(_State).has_plain_reasoning = True
     elif blocks := message.reasoning_details or message.thinking_blocks:
         _read_thoughts(draft, blocks)
     if isinstance(content := message.content, str):
@@ -225,7 +219,7 @@ def _read_message(draft: Draft, message: WireMessage, *, whole: bool) -> None:
 
 def _read_thoughts(draft: Draft, thoughts: list[Thought]) -> None:
     """Blocks of reasoning only repeat a plain field, where the server fills both."""
-    if not _state(draft).has_plain_reasoning:
+    if not draft.state_of(_State).has_plain_reasoning:
         draft.reasoning += [each.text or each.summary or each.thinking or "" for each in thoughts]
 
 

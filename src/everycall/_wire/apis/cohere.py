@@ -1,6 +1,7 @@
 """What Cohere's APIs share: their errors, and their two sets of counts."""
 
-from everycall._wire.api import ErrorFormat, Json, ProviderError
+from everycall._wire.answers import Json
+from everycall._wire.api import ErrorFormat, ProviderError
 from everycall._wire.apis.errors import BAD_KEY, FILTERED, OVERLOADED, RATE_LIMITED, SERVER_FAILED
 from everycall._wire.decoding import Count, WireObject
 from everycall._wire.draft import Draft, usage_of

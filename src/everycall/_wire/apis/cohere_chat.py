@@ -5,7 +5,8 @@ from msgspec import structs
 from everycall._records.attempts import Attempt
 from everycall._records.conversation import Message, Part, Settings, Tool, ToolResult, ToolUse
 from everycall._wire import resending
-from everycall._wire.api import Api, Json, ProviderError
+from everycall._wire.answers import Json
+from everycall._wire.api import Api, ProviderError
 from everycall._wire.apis import cohere, cohere_chat_replies, reading
 from everycall._wire.apis.cohere_chat_replies import V1_EVENTS, V2_EVENTS
 from everycall._wire.apis.fields import (

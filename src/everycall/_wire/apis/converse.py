@@ -12,7 +12,8 @@ from everycall._records.conversation import (
     ToolResult,
 )
 from everycall._wire import resending
-from everycall._wire.api import Api, Json
+from everycall._wire.answers import Json
+from everycall._wire.api import Api
 from everycall._wire.apis import bedrock, converse_replies, reading
 from everycall._wire.apis.blocks.converse import READER
 from everycall._wire.apis.fields import (

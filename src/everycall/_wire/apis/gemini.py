@@ -11,7 +11,8 @@ from everycall._records.conversation import (
     ToolUse,
 )
 from everycall._wire import resending
-from everycall._wire.api import Api, ErrorFormat, Json, ProviderError
+from everycall._wire.answers import Json
+from everycall._wire.api import Api, ErrorFormat, ProviderError
 from everycall._wire.apis import gemini_replies, reading
 from everycall._wire.apis.blocks.gemini import READER
 from everycall._wire.apis.errors import (

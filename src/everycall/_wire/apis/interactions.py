@@ -3,7 +3,8 @@
 from everycall._records.attempts import Attempt
 from everycall._records.conversation import Message, Part, Settings, ToolResult
 from everycall._wire import resending
-from everycall._wire.api import Api, ErrorFormat, Json, ProviderError
+from everycall._wire.answers import Json
+from everycall._wire.api import Api, ErrorFormat, ProviderError
 from everycall._wire.apis import gemini, interactions_replies, reading
 from everycall._wire.apis.blocks.interactions import READER
 from everycall._wire.apis.errors import (

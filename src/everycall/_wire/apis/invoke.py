@@ -13,7 +13,8 @@ from msgspec import Raw, structs
 
 from everycall._records.conversation import Settings
 from everycall._records.jsontext import dumps, loads
-from everycall._wire.api import Api, Json, Parser
+from everycall._wire.answers import Json
+from everycall._wire.api import Api, Parser
 from everycall._wire.apis import bedrock, chat, cohere_chat, converse, invoke_text, messages, reading
 from everycall._wire.apis.fields import Fields, Prompt, as_limit, is_ping, limit_in, raw_items, take_unknown
 from everycall._wire.apis.reading import Object, Reader, object_in

@@ -10,7 +10,8 @@ from everycall._records.conversation import (
     ToolResult,
 )
 from everycall._wire import resending
-from everycall._wire.api import Api, ErrorFormat, Json, ProviderError
+from everycall._wire.answers import Json
+from everycall._wire.api import Api, ErrorFormat, ProviderError
 from everycall._wire.apis import bedrock, gemini, messages_replies, reading
 from everycall._wire.apis.blocks.messages import READER
 from everycall._wire.apis.errors import (

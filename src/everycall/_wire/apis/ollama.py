@@ -9,7 +9,8 @@ from msgspec import Raw
 from everycall._records.attempts import Attempt
 from everycall._records.conversation import Settings
 from everycall._wire import resending
-from everycall._wire.api import Api, ErrorFormat, Json, Parser, ProviderError
+from everycall._wire.answers import Json
+from everycall._wire.api import Api, ErrorFormat, Parser, ProviderError
 from everycall._wire.apis import openai_usage, reading
 from everycall._wire.apis.errors import (
     FILTERED,

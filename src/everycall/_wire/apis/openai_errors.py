@@ -1,6 +1,7 @@
 """Errors as OpenAI's APIs, and the servers that copy them, name and write them."""
 
-from everycall._wire.api import ErrorFormat, Json, ProviderError
+from everycall._wire.answers import Json
+from everycall._wire.api import ErrorFormat, ProviderError
 from everycall._wire.apis.errors import (
     OUT_OF_QUOTA,
     OVERLOADED,

@@ -3,7 +3,8 @@
 from msgspec import field, structs
 
 from everycall._records.conversation import Message, Part, Tool, Unknown
-from everycall._wire.api import Api, Json, Parser
+from everycall._wire.answers import Json
+from everycall._wire.api import Api, Parser
 from everycall._wire.apis import (
     chat,
     cohere,

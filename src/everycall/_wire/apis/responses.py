@@ -12,7 +12,8 @@ from everycall._records.conversation import (
     ToolUse,
 )
 from everycall._wire import resending
-from everycall._wire.api import Api, Json, ProviderError
+from everycall._wire.answers import Json
+from everycall._wire.api import Api, ProviderError
 from everycall._wire.apis import openai_errors, reading, responses_replies
 from everycall._wire.apis.blocks.responses import READER
 from everycall._wire.apis.fields import (

@@ -7,8 +7,8 @@ from typing import Any
 
 from everycall._wire.answers import Block
 from everycall._wire.apis.blocks.joining import Pieces, index_in
-from everycall._wire.apis.reading import as_list, object_in, string
-from everycall._wire.layout import BlockReader, Object, other_fields
+from everycall._wire.apis.reading import Object, as_list, object_in, string
+from everycall._wire.layout import BlockReader, other_fields
 
 _REASONING = ("reasoning_content", "reasoning", "reasoning_text")
 _THOUGHTS = ("reasoning_details", "thinking_blocks")

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from everycall._wire.answers import Block
 from everycall._wire.apis.blocks.joining import Pieces, index_in
-from everycall._wire.apis.reading import as_list, object_in, string
-from everycall._wire.layout import BlockReader, Object, verbatim
+from everycall._wire.apis.reading import Object, as_list, object_in, string
+from everycall._wire.layout import BlockReader, verbatim
 
 
 def _read(objects: Iterable[Object]) -> list[Block]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from everycall._wire.layout import Object
+from everycall._wire.apis.reading import Object
 
 
 class Pieces:

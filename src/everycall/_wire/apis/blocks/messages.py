@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from everycall._records.jsontext import loads
 from everycall._wire.answers import Block
 from everycall._wire.apis.blocks.joining import Pieces, index_in
-from everycall._wire.apis.reading import as_list, object_in, string
-from everycall._wire.layout import BlockReader, Object, other_fields, verbatim
+from everycall._wire.apis.reading import Object, as_list, object_in, string
+from everycall._wire.layout import BlockReader, other_fields, verbatim
 
 _GROWING = ("text", "thinking", "signature", "partial_json", "citations", "content")
 

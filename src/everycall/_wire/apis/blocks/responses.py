@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from everycall._wire.answers import Block
-from everycall._wire.apis.reading import as_list, object_in, string
-from everycall._wire.layout import BlockReader, Object, other_fields, verbatim
+from everycall._wire.apis.reading import Object, as_list, object_in, string
+from everycall._wire.layout import BlockReader, other_fields, verbatim
 
 _USUAL = ("id", "status")
 """The writer makes these up, and a client would resend them."""
