@@ -3,6 +3,7 @@
 An agent resends its history with each call, so a thousand attempts may hold little more than one does.
 """
 
+from collections import Counter
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
@@ -50,7 +51,7 @@ class RecordMemory:
         self.size = 0
         """In bytes."""
         self._copies: dict[Any, Any] = {}
-        self._holders: dict[bytes | str, int] = {}
+        self._holders: Counter[bytes | str] = Counter()
 
     def hold(self, record: R) -> Held[R]:
         held = Held(record, _own_size(record))
@@ -73,16 +74,14 @@ class RecordMemory:
                 if (others := holders[part] - 1) > 0:
                     holders[part] = others
                 else:
-                    del holders[part]
+                    holders.pop(part)
                     self.size -= len(self._copies.pop(part)) + _SHARED_PART_BYTES
 
     def _share(self, attempt: Attempt, content: tuple[bytes | str, ...]) -> Attempt:
         """An equal attempt, made of the one copy of each part that is held here."""
         known = len(self._copies)
         prompt, params, *parts = copies = tuple(map(self._copies.setdefault, content, content))
-        holders = self._holders
-        for part in copies:
-            holders[part] = holders.get(part, 0) + 1
+        self._holders.update(copies)
         for part in islice(reversed(self._copies), len(self._copies) - known):
             self.size += len(part) + _SHARED_PART_BYTES
         encoded, shared = attempt.encoded, iter(parts)
