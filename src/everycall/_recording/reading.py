@@ -23,6 +23,7 @@ from everycall._wire.resent import KnownHistories
 
 _NO_REPLY = Reply(outcome="abandoned")
 _NO_CONTENT = Encoded()
+_MAX_HELD_BYTES = 2**20
 
 
 class Reading(Struct):
@@ -45,6 +46,11 @@ class Reader:
     def __init__(self) -> None:
         self._heads: Cache[Hashable, RequestHead] = Cache(512)
         self._histories = KnownHistories()
+        self._newest_body = b""
+        """Held only so that glibc does not give a whole batch's memory back, to fault it in for the next.
+
+        That is a tenth of the cost of the overhead benchmark's resent history.
+        """
 
     def head_of(self, exchange: Exchange) -> RequestHead:
         key = head_key(exchange)
@@ -66,6 +72,7 @@ class Reader:
                 continue
             if data and request.messages and privacy.content:
                 self._histories.note(data, request.messages, known)
+                self._newest_body = data if len(data) <= _MAX_HELD_BYTES else b""
             if head is not latest_head:
                 privacy.learn((latest_head := head).credentials)
             readings[exchange.id] = reading = Reading(exchange, privacy, request, head, size)
