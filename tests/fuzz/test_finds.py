@@ -10,7 +10,7 @@ from everycall._wire.answers import Answer, Block
 from everycall._wire.sockets import model_socket
 from everycall._wire.writing import write_reply
 from everycall.testing import replay
-from tests.fuzz import proxy, replay_files, sockets
+from tests.fuzz import apis, proxy, replay_files, sockets
 from tests.wire import samples
 
 HANDSHAKE = (
@@ -115,3 +115,9 @@ def test_a_setting_too_large_for_a_float_is_left_out():
     params = samples.encode({"temperature": 10**400, "top_p": 0.5})
     sampling = conversation.read_settings("openai.chat", params).sampling
     assert (sampling.temperature, sampling.top_p) == (None, 0.5)
+
+
+def test_a_seed_of_64_bits_keeps_every_digit():
+    seed = 12479678939117453000
+    request = apis.check(apis.pack("/v1/messages", samples.ASK | {"seed": seed}, b""))
+    assert conversation.read_settings(request.api, request.params).sampling.seed == seed

@@ -136,14 +136,17 @@ class OutputFormat(_Value, frozen=True):
 
 
 class Sampling(_Value, frozen=True):
-    """How tokens are drawn. `None` means that the request does not say."""
+    """How tokens are drawn. `None` means that the request does not say.
 
-    temperature: float | None = None
-    top_p: float | None = None
-    top_k: float | None = None
-    seed: float | None = None
-    frequency_penalty: float | None = None
-    presence_penalty: float | None = None
+    Each number is as it was sent: a float could not hold a seed of 64 bits.
+    """
+
+    temperature: int | float | None = None
+    top_p: int | float | None = None
+    top_k: int | float | None = None
+    seed: int | float | None = None
+    frequency_penalty: int | float | None = None
+    presence_penalty: int | float | None = None
 
 
 class Settings(_Cacheable, frozen=True):
