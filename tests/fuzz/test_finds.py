@@ -7,6 +7,7 @@ import pytest
 from everycall._prices import estimate_input_tokens
 from everycall._wire import conversation
 from everycall._wire.answers import Answer, Block
+from everycall._wire.replies import read_reply
 from everycall._wire.sockets import model_socket
 from everycall._wire.writing import write_reply
 from everycall.testing import replay
@@ -121,3 +122,14 @@ def test_a_seed_of_64_bits_keeps_every_digit():
     seed = 12479678939117453000
     request = apis.check(apis.pack("/v1/messages", samples.ASK | {"seed": seed}, b""))
     assert conversation.read_settings(request.api, request.params).sampling.seed == seed
+
+
+CHAT_CHUNK = {"choices": [{"index": 0, "delta": {"content": "Hi"}, "usage": {"completion_tokens": 1}}]}
+MESSAGES_START = {"type": "message_start", "message": {"usage": {"input_tokens": 3}}}
+
+
+@pytest.mark.parametrize("events", [(CHAT_CHUNK, MESSAGES_START), (MESSAGES_START, CHAT_CHUNK)])
+def test_a_bedrock_stream_may_mix_the_events_of_two_apis(events):
+    body = b"".join(samples.invoke_frames(*map(samples.encode, events)))
+    request = apis.check(apis.pack("/model/m/invoke-with-response-stream", samples.ASK, body))
+    assert read_reply(request, 200, {}, body, complete=True).text == "Hi"

@@ -1,6 +1,5 @@
 """A reply while it is being read: what each API's parser fills in, from a document or from events."""
 
-from collections.abc import Callable
 from typing import Any, TypeVar
 
 from msgspec import Raw, Struct, structs
@@ -173,10 +172,11 @@ class Draft(Struct, gc=False):
         if error and error != NO_ERROR and self.failure is None:
             self.failure = describe(error)
 
-    def state_of(self, kind: Callable[[], State]) -> State:
-        """`state`, which is made on first use."""
-        state: State = self.state or kind()
-        self.state = state
+    def state_of(self, kind: type[State]) -> State:
+        """`state`, made on first use. Another parser's is dropped: a Bedrock stream can reach several."""
+        state = self.state
+        if not isinstance(state, kind):
+            self.state = state = kind()
         return state
 
     def stated_failure(self) -> ReplyFailure | None:

@@ -187,7 +187,7 @@ def _read_extras(draft: Draft, chunk: Chunk) -> None:
 def _add_up_choices(draft: Draft) -> None:
     """Take the usage from the choices. They share one prompt."""
     choices = (draft, *draft.other_choices.values())
-    if counts := [each.state.counts for each in choices if each.state and each.state.counts]:
+    if counts := [own for each in choices if (own := each.state_of(_State).counts)]:
         output = add(*(each.completion_tokens for each in counts))
         read_usage(draft, structs.replace(counts[0], completion_tokens=output))
 
