@@ -98,3 +98,23 @@ def test_a_signal_that_lands_on_another_thread_is_passed_on(start, write):
     threads = sorted(map(int, os.listdir(f"/proc/{process.pid}/task")))
     os.kill(next(each for each in reversed(threads) if each != process.pid), signal.SIGUSR1)
     assert process.stdout.readline() == "SIGUSR1\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="The wait that loses the signal is glibc's.")
+def test_sigterm_ends_a_pool_worker_whose_wait_it_did_not_interrupt(start, write):
+    """A signal to another thread stands for one that comes just as the worker loses a race for the lock."""
+    write(
+        "app.py",
+        """
+        import multiprocessing, signal, threading
+
+        lock = multiprocessing.Lock()
+        with lock:
+            threading.Timer(0.3, signal.raise_signal, [signal.SIGTERM]).start()
+            with lock:
+                print("It took a lock that was held.")
+        """,
+    )
+    process = start("run", "app.py")
+    out, _ = process.communicate(timeout=30)
+    assert (out, abs(process.returncode) % 128) == ("", signal.SIGTERM)

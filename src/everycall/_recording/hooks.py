@@ -1,7 +1,7 @@
 """The patches that every recording needs: on from the first scope's start to the last one's end."""
 
 from everycall import _taps
-from everycall._recording import mcp_servers, shutdown
+from everycall._recording import mcp_servers, pool_locks, shutdown
 from everycall._runtime import callers, threads
 from everycall._runtime.imports import SharedHooks
 from everycall._taps import connections
@@ -13,5 +13,5 @@ hooks = SharedHooks(
     _taps.INSTALLERS,
     connections.INSTALLERS,
     integrations.INSTALLERS,
-    mcp_servers.INSTALLERS | shutdown.INSTALLERS,
+    mcp_servers.INSTALLERS | pool_locks.INSTALLERS | shutdown.INSTALLERS,
 ).held

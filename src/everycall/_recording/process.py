@@ -79,6 +79,11 @@ def sigterm_is_fatal() -> bool:
     return signal.getsignal(signal.SIGTERM) in (signal.SIG_DFL, _on_sigterm)
 
 
+def runs_our_sigterm_handler() -> bool:
+    """Whether SIGTERM can end the process only once this thread runs Python code."""
+    return _on_main_thread() and signal.getsignal(signal.SIGTERM) is _on_sigterm
+
+
 def end_in_good_order() -> None:
     """The program has finished its work, and is about to end itself with a signal."""
     _each(lambda member: member.process_ending(ABANDONED, in_good_order=True))
@@ -89,7 +94,7 @@ def _on_main_thread() -> bool:
 
 
 def _release_sigterm() -> None:
-    if _on_main_thread() and signal.getsignal(signal.SIGTERM) is _on_sigterm:
+    if runs_our_sigterm_handler():
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
