@@ -7,7 +7,6 @@ quarter is spared, so that an entry is sure to outlive about a quarter of a cach
 """
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from itertools import islice
 from math import inf
 from random import Random
 from typing import Generic, TypeVar
@@ -73,7 +72,8 @@ class Cache(Generic[K, V]):
 
     def _trim(self) -> None:
         while len(self._values) > self._max_entries or self._bytes > self._max_bytes:
-            older = len(self._values) * 3 // 4 or 1
-            for key in list(islice(self._values, _random_below(min(older, _ONE_IN)), older, _ONE_IN)):
+            keys = list(self._values)  # In one step, since another thread may be adding to it.
+            older = len(keys) * 3 // 4 or 1
+            for key in keys[_random_below(min(older, _ONE_IN)) : older : _ONE_IN]:
                 self._bytes -= self._sizes.pop(key, 0)
                 self._values.pop(key, None)
