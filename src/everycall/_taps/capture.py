@@ -223,6 +223,9 @@ def _start_exchange(request: SeenRequest, uploading: bool, age_s: float) -> Exch
     if not listeners:
         return None
     needs_buffer = uploading or (body is not None and len(body) > MAX_BODY)
+    # Before the clocks are read, since the first search for a line imports a module.
+    caller = current_caller()
+    line = None if caller is REMOTE else calling_line()
     exchange = Exchange(
         new_id(),
         interception.fake_reply.source if interception and interception.fake_reply else "live",
@@ -230,14 +233,14 @@ def _start_exchange(request: SeenRequest, uploading: bool, age_s: float) -> Exch
         native.perf_counter() - age_s,
         application_span(),
         listeners,
+        calling_line=line,
         uploading=uploading,
         route=request.route,
         url=url,
-        caller=current_caller(),
+        caller=caller,
         request_headers=pack(request.headers),
         request_body=BodyBuffer(body or b"") if needs_buffer else body,
     )
-    exchange.calling_line = None if exchange.caller is REMOTE else calling_line()
     if request.route.fetch is not None:
         return start_fetch(exchange, context)
     exchange.start(context, len(exchange.request_body or b""))
