@@ -118,3 +118,73 @@ def test_sigterm_ends_a_pool_worker_whose_wait_it_did_not_interrupt(start, write
     process = start("run", "app.py")
     out, _ = process.communicate(timeout=30)
     assert (out, abs(process.returncode) % 128) == ("", signal.SIGTERM)
+
+
+SIGNALLED_INSIDE = """
+import os, signal, sys, threading, time
+from ask import ask
+
+def signal_on_entering(name):
+    def watch(frame, event, _):
+        if event == "call" and frame.f_code.co_qualname == name:
+            sys.setprofile(None)
+            signal.raise_signal(signal.SIGTERM)
+    sys.setprofile(watch)
+
+class Hashed(threading.Thread):
+    def __hash__(self):
+        return 0
+"""
+
+
+@pytest.mark.parametrize(
+    "last_lines",
+    [
+        "ask(); signal_on_entering('PathFinder.find_spec'); import colorsys",
+        "thread = Hashed(); ask(); signal_on_entering('Hashed.__hash__'); thread.start()",
+        "ask(); signal_on_entering('Condition.wait_for'); os.execv(sys.executable, ['python', '-V'])",
+        "ask(); time.sleep(1); ask(); signal_on_entering('Sink.after_fork'); os.fork() or os._exit(0)",
+    ],
+    ids=["an import", "a thread's start", "a flush", "a fork"],
+)
+def test_sigterm_loses_nothing_wherever_it_lands(everycall, write, provider, last_lines):
+    """The handler waits for our threads, and the code that it interrupted holds a lock that they need."""
+    write("app.py", SIGNALLED_INSIDE + last_lines)
+    done = everycall("run", "app.py")
+    run, attempts = stored()
+    assert (done.returncode, run.dropped) == (-signal.SIGTERM, 0)
+    assert [attempt.outcome for attempt in attempts] == ["ok"] * provider.count
+
+
+def test_a_handler_of_the_programs_may_exit_during_an_import(everycall, write):
+    """`os._exit` waits for our threads as our own handler does."""
+    write(
+        "app.py",
+        SIGNALLED_INSIDE
+        + "signal.signal(signal.SIGTERM, lambda *_: os._exit(3))\n"
+        + "ask(); signal_on_entering('PathFinder.find_spec'); import colorsys",
+    )
+    assert everycall("run", "app.py").returncode == 3
+    assert [attempt.outcome for attempt in stored()[1]] == ["ok"]
+
+
+def test_a_child_forked_during_a_flush_heeds_sigterm(everycall, write):
+    """The parent's main thread was putting the signal off, and in the child that thread is gone."""
+    write(
+        "app.py",
+        """
+        import os, signal, threading
+        from everycall._recording.process import sigterm_deferred
+
+        def fork():
+            if (child := os.fork()) == 0:
+                signal.raise_signal(signal.SIGTERM)
+                os._exit(0)
+            print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+
+        with sigterm_deferred():
+            (thread := threading.Thread(target=fork)).start()
+            thread.join()
+        """,
+    )
+    assert everycall("run", "app.py").stdout == f"{-signal.SIGTERM}\n"

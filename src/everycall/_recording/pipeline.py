@@ -18,6 +18,7 @@ from everycall._recording.inbox import Inbox
 from everycall._recording.kept import KeptRecords
 from everycall._recording.late import Merge
 from everycall._recording.lookout import Lookout
+from everycall._recording.process import sigterm_deferred
 from everycall._recording.work_items import WorkItem
 from everycall._records.attempts import Attempt
 from everycall._records.memory import AnyRecord, is_final, size_of
@@ -104,10 +105,11 @@ class Pipeline:
 
     def flush(self) -> bool:
         deadline = native.monotonic() + STORE_WAIT_S
-        parsed = self.catch_up()
-        self._store_sightings()
-        told = self.observers.flush(min(OBSERVER_WAIT_S, _left(deadline)))
-        stored = self.sink is None or self.sink.flush(_left(deadline))
+        with sigterm_deferred():
+            parsed = self.catch_up()
+            self._store_sightings()
+            told = self.observers.flush(min(OBSERVER_WAIT_S, _left(deadline)))
+            stored = self.sink is None or self.sink.flush(_left(deadline))
         return parsed and told and stored
 
     def finish(self, ended: Run | None, cut_short: Ending) -> None:

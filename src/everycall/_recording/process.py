@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, Protocol
 
 from everycall import _loading
+from everycall._recording import held_locks
 from everycall._runtime.endings import ABANDONED, INTERRUPTED, Ending
 from everycall._runtime.guard import fault
 from everycall._runtime.locks import at_fork
@@ -29,7 +30,8 @@ class Member(Protocol):
 
 _members: dict[Member, None] = {}
 _forking = threading.local()
-_deferred_signals: list[int] | None = None
+_signalled: set[int] | None = None
+"""While SIGTERM is deferred, the ids of the processes that got it. A forked child inherits its parent's."""
 
 
 @contextmanager
@@ -60,18 +62,19 @@ def flushing_on_sudden_exit() -> Iterator[None]:
 
 @contextmanager
 def sigterm_deferred() -> Iterator[None]:
-    """Our handler would cut short a final flush that it interrupted, so it waits for the block's end."""
-    global _deferred_signals
-    if _deferred_signals is not None or not _on_main_thread():
+    """Our handler waits for the end of the block, in which it would find a flush or a fork half done."""
+    global _signalled
+    if _signalled is not None or not _on_main_thread():
         yield
         return
-    arrived = _deferred_signals = []
+    signalled = _signalled = set()
     try:
         yield
     finally:
-        _deferred_signals = None
-        if arrived:
-            os.kill(os.getpid(), arrived[0])
+        _signalled = None
+        if os.getpid() in signalled:
+            _on_sigterm(signal.SIGTERM, None)
+            os.kill(os.getpid(), signal.SIGTERM)  # The block may have taken our handler off.
 
 
 def sigterm_is_fatal() -> bool:
@@ -86,7 +89,7 @@ def runs_our_sigterm_handler() -> bool:
 
 def end_in_good_order() -> None:
     """The program has finished its work, and is about to end itself with a signal."""
-    _each(lambda member: member.process_ending(ABANDONED, in_good_order=True))
+    _end_suddenly(ABANDONED, in_good_order=True)
 
 
 def _on_main_thread() -> bool:
@@ -102,19 +105,19 @@ def _on_sigterm(number: int, frame: object) -> None:
     # A program's handler may call the one that it replaced, where it would have skipped SIG_DFL.
     if signal.getsignal(number) is not _on_sigterm:
         return
-    if _deferred_signals is not None:
-        _deferred_signals.append(number)
+    if _signalled is not None:
+        _signalled.add(os.getpid())
         return
     signal.signal(number, signal.SIG_DFL)
     try:
-        _each(lambda member: member.process_ending(INTERRUPTED))
+        _end_suddenly(INTERRUPTED)
     finally:
         os.kill(os.getpid(), number)
 
 
 def _before_exit(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     try:
-        _each(lambda member: member.process_ending(INTERRUPTED))
+        _end_suddenly(INTERRUPTED)
     finally:
         wrapped(*args, **kwargs)
 
@@ -122,6 +125,12 @@ def _before_exit(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dic
 def _before_exec(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     _each(lambda member: member.flush())
     return wrapped(*args, **kwargs)
+
+
+def _end_suddenly(cut_short: Ending, *, in_good_order: bool = False) -> None:
+    """The caller may be a signal handler, ours or the program's, which can interrupt any line."""
+    with held_locks.lent():
+        _each(lambda member: member.process_ending(cut_short, in_good_order=in_good_order))
 
 
 def _each(action: Callable[[Member], object], members: list[Member] | None = None) -> None:
@@ -133,17 +142,23 @@ def _each(action: Callable[[Member], object], members: list[Member] | None = Non
 
 
 def _before_fork() -> None:
-    _forking.members = list(_members)
+    _forking.members, _forking.deferral = list(_members), ExitStack()
+    if _forking.members:
+        _forking.deferral.enter_context(sigterm_deferred())
     _each(lambda member: member.before_fork(), _forking.members)
 
 
 def _after_fork_in_parent() -> None:
-    _each(lambda member: member.after_fork_in_parent(), vars(_forking).pop("members", []))
+    with vars(_forking).pop("deferral", ExitStack()):
+        _each(lambda member: member.after_fork_in_parent(), vars(_forking).pop("members", []))
 
 
 def _after_fork_in_child() -> None:
+    global _signalled
     vars(_forking).pop("members", None)
-    _each(lambda member: member.after_fork_in_child())
+    with vars(_forking).pop("deferral", ExitStack()):
+        _each(lambda member: member.after_fork_in_child())
+    _signalled = None  # If another thread was deferring the signal, it is not here to end that.
 
 
 atexit.register(_each, lambda member: member.process_ending(ABANDONED))
