@@ -76,3 +76,17 @@ def test_a_cap_holds_through_the_proxy(everycall, write, provider):
 @pytest.mark.parametrize("cap", [("--max-cost", "2,50"), ("--max-cost", "nan"), ("--max-calls", "-1")])
 def test_a_bad_cap_is_refused(cli, cap):
     assert cap[0] in cli("run", *cap, "--", sys.executable, "-c", "", status=2)
+
+
+def test_a_cap_that_is_not_reached_adds_nothing_to_the_programs_output(everycall, write):
+    """The budget ends before Python takes the modules apart, and after the program's exit callbacks."""
+    write("app.py", "import atexit; from ask import ask; ask(); atexit.register(ask)")
+    done = everycall("run", "--max-calls", 9, "app.py")
+    assert done.stderr.lstrip().startswith("everycall: 2 calls"), done.stderr
+
+
+def test_a_cap_holds_in_the_programs_exit_callbacks(everycall, write, provider):
+    """They run while the budget is still open."""
+    write("app.py", "import atexit; from ask import ask; atexit.register(ask); ask()")
+    everycall("run", "--max-calls", 1, "app.py")
+    assert provider.count == 1

@@ -1,17 +1,15 @@
 """Makes a process part of a run that its parent owns, from start-up to exit."""
 
 import sys
-from contextlib import ExitStack
 from typing import Any
 
 from everycall._recording.children import JoinedRun
 from everycall._recording.hooks import hooks
+from everycall._recording.process import until_exit
 from everycall._recording.recorder import Recorder, RunStart, Settings
 from everycall._recording.user_modules import importable, load_redact
 from everycall._runtime import native
 from everycall._runtime.context import PrivacyRules, process_wide
-
-_until_exit = ExitStack()
 
 
 def join_run(**fields: Any) -> None:
@@ -23,8 +21,8 @@ def join_run(**fields: Any) -> None:
     if run.report_file:
         from everycall._recording.report_writer import ReportWriter
 
-        _until_exit.enter_context(hooks())
-        _until_exit.enter_context(process_wide(ReportWriter(run.report_file, run.server)))
+        until_exit.enter_context(hooks())
+        until_exit.enter_context(process_wide(ReportWriter(run.report_file, run.server)))
         return
     with importable(*run.folders):
         observers = None
@@ -46,7 +44,7 @@ def join_run(**fields: Any) -> None:
     if run.caps:
         from everycall._recording.budget import run_budget
 
-        _until_exit.enter_context(run_budget(run.store, run.run_id, run.caps, run.rates))
+        until_exit.enter_context(run_budget(run.store, run.run_id, run.caps, run.rates))
 
 
 def _rules(content: bool, redact: str | None) -> PrivacyRules:

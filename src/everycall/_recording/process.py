@@ -28,6 +28,9 @@ class Member(Protocol):
     def process_ending(self, cut_short: Ending, *, in_good_order: bool = False) -> None: ...
 
 
+until_exit = ExitStack()
+"""For scopes that last as long as the process. Left open, they would end in modules that are half gone."""
+
 _members: dict[Member, None] = {}
 _forking = threading.local()
 _signalled: set[int] | None = None
@@ -161,6 +164,8 @@ def _after_fork_in_child() -> None:
     _signalled = None  # If another thread was deferring the signal, it is not here to end that.
 
 
+# Exit callbacks run in reverse, so a budget still holds while the last records are written.
+atexit.register(until_exit.close)
 atexit.register(_each, lambda member: member.process_ending(ABANDONED))
 at_fork(before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child)
 # Registered later, so run sooner: a module that is loading may need the locks that earlier callbacks take.

@@ -13,12 +13,13 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from everycall._recording.process import until_exit
 from everycall._recording.user_modules import importable, load_redact
 from everycall._records.attempts import Attempt
 from everycall._records.formats import printable
@@ -46,7 +47,6 @@ _COMPARED = 8
 """How many of the next requests are searched for the one to show a difference from."""
 
 _lock = fork_safe_lock()
-_until_exit = ExitStack()
 
 
 class Plan(NamedTuple):
@@ -105,7 +105,7 @@ def resume_until_exit(folder: str, redact_name: str | None, module_folders: Sequ
     # Joining has said so, if the function cannot be had. The first call that needs it then goes live.
     with suppress(ValueError), importable(*module_folders):
         redact = load_redact(redact_name) if redact_name else None
-    _until_exit.enter_context(resuming(folder, redact))
+    until_exit.enter_context(resuming(folder, redact))
 
 
 class _Resumer:
