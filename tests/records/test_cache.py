@@ -1,4 +1,6 @@
 import random
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -41,3 +43,20 @@ def test_recent_entries_stay_and_the_programs_random_numbers_are_untouched():
         assert cache.setdefault(key, key) == key == cache.setdefault(key, "later")
         assert key < 180 or cache.get(key - 180) == key - 180
     assert 950 <= len(cache) <= 1000 and random.getstate() == state
+
+
+def test_threads_share_a_full_cache():
+    """One may add an entry while another is choosing those to drop."""
+    cache, interval = Cache(2000), sys.getswitchinterval()
+
+    def fill(thread):
+        for key in range(50_000):
+            cache.put((thread, key), key)
+
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(fill, range(4)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert 0 < len(cache) <= 2000
