@@ -8,7 +8,6 @@
   again.
 """
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
@@ -18,6 +17,7 @@ from xxhash import xxh3_128_digest
 
 from everycall._records.cache import Cache
 from everycall._records.redaction import Redactor
+from everycall._records.stretches import stretches_of
 
 MAX_PARTS = 32_000
 MAX_STRETCHES = 64_000
@@ -25,9 +25,6 @@ MAX_CHANGED_BYTES = 16 * 2**20
 MAX_COPIED_BYTES = 16 * 2**20
 _DIGEST_BYTES = 16
 _UNCUT_PARTS = 4
-
-# Cuts digests, end to end, after one that begins with a low byte: from 4 to 32 of them, then the rest.
-_cut = re.compile(rb"(?:.{16}){3,30}?[\x00-\x0f].{15}|.{1,512}", re.DOTALL).findall
 
 Content = bytes | Raw
 
@@ -92,7 +89,7 @@ class RedactionCache:
         parts: list[bytes] = []
         new_stretches: list[_Stretch] = []
         # The last stretch is still growing, so its parts are looked up one by one.
-        for stretch in _cut(b"".join(digests))[:-1]:
+        for stretch in stretches_of(b"".join(digests))[:-1]:
             key, start = xxh3_128_digest(stretch), new_stretches[-1].end if new_stretches else len(parts)
             end = start + len(stretch) // _DIGEST_BYTES
             if found := self._copies.get(key) or self._recall(self._stretches, key, contents[start:end]):

@@ -24,12 +24,12 @@ from typing import NamedTuple
 from xxhash import xxh3_128_digest
 
 from everycall._records.cache import Cache
+from everycall._records.stretches import stretches_of
 from everycall._store import bundles
 from everycall._store.database import Connection, chunks, marks
 from everycall._store.hashes import HASH_BYTES
 
-# From 4 to 32 messages, about 16, or from 2 to 16 lists, about 8; and whatever is left at the end.
-_message_pieces = re.compile(rb"(?:.{16}){3,30}?[\x00-\x0f].{15}|.{1,512}", re.DOTALL).findall
+# From 2 to 16 lists, about 8, and whatever is left at the end.
 _list_pieces = re.compile(rb"(?:.{16}){1,14}?[\x00-\x1f].{15}|.{1,256}", re.DOTALL).findall
 
 # Renewing the epoch is what keeps a prune from taking a part that has just come into use again.
@@ -116,7 +116,7 @@ class Packer:
         closed, lists = self._last_cut
         if len(bodies) <= len(closed) or bodies[: len(closed)] != closed:
             closed, lists = (), []
-        new_lists, rest = self._cut(self._hashes(bodies[len(closed) :]), _message_pieces)
+        new_lists, rest = self._cut(self._hashes(bodies[len(closed) :]), stretches_of)
         lists = lists + new_lists
         self._last_cut = bodies[: -len(rest)], lists
         if len(new_lists) > 1 and len(rest) > 2 and not self._stored.among(lists):
