@@ -18,6 +18,8 @@ _LOOK_EVERY_S = 0.5
 
 
 def _enter(wrapped: Any, lock: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if lock.acquire(False):  # Looking at the signal's handler costs ten times as much as taking a free lock.
+        return True
     if not process.runs_our_sigterm_handler():
         return wrapped(*args, **kwargs)
     while not lock.acquire(True, _LOOK_EVERY_S):
