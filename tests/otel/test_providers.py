@@ -106,6 +106,41 @@ def test_a_dead_collector_costs_only_the_spans(run, collector, trouble):
     assert "everycall lost 2 of 2 spans" in done.stderr and "1 call, 1 attempt" in done.stderr
 
 
+NO_MORE_THREADS = """
+import threading
+from everycall._runtime import native
+
+def refuse(*_):
+    raise RuntimeError("can't create new thread at interpreter shutdown")
+
+def start_no_more_threads():
+    threading.Thread.start = native._thread.start_new_thread = refuse
+"""
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "start_no_more_threads(); call(); call()",
+        "call(); current_context().listeners()[0].flush(); start_no_more_threads(); call()",
+    ],
+    ids=["before the first span", "after it"],
+)
+def test_spans_and_metrics_arrive_where_no_thread_can_start(run, collector, source):
+    """Python 3.12 starts none in its exit callbacks, where `everycall run` ends the recording."""
+    context = "from everycall._runtime.context import current_context\n"
+    done = run(CALL, PATIENT, NO_MORE_THREADS, context, source)
+    assert sorted(collector.tree()) == ["chat m"] * 2 + ["chat m > attempt"] * 2, done.stderr
+    assert [count for _, count in collector.points("inference.usage.input_tokens")] == [6]
+
+
+def test_a_silent_collector_does_not_hold_an_exit_without_threads(run, collector):
+    """The exporter's own time limit is far past this test's."""
+    collector.server.default = Raw(b"", hold=True)
+    done = run(CALL, NO_MORE_THREADS, "start_no_more_threads(); call()", OTEL_EXPORTER_OTLP_TIMEOUT="1000")
+    assert "everycall lost 2 of 2 spans and the latest metrics" in done.stderr
+
+
 def test_a_refusal_is_reported(collector, caplog):
     """A collector that answers, but takes nothing, is a loss too."""
     collector.server.default = Raw(b"", status=401)

@@ -1,5 +1,6 @@
 """Providers of our own, built from the standard `OTEL_*` variables, that know what they failed to deliver."""
 
+import math
 import os
 import uuid
 from collections.abc import Callable, Sequence
@@ -9,12 +10,12 @@ from typing import Any, Literal
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
+from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from everycall._runtime import native
 from everycall._runtime.guard import log
-from everycall._runtime.threads import spawn
+from everycall.otel._exiting import Closer, HeldSpans, impatient
 
 # A recording waits 2 s for its observers, and the report of a loss must come within that.
 CLOSE_S = 1.5
@@ -81,7 +82,6 @@ class _Delivery:
     """Counts the spans that an exporter delivered. While `pending`, its last batch is undelivered."""
 
     def __init__(self, exporter: Any) -> None:
-        self.exporter = exporter
         self.spans = 0
         self.pending = False
         self._pid = os.getpid()
@@ -98,49 +98,68 @@ class _Delivery:
         return result
 
 
-class _CountingProcessor(BatchSpanProcessor):
+class _SpanCount(SpanProcessor):
     ended = 0
 
     def on_end(self, span: ReadableSpan) -> None:
         self.ended += span.context.trace_flags.sampled
-        super().on_end(span)
 
 
 class OwnProviders:
-    """Each provider is built when it is first asked for."""
+    """Each provider is built when it is first asked for, which may be after the last thread could start."""
 
     def __init__(self, resource: Resource, content: bool) -> None:
         self._resource = resource
         self._queue_size = None if content or _setting("OTEL_BSP_MAX_QUEUE_SIZE") else QUEUED_SPANS
-        self._spans: list[tuple[_CountingProcessor, _Delivery]] = []
+        self._count = _SpanCount()
+        self._spans: list[_Delivery] = []
         self._metrics: list[_Delivery] = []
-        self._built: list[TracerProvider | MeterProvider] = []
+        self._closers: list[Closer] = []
 
     def tracer_provider(self, factories: list[ExporterClass]) -> TracerProvider:
         provider = TracerProvider(resource=self._resource, shutdown_on_exit=False)
-        for delivery in (_Delivery(factory()) for factory in factories):
-            processor = _CountingProcessor(delivery.exporter, max_queue_size=self._queue_size)
+        provider.add_span_processor(self._count)
+        for factory in factories:
+            exporter = factory()
+            try:
+                processor: SpanProcessor = BatchSpanProcessor(exporter, max_queue_size=self._queue_size)
+            except RuntimeError:
+                processor = HeldSpans(exporter := impatient(factory, CLOSE_S))
+            self._spans.append(_Delivery(exporter))
             provider.add_span_processor(processor)
-            self._spans.append((processor, delivery))
-        self._built.append(provider)
+        self._closers.append(Closer(provider.shutdown))
         return provider
 
     def meter_provider(self, factories: list[ExporterClass]) -> MeterProvider:
-        self._metrics = [_Delivery(factory()) for factory in factories]
-        readers = [PeriodicExportingMetricReader(delivery.exporter) for delivery in self._metrics]
-        self._built.append(provider := MeterProvider(readers, self._resource, shutdown_on_exit=False))
+        readers, without_threads = [], []
+        for factory in factories:
+            exporter = factory()
+            try:
+                reader = PeriodicExportingMetricReader(exporter)
+            except RuntimeError:
+                exporter = impatient(factory, CLOSE_S)
+                without_threads.append(reader := PeriodicExportingMetricReader(exporter, math.inf))
+            self._metrics.append(_Delivery(exporter))
+            readers.append(reader)
+        provider = MeterProvider(readers, self._resource, shutdown_on_exit=False)
+
+        def shut_down() -> None:
+            for reader in without_threads:
+                reader.collect()  # The others' threads do this as they end.
+            provider.shutdown()
+
+        self._closers.append(Closer(shut_down))
         return provider
 
     def close(self) -> None:
         """The SDK's own shutdown can take half a minute, so it runs on threads that we need not wait for."""
         deadline = native.monotonic() + CLOSE_S
-        for thread in [spawn("otel", provider.shutdown) for provider in self._built]:
-            thread.join(max(deadline - native.monotonic(), 0.0))
-        losses = [
-            f"{processor.ended - delivery.spans} of {processor.ended} spans"
-            for processor, delivery in self._spans
-            if processor.ended > delivery.spans
-        ]
+        for closer in self._closers:
+            closer.begin()
+        for closer in self._closers:
+            closer.wait(max(deadline - native.monotonic(), 0.0))
+        ended = self._count.ended
+        losses = [f"{ended - each.spans} of {ended} spans" for each in self._spans if ended > each.spans]
         losses += ["the latest metrics" for delivery in self._metrics if delivery.pending]
         if losses:
             log.warning(
