@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -27,6 +28,10 @@ MODULES = {
 }
 # Installed apart, since its pytest plugin and import hook would load in every test.
 DDTRACE_FOLDER = Path(sys.prefix, "ddtrace")
+# From Python 3.13 on, gevent says this at each fork if any thread was running before it patched.
+GEVENTS_OWN_FAULT = re.compile(
+    r"Traceback .*\n(?:  .*\n)+TypeError: _ThreadHandle._set_done\(\) takes no keyword"
+)
 
 
 def reply(request):
@@ -51,7 +56,8 @@ def run(name, order, folder, *launcher):
             command, cwd=folder, env=environment, capture_output=True, text=True, timeout=80
         )
     assert ended.returncode == 0, ended.stderr
-    warnings = [line for line in ended.stderr.splitlines() if "Warning" in line or "Traceback" in line]
+    said = GEVENTS_OWN_FAULT.sub("", ended.stderr)
+    warnings = [line for line in said.splitlines() if "Warning" in line or "Traceback" in line]
     asked = Counter((each.model, each.json["messages"][0]["content"]) for each in provider.requests)
     return json.loads(ended.stdout) | {"warnings": warnings}, asked
 
