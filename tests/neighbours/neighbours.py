@@ -6,6 +6,7 @@ Each starts as its manual says, and yields a function that gives what it saw.
 import os
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 
 @contextmanager
@@ -117,5 +118,15 @@ def coverage():
 
     work = os.path.join(os.path.dirname(__file__), "work.py")
     measure = coverage.Coverage(data_file=None, include=[work], config_file=False)
+
+    def lines_run():
+        lines = measure.get_data().lines(work)
+        if sys.version_info >= (3, 12):
+            return sorted(lines)
+        # Once a task has caught its cancellation, Python 3.11 makes a tracer miss lines and mix up files.
+        source = Path(work).read_text()
+        cancelled_at = source.count("\n", 0, source.index('"alate"'))
+        return sorted(line for line in measure.analysis2(work)[1] if line in lines and line < cancelled_at)
+
     with measure.collect():
-        yield lambda: sorted(measure.get_data().lines(work))
+        yield lines_run
